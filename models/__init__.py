@@ -1,0 +1,43 @@
+"""The models, in plain PyTorch.
+
+Each is a folder: `__init__.py` holds its `Config` and imports no PyTorch, so that params are checked at once, and
+`model.py` holds its `Net`.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import Annotated, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+
+class ModelConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    title: ClassVar[str]
+    views: ClassVar[tuple[str, ...]] = ("tokens",)  # which streams of a `Batch` the model reads
+
+    lr_scale: PositiveFloat
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+
+    @property
+    def needs_backbone(self) -> bool:
+        """Whether the model trains the text encoder, in place of reading its cached states."""
+        return False
+
+    def cannot_run(self, modalities: list[str]) -> str | None:
+        """The reason, if the model makes no sense on these modalities."""
+        return None
+
+
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width ({width}) must be a multiple of heads ({heads})")
+
+
+def names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg and module.name != "common"]
+
+
+def config_class(name: str) -> type[ModelConfig]:
+    return import_module(f"models.{name}").Config

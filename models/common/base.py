@@ -1,0 +1,46 @@
+"""The interface between a model and the trainer."""
+
+from dataclasses import dataclass, field
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.common.batch import Batch, Targets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dims:
+    widths: dict[str, int]  # of each modality's features
+    outputs: int  # classes, or 1 for regression
+    layers: int
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # B outputs
+    embedding: Tensor  # B any; what the classifier reads
+    analysis: dict[str, Tensor] = field(default_factory=dict)  # B ..., the same shape in every batch; stored
+    internals: dict[str, Tensor] = field(default_factory=dict)  # for the loss and for `explain`
+
+
+def task_loss(logits: Tensor, targets: Targets) -> Tensor:
+    if targets.label.is_floating_point():
+        return F.l1_loss(logits.float().squeeze(-1), targets.label)
+    return F.cross_entropy(logits.float(), targets.label, targets.class_weights)
+
+
+class Model(nn.Module):
+    """A subclass is built as `Net(config, dims)`, with a third argument if its config needs a backbone."""
+
+    warmup_epochs = 0  # early stopping starts after these
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
+        """`epoch` counts from 0."""
+        return task_loss(output.logits, targets)
+
+    def own_learning_rates(self) -> list[tuple[nn.Module, float]]:
+        """The modules that do not learn at the trainer's rate."""
+        return []

@@ -1,0 +1,51 @@
+"""What a model is given. Labels travel apart, in `Targets`, which only the losses see.
+
+B batch, L padded length, D feature width, J context turns.
+"""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One modality in one view.
+
+    view        a row is                              `index` is
+    tokens      a subword of the whole dialogue       its segment: 0 context, 1 utterance
+    utterance   a token, audio step or person crop    its time step
+    context     the same, of the last J turns         how many turns back it is, from 1
+    """
+
+    values: Tensor  # B L D
+    mask: Tensor  # B L, true where the row holds something
+    index: Tensor  # B L
+
+    def holding(self, values: Tensor) -> "Stream":
+        return replace(self, values=values)
+
+    def where(self, index: int) -> Tensor:
+        return self.mask & (self.index == index)
+
+    @property
+    def present(self) -> Tensor:
+        return self.mask.any(1)
+
+
+Streams = dict[str, Stream]  # by modality, in the order text, audio, video
+
+
+@dataclass(frozen=True)
+class Batch:
+    views: dict[str, Streams]
+    token_ids: Tensor  # B L, of the tokens view
+    speakers: Tensor  # B 1+J, the utterance first; numbered within the dialogue, -1 where unknown
+
+
+@dataclass(frozen=True)
+class Targets:
+    label: Tensor  # B; class numbers, or values for regression
+    sarcasm: Tensor  # B; NaN where unknown
+    valence: Tensor  # B; NaN where unknown
+    class_weights: Tensor | None = None

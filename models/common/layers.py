@@ -1,0 +1,109 @@
+"""Layers that ignore padding, and give zeros where there is nothing to read.
+
+B batch, L length, Q queries, K keys, D width.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from models.common.batch import Stream
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """B L D, B L -> B D"""
+    return (x * mask[..., None]).sum(-2) / mask.sum(-1, keepdim=True).clamp(min=1)
+
+
+def masked_max(x: Tensor, mask: Tensor) -> Tensor:
+    """B L D, B L -> B D"""
+    return x.masked_fill(~mask[..., None], torch.finfo(x.dtype).min).max(-2).values * mask.any(-1, keepdim=True)
+
+
+def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    """Over the last axis. A row with nothing to attend to is all zeros."""
+    return scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(-1) * mask
+
+
+def mean_of_known(values: Tensor, known: Tensor) -> Tensor:
+    return (values * known).sum() / known.sum().clamp(min=1)
+
+
+def take(x: Tensor, order: Tensor) -> Tensor:
+    """Reorder each sample's rows: B L D, B L -> B L D"""
+    return x.gather(1, order[..., None].expand(-1, -1, x.shape[-1]))
+
+
+def close_gaps(stream: Stream) -> Stream:
+    """Move the rows that hold something to the front, in order, as recurrences and convolutions need."""
+    order = (~stream.mask).to(torch.uint8).argsort(dim=1, stable=True)
+    mask = stream.mask.gather(1, order)
+    return Stream(take(stream.values, order) * mask[..., None], mask, stream.index.gather(1, order))
+
+
+def last_row(x: Tensor, mask: Tensor) -> Tensor:
+    """B L D, B L -> B D"""
+    last = (mask * torch.arange(mask.shape[1], device=mask.device)).argmax(1, keepdim=True)
+    return take(x, last).squeeze(1) * mask.any(1, keepdim=True)
+
+
+def with_positions(x: Tensor) -> Tensor:
+    """Add the sinusoidal position code."""
+    length, width = x.shape[1:]
+    rates = torch.exp(torch.arange(0, width, 2, device=x.device) * (-math.log(10_000) / width))
+    angles = torch.arange(length, device=x.device)[:, None] * rates
+    return x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
+
+
+def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
+
+
+class Attention(nn.Module):
+    """Multi-head attention. `nn.MultiheadAttention` gives NaN for a sample without keys, which is common here."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.value, self.out = (nn.Linear(width, width) for _ in range(3))
+        self.key = nn.Linear(width, width, bias=False)  # the softmax would cancel a bias
+
+    def forward(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+        """B Q D, B K D, and a mask of B K or B Q K -> B Q D"""
+        mask = mask[:, None] if mask.ndim == 2 else mask
+        q, k, v = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for x in (self.query(queries), self.key(keys), self.value(keys))
+        )
+        weights = masked_softmax((q / math.sqrt(q.shape[-1])) @ k.mT, mask[:, None])
+        return self.out((weights @ v).transpose(1, 2).flatten(2)) * mask.any(-1, keepdim=True)
+
+
+class SelfAttention(nn.Module):
+    """LayerNorm(x + Attention(x))"""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.attention, self.dropout, self.norm = Attention(width, heads), nn.Dropout(dropout), nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        return self.norm(x + self.dropout(self.attention(x, x, mask)))
+
+
+def recur(rnn: nn.RNNBase, x: Tensor) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):  # rounding errors would add up along the sequence
+        return rnn(x.float())[0]
+
+
+class Bidirectional(nn.Module):
+    """A recurrence in both directions over rows without gaps. On a CPU this is much faster than packing."""
+
+    def __init__(self, kind: type[nn.GRU] | type[nn.LSTM], inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.ahead, self.back = (kind(inputs, hidden, batch_first=True) for _ in range(2))
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        mirror = (mask.sum(1, keepdim=True) - 1 - torch.arange(x.shape[1], device=x.device)).clamp(min=0)
+        backwards = take(recur(self.back, take(x, mirror)), mirror)
+        return torch.cat([recur(self.ahead, x), backwards], -1) * mask[..., None]

@@ -1,0 +1,49 @@
+"""CUCI-Net's settings. `model.py` describes the model."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from models import ModelConfig, check_heads
+
+
+class Config(ModelConfig):
+    title = "CUCI-Net"
+
+    nonverbal_lr: PositiveFloat
+    finetune_text: bool
+    text_lr: PositiveFloat
+    width: int = Field(ge=2, multiple_of=2)
+    ffn_width: PositiveInt
+    heads: PositiveInt
+    audio_layers: PositiveInt
+    video_layers: PositiveInt
+    gate_weight: NonNegativeFloat
+    prior_weight: NonNegativeFloat
+    role_embeddings: bool
+    dual_experts: bool
+    shared_branches: bool
+    pairs: list[Literal["ta", "tv", "av"]] = Field(min_length=1)
+    local_cue: bool
+    global_cue: bool
+    guidance: bool
+    adaptive_aggregation: bool
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_heads(self.width, self.heads)
+        if self.guidance and not (self.local_cue or self.global_cue):
+            raise ValueError("guidance needs local_cue or global_cue; set guidance to false to have neither")
+        return self
+
+    @property
+    def needs_backbone(self) -> bool:
+        return self.finetune_text
+
+    def cannot_run(self, modalities: list[str]) -> str | None:
+        if self.finetune_text and "text" not in modalities:
+            return "cuci.finetune_text needs text"
+        initials = {modality[0] for modality in modalities}
+        if len(initials) > 1 and not any(set(pair) <= initials for pair in self.pairs):
+            return "none of cuci.pairs can be formed"
+        return None

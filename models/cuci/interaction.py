@@ -1,0 +1,79 @@
+"""Stage 3: cue-guided multimodal interaction (section 3.5)."""
+
+import torch
+from torch import Tensor, nn
+
+from models.common.batch import Stream, Streams
+from models.common.layers import Attention, SelfAttention, masked_max, masked_softmax
+from models.cuci import Config
+
+
+class Guided(nn.Module):
+    """Eq. 9. Attention over the one guidance token always weighs it 1, which leaves the value and output maps."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.read = nn.Sequential(nn.Linear(config.width, config.width), nn.Linear(config.width, config.width))
+        self.dropout, self.norm = nn.Dropout(config.dropout), nn.LayerNorm(config.width)
+        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+
+    def forward(self, stream: Stream, guidance: Tensor) -> Stream:
+        guided = self.norm(stream.values + self.dropout(self.read(guidance))[:, None])
+        return stream.holding(stream.values + self.refine(guided, stream.mask))
+
+
+class Unguided(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+
+    def forward(self, stream: Stream, guidance: None) -> Stream:
+        return stream.holding(stream.values + self.refine(stream.values, stream.mask))
+
+
+class CrossModal(nn.Module):
+    def __init__(self, config: Config, others: list[str]) -> None:
+        super().__init__()
+        self.readers = nn.ModuleDict({m: Attention(config.width, config.heads) for m in others})
+        self.gate = nn.Linear(2 * config.width, config.width) if len(others) == 2 else None
+        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+
+    def forward(self, own: Stream, streams: Streams) -> Stream:
+        r = [read(own.values, streams[m].values, streams[m].mask) for m, read in self.readers.items()]  # Eq. 10, 11
+        mixed = r[0]
+        if self.gate is not None:
+            beta = self.gate(torch.cat(r, -1)).sigmoid()
+            mixed = beta * r[0] + (1 - beta) * r[1]  # Eq. 12
+        return own.holding(own.values + self.refine(mixed, own.mask))  # Eq. 13
+
+
+class InteractionLayer(nn.Module):
+    def __init__(self, config: Config, modalities: list[str]) -> None:
+        super().__init__()
+        self.guides = nn.ModuleDict({m: (Guided if config.guidance else Unguided)(config) for m in modalities})
+        others = {m: [other for other in modalities if other != m] for m in modalities}
+        self.crossings = nn.ModuleDict({m: CrossModal(config, others[m]) for m in modalities if others[m]})
+
+    def forward(self, streams: Streams, guidance: Tensor | None) -> Streams:
+        guided = {m: guide(streams[m], guidance) for m, guide in self.guides.items()}
+        return guided | {m: cross(guided[m], guided) for m, cross in self.crossings.items()}
+
+
+class EqualAggregation(nn.Module):
+    def scores(self, summaries: Tensor) -> Tensor:
+        return summaries.new_zeros(summaries.shape[:2])
+
+    def forward(self, streams: Streams) -> tuple[Tensor, Tensor]:
+        summaries = torch.stack([masked_max(stream.values, stream.mask) for stream in streams.values()], 1)
+        present = torch.stack([stream.present for stream in streams.values()], 1)
+        alpha = masked_softmax(self.scores(summaries), present)  # Eq. 14
+        return (alpha[..., None] * summaries).sum(1), alpha  # Eq. 15
+
+
+class AdaptiveAggregation(EqualAggregation):
+    def __init__(self, width: int, modalities: int) -> None:
+        super().__init__()
+        self.scorers = nn.ModuleList(nn.Linear(width, 1) for _ in range(modalities))
+
+    def scores(self, summaries: Tensor) -> Tensor:
+        return torch.cat([score(summaries[:, i]) for i, score in enumerate(self.scorers)], 1)

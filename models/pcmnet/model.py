@@ -1,0 +1,82 @@
+"""PC-MNet, from "PC-MNet: Dual-Level Congruity Modeling for Multimodal Sarcasm Detection via Polarity-Modulated
+Attention", reconstructed from the paper's prose. The step numbers are those of docs/models.md.
+
+B batch, Q query rows (text), K key rows (audio steps or person crops), N turns, D width, P polarity width.
+
+Departures: without text, the first modality present is the query; a modality that is alone is also its own key;
+for regression, the contrastive loss groups samples by the sign of the label.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.common.base import Dims, Model, Output, task_loss
+from models.common.batch import Batch, Streams, Targets
+from models.common.layers import masked_mean, mean_of_known, mlp
+from models.pcmnet import Config
+from models.pcmnet.atomic import DotProductAttention, Polarity, PolarityAttention, contradiction
+from models.pcmnet.composition import BipartiteGraphs, TripartiteGraph
+from models.pcmnet.context import ContextGraph
+from models.pcmnet.fusion import Fusion, contrastive_loss
+
+
+class Net(Model):
+    def __init__(self, config: Config, dims: Dims) -> None:
+        super().__init__()
+        width, modalities = config.width, list(dims.widths)
+        self.config, self.warmup_epochs = config, config.warmup_epochs
+        self.query, self.keys = modalities[0], modalities[1:] or modalities
+        pairs = len(self.keys)
+        self.encoders = nn.ModuleDict({m: mlp(size, width, width, config.dropout) for m, size in dims.widths.items()})
+        self.polarity = Polarity(width, config.polarity_width)
+        self.probe = nn.Linear(config.polarity_width, 1)
+        attention = PolarityAttention if config.polarity_attention else DotProductAttention
+        self.atomic = nn.ModuleDict({k: attention(width) for k in self.keys if config.atomic})
+        graphs = TripartiteGraph if config.tripartite else BipartiteGraphs
+        self.graphs = graphs(config, self.query, self.keys, dims.layers)
+        self.context = ContextGraph(config, modalities, pairs) if config.context_graph else None
+        sizes = {"atomic": pairs * width, "context": width, "graph": 2 * pairs * width}
+        fused = {"atomic": config.atomic, "context": config.context_graph, "graph": config.direct_fusion}
+        self.evidence = [name for name in sizes if fused[name]]
+        self.fusion = Fusion([sizes[name] for name in self.evidence], width)
+        self.classifier = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(width, dims.outputs))
+        self.contrast = mlp(pairs * width, width, width)
+
+    def encode(self, streams: Streams) -> Streams:
+        return {m: streams[m].holding(encoder(streams[m].values)) for m, encoder in self.encoders.items()}
+
+    def forward(self, batch: Batch) -> Output:
+        h = self.encode(batch.views["utterance"])  # step 1
+        p = {m: self.polarity(stream.values) for m, stream in h.items()}  # step 2
+        conflict = {k: contradiction(p[self.query], p[k]) for k in self.keys}
+
+        evidence = {"atomic": [attend(h[self.query], h[k], conflict[k]) for k, attend in self.atomic.items()]}  # step 3
+
+        sides = self.graphs(h, p)  # step 4
+        s_comp = torch.stack([F.cosine_similarity(query.float(), key.float()) for query, key in sides], 1)
+        evidence["graph"] = [side for pair in sides for side in pair]
+
+        if self.context is not None:  # step 5
+            context = self.encode(batch.views["context"])
+            evidence["context"] = [self.context(h, context, batch.speakers, s_comp, self.polarity)]
+
+        fused, weights = self.fusion([torch.cat(evidence[name], -1) for name in self.evidence])  # step 6
+        z = F.normalize(self.contrast(torch.cat([query - key for query, key in sides], -1)).float(), dim=-1)  # step 7
+
+        pooled = torch.stack([masked_mean(p[m], stream.mask) for m, stream in h.items()], 1)
+        pooled = masked_mean(pooled, torch.stack([stream.present for stream in h.values()], 1))
+        analysis = {f"fusion_{name}": weights[:, i] for i, name in enumerate(self.evidence)}
+        analysis |= {"valence": self.probe(pooled).float().tanh().squeeze(-1), "congruity": s_comp}
+        internals = {"z": z} | {f"contradiction_{k}": c for k, c in conflict.items()}
+        return Output(self.classifier(fused), fused, analysis, internals)
+
+    def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
+        """Step 8."""
+        config, task = self.config, task_loss(output.logits, targets)
+        if epoch < self.warmup_epochs:
+            errors = (output.analysis["valence"] - targets.valence.nan_to_num()) ** 2
+            return task + config.valence_weight * mean_of_known(errors, ~targets.valence.isnan())
+        groups = targets.label.sign() if targets.label.is_floating_point() else targets.label
+        contrast = contrastive_loss(output.internals["z"], groups, config.temperature)
+        return config.task_weight * task + config.contrastive_weight * contrast

@@ -1,0 +1,1 @@
+"""Params, files, caches and job running: what every stage stands on."""

@@ -1,0 +1,60 @@
+"""Hashing and checking a dataset's clips, and what follows from a bad one."""
+
+import json
+from pathlib import Path
+
+from pipeline.core.errors import ClipError, DeadpanError, listing
+from pipeline.core.code import code_version
+from pipeline.core.files import Json, digest, file_sha256, write_text
+from pipeline.core.manifest import Sample
+from pipeline.core.progress import progress
+
+ABSENT = "the file does not exist"
+
+
+def _examine(path: Path) -> Json:
+    from pipeline.extract.media import probe
+
+    try:
+        probe(path)
+    except ClipError as error:
+        return {"cause": str(error)}
+    return {"sha256": file_sha256(path)}
+
+
+def examine_clips(folder: Path, clips: set[str], memo_folder: Path | None) -> dict[str, Json]:
+    """Each clip's `sha256`, or the `cause` that makes it unusable. Remembered by size and modification time."""
+    memo_path = memo_folder and memo_folder / f"{digest(str(folder.resolve()))}.json"
+    try:
+        memo = json.loads(memo_path.read_bytes()) if memo_path else {}
+        memo = memo["clips"] if memo["checksum"] == digest(memo["clips"]) else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        memo = {}
+    version = code_version("pipeline.extract.media")
+    stats = {clip: (folder / clip).stat() for clip in sorted(clips) if (folder / clip).is_file()}
+    stamps = {clip: f"{clip} {stat.st_size} {stat.st_mtime_ns} {version}" for clip, stat in stats.items()}
+    new = [clip for clip, stamp in stamps.items() if stamp not in memo]
+    for clip in progress(new, "checking clips", len(new), "clip"):
+        memo[stamps[clip]] = _examine(folder / clip)
+    if new and memo_path:
+        kept = {stamp: memo[stamp] for stamp in stamps.values()}
+        write_text(memo_path, json.dumps({"clips": kept, "checksum": digest(kept)}))
+    return {clip: memo[stamps[clip]] if clip in stamps else {"cause": ABSENT} for clip in clips}
+
+
+def attach_hashes(folder: Path, samples: list[Sample], memo_folder: Path | None) -> list[Json]:
+    """Fill in the hashes of the usable clips, and return the bad ones."""
+    recordings = [recording for sample in samples for recording in sample.recordings()]
+    facts = examine_clips(folder, {recording.clip for recording in recordings if recording.clip}, memo_folder)
+    for sample in samples:
+        sample.clip_sha256 = facts.get(sample.clip or "", {}).get("sha256")
+        sample.context_clip_sha256 = facts.get(sample.context_clip or "", {}).get("sha256")
+    bad = []
+    for recording in recordings:
+        if recording.clip:
+            cause = facts[recording.clip].get("cause")
+        else:
+            cause = None if recording.part == "context" else "the sample names no clip"
+        if cause:
+            bad.append({"id": recording.id, "part": recording.part, "clip": recording.clip or "", "cause": cause})
+    return bad

@@ -1,0 +1,37 @@
+"""The fields that several layouts share."""
+
+from pipeline.core.manifest import Sample
+from pipeline.datasets import cells
+from pipeline.datasets.source import Source
+from pipeline.datasets.tables import Row
+
+
+def read_dialogue(source: Source, row: Row, utterance: str, context: str = "context") -> Sample:
+    """A sample from a row with an `id`, and optionally `speaker`, `context_speakers` and `show`."""
+    id_ = source.parse(row, "id", cells.text) or ""
+    source.claim(id_, row.where)
+    turns = source.parse(row, context, cells.pieces, required=False) or []
+    speakers = source.parse(row, "context_speakers", cells.pieces, required=False) or [""] * len(turns)
+    if len(speakers) != len(turns):
+        source.problem(row.where, f"{len(turns)} context turns but {len(speakers)} context speakers; give one a turn")
+    spoken = [(turn, cells.speaker(name)) for turn, name in zip(turns, speakers, strict=False) if turn]
+    return Sample(
+        id=id_,
+        utterance=source.parse(row, utterance, cells.text) or "",
+        speaker=source.parse(row, "speaker", cells.speaker, required=False) or "",
+        context=[turn for turn, _ in spoken],
+        context_speakers=[name for _, name in spoken],
+        show=source.parse(row, "show", cells.text, required=False) or "",
+    )
+
+
+def read_label(source: Source, row: Row, sample: Sample, task: str, column: str, parser: cells.Parser) -> None:
+    if (label := source.parse(row, column, parser)) is not None:
+        sample.labels[task] = label
+
+
+def find_clip_pair(source: Source, sample: Sample, utterance: str, context: str) -> None:
+    """Find the clips of the MUStARD family. An absent one keeps its usual path, for messages."""
+    sample.clip = source.clip(sample.id, f"{sample.id}_u") or utterance.format(sample.id)
+    if sample.context:
+        sample.context_clip = source.clip(f"{sample.id}_c") or context.format(sample.id)

@@ -1,0 +1,100 @@
+"""MUStARD++ and MUStARD++ Balanced: a row per turn, with the labels on a scene's target row."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from pipeline.core.manifest import Sample
+from pipeline.datasets import cells
+from pipeline.datasets.dialogue import find_clip_pair, read_label
+from pipeline.datasets.source import Corpus, Source
+from pipeline.datasets.tables import Row, open_table
+
+ANNOTATIONS, SIZE = "mustard++_text.csv", 1202
+COLUMNS = ("scene", "key", "sentence", "sarcasm")
+EMOTION = cells.one_of(
+    "anger", "disgust", "excitement", "fear", "frustration", "happiness", "neutral", "ridicule", "sadness", "surprise"
+)
+
+
+def recognises(source: Source) -> bool:
+    return bool(source.tables(*COLUMNS[:3]))
+
+
+def valence_file(source: Source) -> Path | None:
+    """MUStARD++'s table, in this folder or in one beside it."""
+    beside = [] if source.synthetic else sorted(source.folder.absolute().parent.glob(f"*/{ANNOTATIONS}"))
+    real = (path for path in beside if not Source(path, source.task).synthetic)
+    return source.find(ANNOTATIONS) or next(real, None)
+
+
+def join_valence(source: Source, samples: list[Sample]) -> None:
+    if not (path := valence_file(source)):
+        source.notes.append(
+            f"No sample has a valence, so PC-MNet warms up without that loss. Put {ANNOTATIONS} beside the annotations."
+        )
+        return
+    by_id = {sample.id: sample for sample in samples}
+    for row in source.rows(open_table(path), ["scene", "valence"]):
+        if not row.is_empty("valence") and (sample := by_id.get(source.parse(row, "scene", cells.text) or "")):
+            sample.valence = source.parse(row, "valence", cells.valence)
+
+
+def _turn_number(row: Row) -> int | None:
+    match = re.search(r"_c_(\d+)$", str(row.cells["key"]).strip(), re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def _scene(source: Source, id_: str, rows: list[Row]) -> Sample | None:
+    targets = [row for row in rows if not row.is_empty("sarcasm")]  # one published target row has a wrong KEY
+    if not targets:
+        source.problem(rows[-1].where, f"no row of scene {id_!r} has a `sarcasm` label; add it to the target row")
+        return None
+    for target in targets:
+        source.claim(id_, target.where)
+    target = targets[0]
+    context = [row for row in rows if row.is_empty("sarcasm")]
+    numbers = [_turn_number(row) for row in context]
+    for position, row in enumerate(context):
+        if numbers[position] is not None and numbers[position] in numbers[:position]:
+            source.problem(row.where, f"duplicate key {row.cells['key']!r}; give each turn its own")
+    if None not in numbers:
+        context.sort(key=lambda row: _turn_number(row) or 0)
+    context = [row for row in context if not row.is_empty("sentence")]
+    sample = Sample(
+        id=id_,
+        utterance=source.parse(target, "sentence", cells.text) or "",
+        speaker=cells.speaker(target.cells.get("speaker")),
+        context=[source.parse(row, "sentence", cells.text) or "" for row in context],
+        context_speakers=[cells.speaker(row.cells.get("speaker")) for row in context],
+        show=source.parse(target, "show", cells.text, required=False) or "",
+        valence=source.parse(target, "valence", cells.valence, required=False),
+    )
+    read_label(source, target, sample, "sarcasm", "sarcasm", cells.binary)
+    for task in cells.EMOTION_TASKS:
+        if not target.is_empty(task):
+            read_label(source, target, sample, task, task, EMOTION)
+    find_clip_pair(source, sample, "final_utterance_videos/{}_u.mp4", "final_context_videos/{}_c.mp4")
+    return sample
+
+
+def _mark_sorted_split(samples: list[Sample]) -> None:
+    """The sorted ids cut 8:1:1, which is 962/120/120 for MUStARD++."""
+    tenth = len(samples) // 10
+    for from_end, sample in enumerate(sorted(samples, key=lambda sample: sample.id, reverse=True)):
+        sample.split = "test" if from_end < tenth else "valid" if from_end < 2 * tenth else "train"
+
+
+def read(source: Source) -> Corpus:
+    tables = source.tables(*COLUMNS[:3])
+    extended = [table for table in tables if table.path.name.lower() != ANNOTATIONS]
+    table = source.the_one(extended or tables, "the columns SCENE, KEY and SENTENCE")
+    scenes: dict[str, list[Row]] = defaultdict(list)
+    for row in source.rows(table, COLUMNS):
+        if id_ := source.parse(row, "scene", cells.text):
+            scenes[id_].append(row)
+    samples = [sample for id_, rows in scenes.items() if (sample := _scene(source, id_, rows))]
+    if all(sample.valence is None for sample in samples):
+        join_valence(source, samples)
+    _mark_sorted_split(samples)
+    return Corpus(samples, benchmark="mustard_pp" if len(samples) == SIZE else None)

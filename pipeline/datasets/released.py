@@ -1,0 +1,50 @@
+"""Released word-level features: one row per word, made finite and counted."""
+
+from collections import Counter
+from typing import Any
+
+from pipeline.core.manifest import Sample
+from pipeline.datasets.source import Source
+
+LARGEST = 65_504  # of a 16-bit float, in which features are stored
+
+
+class ReleasedFeatures:
+    def __init__(self, source: Source) -> None:
+        self.by_id: dict[str, Any] = {}
+        self._source = source
+        self._widths: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
+
+    def _rows(self, modality: str, values: Any, words: int) -> Any:
+        import numpy as np
+
+        rows = np.array(values, dtype=np.float64)
+        if words == 0 or rows.size == 0:
+            return None
+        if rows.ndim != 2 or rows.shape[1] != self._widths.setdefault(modality, rows.shape[1]):
+            raise ValueError(f"its {modality} features have the shape {rows.shape}, unlike the others")
+        unusable = ~(np.abs(rows) <= LARGEST)
+        self._counts["unusable"] += int(unusable.sum())
+        self._counts["stretched"] += len(rows) != words
+        rows[unusable] = 0
+        return rows[np.arange(words) * len(rows) // words].astype(np.float16)
+
+    def add(self, sample: Sample, modality: str, context: Any, utterance: Any) -> None:
+        counts = sum(len(turn.split()) for turn in sample.context), len(sample.utterance.split())
+        parts = [(self._rows(modality, values, n), n) for values, n in zip((context, utterance), counts, strict=True)]
+        self.by_id.setdefault(sample.id, {})[modality] = parts
+
+    def finish(self) -> dict[str, Any]:
+        """id -> modality -> words x width, with zeros where a part has no features."""
+        import numpy as np
+
+        if count := self._counts["unusable"]:
+            self._source.notes.append(f"{count} infinite, NaN or out-of-range feature values were set to 0.")
+        if count := self._counts["stretched"]:
+            self._source.notes.append(f"{count} feature arrays had not one row per word, and were resampled to that.")
+        for features in self.by_id.values():
+            for m, parts in features.items():
+                width = self._widths.get(m, 1)
+                features[m] = np.concatenate([np.zeros((n, width), np.float16) if x is None else x for x, n in parts])
+        return self.by_id

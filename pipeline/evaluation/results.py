@@ -1,0 +1,44 @@
+"""A model's held-out outputs, as the report and the studies read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.files import Json, read_json, write_json
+from pipeline.core.tensors import Arrays, load_tensors, save_tensors
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    seed: int
+    fold: int
+    ids: list[str]  # the test samples
+    arrays: Arrays  # `output` holds probabilities, or a regression's value; the rest is for analyses
+    course: Json  # how the training went; empty for a baseline
+
+    @property
+    def name(self) -> str:
+        return f"seed{self.seed}-fold{self.fold}"
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """Class numbers or values. A baseline without probabilities gives them directly."""
+        if "prediction" in self.arrays:
+            return self.arrays["prediction"]
+        output = self.arrays["output"]
+        return output[:, 0] if output.shape[1] == 1 else output.argmax(1)
+
+
+def write_results(folder: Path, results: Sequence[FoldResult], description: Json) -> None:
+    for result in results:
+        meta = {"seed": result.seed, "fold": result.fold, "ids": result.ids, "course": result.course}
+        save_tensors(folder / f"{result.name}.outputs.safetensors", result.arrays, meta)
+    write_json(folder / "run.json", description | {"folds": [result.name for result in results]})
+
+
+def read_results(folder: Path) -> tuple[list[FoldResult], Json]:
+    description = read_json(folder / "run.json")
+    stored = (load_tensors(folder / f"{name}.outputs.safetensors") for name in description["folds"])
+    return [FoldResult(arrays=arrays, **meta) for arrays, meta in stored], description

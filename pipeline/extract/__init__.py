@@ -1,0 +1,1 @@
+"""Pretrained encoders, and the alignment of what they produce."""

@@ -1,0 +1,35 @@
+"""Crop vectors from CLIP ViT-B/32, through open_clip."""
+
+import open_clip
+import torch
+from open_clip.factory import load_state_dict
+from open_clip.model import _build_vision_tower
+
+from pipeline.core.errors import DeadpanError
+from pipeline.extract.engine import Engine
+from pipeline.extract.weights import Weights
+
+ARCHITECTURE = "ViT-B-32-quickgelu"  # OpenAI's weights load into plain ViT-B-32 too, and give wrong vectors there
+
+
+class Clip:
+    batch = 16
+    short_side, crop_side = 224, 224
+    mean, std = open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD
+
+    def __init__(self, weights: Weights, engine: Engine) -> None:
+        config = open_clip.get_model_config(ARCHITECTURE)
+        tower = _build_vision_tower(config["embed_dim"], config["vision_cfg"], config["quick_gelu"])  # no text tower
+        try:
+            state = load_state_dict(str(weights.path))
+            tower.load_state_dict({k.removeprefix("visual."): v for k, v in state.items() if k.startswith("visual.")})
+        except Exception as error:  # a wrong or damaged file can raise nearly anything
+            raise DeadpanError(
+                f"{weights.name} does not hold CLIP ViT-B/32 weights in open_clip's layout ({str(error)[:200]}). "
+                "Correct vision.encoder."
+            ) from error
+        self.engine, self.width = engine, config["embed_dim"]
+        self.tower = engine.place(tower)
+
+    def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.tower(pixels)

@@ -1,0 +1,57 @@
+"""Person boxes in frames sampled by timestamp."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.core.manifest import read_manifest
+from pipeline.core.params import Params
+from pipeline.core.parquet import write_rows
+from pipeline.core.settings import Runtime, Vision
+from pipeline.core.stage import launch
+from pipeline.core.workspace import Workspace
+from pipeline.extract.provenance import Provenance
+from pipeline.extract.weights import resolve_or_stand_in
+from pipeline.extract.work import Extractor, Item
+
+SECTIONS = ("vision", "runtime")
+EXTRACTOR = "pipeline.extract.people"
+SETTINGS = {"fps", "detector", "detector_size", "min_score", "stand_ins"}  # the params that DVC watches here
+BOX = ("x0", "y0", "x1", "y1", "score")
+_FRAME = {"id": pa.string(), "part": pa.string(), "frame": pa.int32(), "time_s": pa.float64()}
+FRAME_COLUMNS = _FRAME | dict.fromkeys(["height", "width", "people"], pa.int32())
+BOX_COLUMNS = _FRAME | {"rank": pa.int32()} | dict.fromkeys(BOX, pa.float32())
+
+
+def run(params: Params, workspace: Workspace) -> None:
+    vision, (samples, dataset) = params[Vision], read_manifest(workspace.features)
+    work = [
+        (r, Item({"clip": r.sha256}, workspace.raw / dataset.name / r.clip))
+        for sample in samples
+        for r in sample.recordings()
+        if r.clip and r.sha256 and dataset.decodes("video")
+    ]
+    provenance, frames, boxes = Provenance({"vision": vision.model_dump(include=SETTINGS)}), [], []
+    if work:
+        allowed = vision.allows_stand_ins(dataset.synthetic)
+        weights = resolve_or_stand_in(vision.detector, workspace.root, "vision.detector", allowed)
+        settings = vision.model_dump(include=SETTINGS - {"detector", "stand_ins"})
+        extractor = Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("boxes"), workspace.root)
+        extractor.compute_missing([item for _, item in work], "people")
+    for recording, item in work:
+        found, meta = provenance.read("vision.detector", extractor, item)
+        if provenance.failed(recording, meta):
+            continue
+        per_frame = np.split(found["boxes"], found["counts"].cumsum())
+        for number, (time_s, (height, width)) in enumerate(zip(found["times"], found["sizes"].tolist(), strict=True)):
+            frame = {"id": recording.id, "part": recording.part, "frame": number, "time_s": float(time_s)}
+            people = per_frame[number].tolist()
+            frames.append(frame | {"height": height, "width": width, "people": len(people)})
+            boxes += [frame | {"rank": rank} | dict(zip(BOX, box, strict=True)) for rank, box in enumerate(people)]
+    write_rows(workspace.features / "boxes.parquet", boxes, BOX_COLUMNS)
+    write_rows(workspace.features / "frames.parquet", frames, FRAME_COLUMNS, asdict(provenance))
+
+
+if __name__ == "__main__":
+    launch(run, SECTIONS)

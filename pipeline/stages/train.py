@@ -1,0 +1,32 @@
+"""Train one model on every fold and seed: `python -m pipeline.stages.train MODEL`."""
+
+import sys
+from functools import partial
+
+from pipeline.core.files import new_folder
+from pipeline.core.params import Params
+from pipeline.core.settings import Runtime, Train
+from pipeline.core.stage import launch
+from pipeline.core.tensors import save_tensors
+from pipeline.core.workspace import Workspace
+from pipeline.evaluation.results import write_results
+from pipeline.training.folds import plan, result_of, train_missing
+
+SECTIONS = ("model", "train", "runtime")  # and the model's own
+
+
+def run(model: str, params: Params, workspace: Workspace) -> None:
+    jobs = plan(model, params, workspace, keep_weights=True)
+    train_missing(jobs, model)
+    results, description = [result_of(job) for job in jobs], jobs[0].description
+    with new_folder(workspace.runs / model) as folder:
+        for job, result in zip(jobs, results, strict=True):
+            own = {"seed": job.seed, "fold": job.fold, "held_out": job.test_ids, "epoch": result.course["best_epoch"]}
+            weights, _ = workspace.cache("weights").get(job.key)
+            save_tensors(folder / f"{result.name}.safetensors", weights, description | own)
+        numerics = params[Runtime].model_dump(include={"device", "precision"})
+        write_results(folder, results, description | {"seeds": params[Train].seeds, "runtime": numerics})
+
+
+if __name__ == "__main__":
+    launch(partial(run, sys.argv[1]), (*SECTIONS, sys.argv[1]))

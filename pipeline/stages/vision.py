@@ -1,0 +1,55 @@
+"""A vector for each of the best `vision.max_people` boxes of every frame."""
+
+from collections import defaultdict
+from dataclasses import asdict
+
+import numpy as np
+
+from pipeline.core.manifest import read_manifest
+from pipeline.core.params import Params
+from pipeline.core.parquet import read_rows
+from pipeline.core.settings import Runtime, Vision
+from pipeline.core.stage import launch
+from pipeline.core.store import writing_store
+from pipeline.core.workspace import Workspace
+from pipeline.extract.provenance import Provenance
+from pipeline.extract.weights import resolve_or_stand_in
+from pipeline.extract.work import Extractor, Item
+
+SECTIONS = ("vision", "runtime")
+EXTRACTOR = "pipeline.extract.crops"
+
+
+def run(params: Params, workspace: Workspace) -> None:
+    vision, (samples, dataset) = params[Vision], read_manifest(workspace.features)
+    frames, detection = read_rows(workspace.features / "frames.parquet")
+    times, boxes = defaultdict(list), defaultdict(list)
+    for frame in frames:
+        times[frame["id"], frame["part"]].append(frame["time_s"])
+    for box in read_rows(workspace.features / "boxes.parquet")[0]:
+        if box["rank"] < vision.max_people:
+            boxes[box["id"], box["part"]].append([box[name] for name in ("frame", "x0", "y0", "x1", "y1")])
+    work = [
+        (r, Item({"clip": r.sha256, "boxes": boxes[r.id, r.part]}, workspace.raw / dataset.name / r.clip))
+        for sample in samples
+        for r in sample.recordings()
+        if r.clip and r.sha256 and dataset.decodes("video")
+    ]
+    provenance = Provenance({"vision": vision.model_dump()}, detection["encoders"], detection["bad_clips"])
+    if work:
+        allowed = vision.allows_stand_ins(dataset.synthetic)
+        weights = resolve_or_stand_in(vision.encoder, workspace.root, "vision.encoder", allowed)
+        settings = {"fps": vision.fps}
+        extractor = Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("crops"), workspace.root)
+        extractor.compute_missing([item for _, item in work], "crops")
+    with writing_store(workspace.features / "vision") as store:
+        for recording, item in work:
+            arrays, meta = provenance.read("vision.encoder", extractor, item)
+            if not provenance.failed(recording, meta):
+                arrays["frames"] = np.array([box[0] for box in item.inputs["boxes"]], np.int32)
+                store.add(recording.key, arrays | {"times": np.array(times[recording.id, recording.part])})
+        store.meta = asdict(provenance)
+
+
+if __name__ == "__main__":
+    launch(run, SECTIONS)

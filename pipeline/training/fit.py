@@ -1,0 +1,161 @@
+"""The training loop."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from models.common.base import task_loss
+from models.common.batch import Targets
+from pipeline.core.device import DTYPES, choose, reuse_freed_memory
+from pipeline.core.errors import DeadpanError, warn
+from pipeline.core.files import Json
+from pipeline.core.settings import Train
+from pipeline.core.store import Store
+from pipeline.core.tensors import Arrays
+from pipeline.training.batches import Loader
+from pipeline.training.job import FoldJob, Part
+from pipeline.training.network import Network
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class EarlyStopping:
+    """Keeps a copy of the weights with the lowest validation loss after the warm-up."""
+
+    def __init__(self, patience: int, warmup_epochs: int) -> None:
+        self.patience, self.warmup_epochs = patience, warmup_epochs
+        self.loss, self.epoch = math.inf, -1
+        self.weights: dict[str, torch.Tensor] = {}
+
+    def should_stop(self, epoch: int, loss: float, network: torch.nn.Module) -> bool:
+        if epoch <= self.warmup_epochs or loss < self.loss:
+            self.loss, self.epoch, self.weights = loss, epoch, copy.deepcopy(network.state_dict())
+        return epoch - self.epoch >= self.patience
+
+
+def make_optimizer(network: Network, train: Train) -> torch.optim.AdamW:
+    own = {p: rate for module, rate in network.model.own_learning_rates() for p in module.parameters()}
+    groups = defaultdict(list)
+    for parameter in network.parameters():
+        groups[own.get(parameter, train.lr * network.config.lr_scale), parameter.ndim > 1].append(parameter)
+    return torch.optim.AdamW(
+        [{"params": ps, "lr": lr, "weight_decay": train.weight_decay * decays} for (lr, decays), ps in groups.items()],
+        fused=True,
+    )
+
+
+def to_probabilities(logits: torch.Tensor) -> torch.Tensor:
+    """Class probabilities; a regression's one output stays as it is."""
+    return logits if logits.shape[-1] == 1 else logits.softmax(-1)
+
+
+@torch.no_grad()
+def evaluate(network: torch.nn.Module, loader: Loader, ids: Sequence[str], batch_size: int) -> dict[str, torch.Tensor]:
+    """Always in fp32, so that a sample's result does not depend on its batch mates."""
+    network.eval()
+    order, results = [], defaultdict(list)
+    for rows, batch in loader.batches(ids, batch_size):
+        output = network(batch)
+        order.append(rows)
+        for name, value in {"logits": output.logits, "embedding": output.embedding, **output.analysis}.items():
+            results[name].append(value.cpu())
+    back = np.argsort(np.concatenate(order))
+    return {name: torch.cat(values)[back] for name, values in results.items()}
+
+
+def _targets(part: Part, rows: np.ndarray, outputs: int, weights: torch.Tensor | None, device: torch.device) -> Targets:
+    label, sarcasm, valence = (
+        torch.tensor(np.asarray(column)[rows], dtype=torch.float32, device=device)
+        for column in (part.labels, part.sarcasm, part.valence)
+    )
+    return Targets(label if outputs == 1 else label.long(), sarcasm, valence, weights)
+
+
+def _class_weights(part: Part, outputs: int) -> torch.Tensor:
+    counts = torch.bincount(torch.tensor(part.labels).long(), minlength=outputs)
+    return len(part.ids) / (outputs * counts.clamp(min=1))
+
+
+def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
+    """The trained network, its outputs on the validation and test samples, and how the training went."""
+    device, precision = choose(job.runtime)
+    precision = "fp32" if device.type == "mps" else precision
+    rng = np.random.default_rng([job.seed, job.fold])
+    torch.manual_seed(int(rng.integers(2**62)))
+    network = Network(job.description, job.workspace.root).to(device)
+    loader = Loader(Store(job.aligned), network.config.views, device)
+    if train.standardize:
+        network.fit_scalers(batch for _, batch in loader.batches(job.train.ids, train.batch_size))
+
+    outputs = job.description["dims"]["outputs"]
+    weights = _class_weights(job.train, outputs).to(device) if train.class_weights and outputs > 1 else None
+    valid = _targets(job.valid, np.arange(len(job.valid.ids)), outputs, weights, device)
+    steps = math.ceil(len(job.train.ids) / train.batch_size)
+    optimizer = make_optimizer(network, train)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, train.epochs * steps)
+    scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
+    decay = 1 - 1 / max(train.average_epochs * steps, 1)
+    averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
+    stopping, history = EarlyStopping(train.patience, network.model.warmup_epochs), []
+
+    for epoch in range(train.epochs):
+        network.train()
+        total = torch.zeros((), device=device)
+        for rows, batch in loader.batches(job.train.ids, train.batch_size, rng):
+            with torch.autocast(device.type, DTYPES[precision], enabled=precision != "fp32"):
+                output = network(batch)
+            targets = _targets(job.train, rows, outputs, weights, device)
+            optimizer.zero_grad()
+            scaler.scale(network.model.loss(output, targets, epoch, train.epochs)).backward()
+            scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
+            scaler.step(optimizer)
+            scaler.update()
+            if train.schedule == "cosine":
+                schedule.step()
+            averaged.update_parameters(network)
+            total += task_loss(output.logits.detach(), targets) * len(rows)
+
+        loss = task_loss(evaluate(averaged, loader, job.valid.ids, train.batch_size)["logits"].to(device), valid).item()
+        if not math.isfinite(loss):
+            raise DeadpanError(
+                f"{job.description['model']} diverged in fold {job.fold}, epoch {epoch + 1}. "
+                "Lower train.lr, or set runtime.precision to fp32."
+            )
+        history.append({"epoch": epoch + 1, "train": total.item() / len(job.train.ids), "valid": loss})
+        if stopping.should_stop(epoch, loss, averaged.module):
+            break
+
+    network.load_state_dict(stopping.weights)
+    results = evaluate(network, loader, job.test_ids, train.batch_size)
+    results["output"] = to_probabilities(results.pop("logits"))
+    results["valid_output"] = to_probabilities(evaluate(network, loader, job.valid.ids, train.batch_size)["logits"])
+    course = {"history": history, "best_epoch": stopping.epoch + 1, "valid_loss": stopping.loss}
+    course |= {"batch_size": train.batch_size, "computed_in": f"{precision} on {device.type}"}
+    return network, {name: value.numpy() for name, value in results.items()}, course
+
+
+def train_fold(job: FoldJob) -> None:
+    """Train, and leave the results in the cache."""
+    reuse_freed_memory()
+    torch.set_num_threads(job.runtime.share_cores()[1])
+    torch.use_deterministic_algorithms(choose(job.runtime)[0].type == "cuda", warn_only=True)
+    train = Train.model_validate(job.description["train"] | {"seeds": [job.seed]})
+    while True:
+        try:
+            network, results, course = fit(job, train)
+            break
+        except torch.OutOfMemoryError as error:
+            if train.batch_size == 1:
+                raise DeadpanError("one sample does not fit in the GPU's memory. Lower align.max_steps.") from error
+            train = train.model_copy(update={"batch_size": train.batch_size // 2})
+            warn(f"out of GPU memory: fold {job.fold} starts again with batches of {train.batch_size}")
+    if job.keep_weights:
+        state = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+        job.workspace.cache("weights").put(job.key, state, {})
+    job.workspace.cache("folds").put(job.key, results, course)

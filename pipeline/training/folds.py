@@ -1,0 +1,86 @@
+"""Cross-validation: plans a model's folds, and trains those that the cache does not hold."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import models
+from pipeline.core.cluster import on_cluster
+from pipeline.core.manifest import Dataset, Sample
+from pipeline.core.params import Params
+from pipeline.core.progress import progress
+from pipeline.core.settings import Depth, Runtime, Train
+from pipeline.core.store import Store
+from pipeline.core.workspace import Workspace
+from pipeline.evaluation.folds import read_folds, target_values
+from pipeline.evaluation.results import FoldResult
+from pipeline.training.job import FoldJob, Part
+
+
+def _part(samples: list[Sample], dataset: Dataset, shuffle: np.random.Generator | None) -> Part:
+    labelled = samples if shuffle is None else [samples[i] for i in shuffle.permutation(len(samples))]
+    return Part(
+        ids=[sample.id for sample in samples],
+        labels=target_values(labelled, dataset).tolist(),
+        sarcasm=[float(sample.labels.get("sarcasm", math.nan)) for sample in labelled],
+        valence=[math.nan if sample.valence is None else sample.valence for sample in labelled],
+    )
+
+
+def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -> list[FoldJob]:
+    config, train = params.section(model, models.config_class(model)), params[Train]
+    folds, dataset, _ = read_folds(workspace.features)
+    store = Store(workspace.features / "aligned")
+    description = {
+        "model": model,
+        "config": config.model_dump(),
+        "dims": {
+            "widths": {m: store.shapes[f"{config.views[0]}.{m}"][0] for m in dataset.modalities},
+            "outputs": len(dataset.classes) if dataset.classes else 1,
+            "layers": params[Depth].layers,
+        },
+        "train": train.model_dump(exclude={"seeds"}),
+        "features": {name: store.meta[name] for name in ("dataset", "params", "encoders")}
+        | {"fingerprint": store.fingerprint},
+    }
+    jobs = []
+    for seed in train.seeds:
+        for number, fold in enumerate(folds):
+            shuffle = np.random.default_rng([seed, number, 1]) if train.shuffle_labels else None
+            parts = _part(fold.train, dataset, shuffle), _part(fold.valid, dataset, shuffle), [s.id for s in fold.test]
+            jobs.append(
+                FoldJob(description, seed, number, *parts, store.folder, workspace, params[Runtime], keep_weights)
+            )
+    return jobs
+
+
+def _is_done(job: FoldJob) -> bool:
+    return all(job.workspace.cache(kind).holds(job.key) for kind in ["folds", "weights"][: 1 + job.keep_weights])
+
+
+def _train(job: FoldJob) -> None:
+    from pipeline.training.fit import train_fold
+
+    train_fold(job)
+
+
+def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
+    """Returns how many folds had to be trained."""
+    missing = list({job.key: job for job in jobs if not _is_done(job)}.values())
+    if not missing:
+        return 0
+    runtime = missing[0].runtime
+    finished: Iterator[None]
+    if runtime.scheduler:
+        modules = tuple(sorted({module for job in missing for module in job.modules}))
+        finished = on_cluster(runtime.scheduler, _train, missing, missing[0].workspace.cache_folder, modules)
+    else:
+        side_by_side = Parallel(runtime.share_cores()[0], return_as="generator_unordered", batch_size=1)
+        finished = side_by_side(delayed(_train)(job) for job in missing)
+    return sum(1 for _ in progress(finished, label, len(missing), "fold"))
+
+
+def result_of(job: FoldJob) -> FoldResult:
+    return FoldResult(job.seed, job.fold, job.test_ids, *job.workspace.cache("folds").get(job.key))

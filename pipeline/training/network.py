@@ -1,0 +1,71 @@
+"""A model with its input scaling, built from the description that its checkpoint carries."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import models
+from models.common.backbone import Backbone
+from models.common.base import Dims, Model, Output
+from models.common.batch import Batch, Stream
+from pipeline.core.files import Json
+from pipeline.extract.weights import Weights, fetch_again
+
+
+class Scaler(nn.Module):
+    mean: torch.Tensor
+    deviation: torch.Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return (values - self.mean) / self.deviation
+
+
+class Network(nn.Module):
+    def __init__(self, description: Json, root: Path) -> None:
+        """`root` is where a relative path to the text encoder starts from."""
+        super().__init__()
+        name = description["model"]
+        self.config = models.config_class(name).model_validate(description["config"])
+        dims = Dims(**description["dims"])
+        backbone = [_backbone(description["features"], root)] if self.config.needs_backbone else []
+        self.model: Model = import_module(f"models.{name}.model").Net(self.config, dims, *backbone)
+        self.scalers = nn.ModuleDict({m: Scaler(width) for m, width in dims.widths.items()})
+        self.dropout = nn.Dropout(description["train"]["input_dropout"])
+
+    def fit_scalers(self, batches: Iterable[Batch]) -> None:
+        totals: dict[str, torch.Tensor] = {}  # count, sum and sum of squares of each feature
+        for batch in batches:
+            for streams in batch.views.values():
+                for m, stream in streams.items():
+                    rows = stream.values[stream.mask].cpu().double()
+                    sums = [torch.ones_like(rows).sum(0), rows.sum(0), rows.square().sum(0)]
+                    totals[m] = torch.stack(sums) + totals.get(m, 0)
+        for m, (count, total, squares) in totals.items():
+            mean = total / count.clamp(min=1)
+            deviation = (squares / count.clamp(min=1) - mean**2).clamp(min=0).sqrt()
+            deviation = torch.where(deviation > 1e-4, deviation, 1)
+            self.scalers[m].load_state_dict({"mean": mean.float(), "deviation": deviation.float()})
+
+    def _scaled(self, modality: str, stream: Stream) -> Stream:
+        return stream.holding(self.dropout(self.scalers[modality](stream.values)) * stream.mask[..., None])
+
+    def forward(self, batch: Batch) -> Output:
+        views = {view: {m: self._scaled(m, s) for m, s in streams.items()} for view, streams in batch.views.items()}
+        return self.model(replace(batch, views=views))
+
+
+def _backbone(features: Json, root: Path) -> Backbone:
+    from pipeline.extract.bert import load_encoder
+
+    layers = features["params"]["text"]["dialogue_layers"]
+    weights: Weights = fetch_again(features["encoders"]["text.dialogue_encoder"], root)
+    return Backbone(load_encoder(weights, max(layers)), layers)
