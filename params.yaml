@@ -14,10 +14,10 @@ data:
 text:
   turn_encoder: google-bert/bert-large-uncased  # reads each turn alone, for PC-MNet
   turn_layers:  # the features are the mean of these layers; 0 is the embeddings
-  - 21
-  - 22
-  - 23
-  - 24
+  - 17
+  - 18
+  - 19
+  - 20
   context_turns: 3  # PC-MNet's J
   dialogue_encoder: albert/albert-base-v2  # reads context and utterance together, for the other models
   dialogue_layers:

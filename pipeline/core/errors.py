@@ -14,6 +14,10 @@ class ClipError(DeadpanError):
     """One clip cannot be used. The message is the cause; `data.on_bad_clip` decides what follows."""
 
 
+class DivergedError(DeadpanError):
+    """Training gave a loss that is not finite."""
+
+
 def listing(heading: str, lines: list[str]) -> str:
     return "\n  ".join([heading, *lines])
 

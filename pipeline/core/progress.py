@@ -2,13 +2,27 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
+_shown = ContextVar("shown", default=True)
+
+
+@contextmanager
+def quiet(hide: bool = True) -> Iterator[None]:
+    token = _shown.set(not hide)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
 
 def progress(items: Iterable[T], label: str, total: int, unit: str) -> Iterator[T]:
     interval_s = 0.2 if sys.stderr.isatty() else 15
-    yield from tqdm(items, label, total, unit=unit, mininterval=interval_s, smoothing=0.05, disable=total == 0)
+    hidden = total == 0 or not _shown.get()
+    yield from tqdm(items, label, total, unit=unit, mininterval=interval_s, smoothing=0.05, disable=hidden)

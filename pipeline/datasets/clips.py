@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from pipeline.core.errors import ClipError, DeadpanError, listing
 from pipeline.core.code import code_version
+from pipeline.core.errors import ClipError
 from pipeline.core.files import Json, digest, file_sha256, write_text
 from pipeline.core.manifest import Sample
 from pipeline.core.progress import progress

@@ -14,15 +14,17 @@ def recognises(source: Source) -> bool:
     return bool(source.annotations(*TABLE_SUFFIXES))
 
 
-def _path(value: object) -> str:
+def clip_path(value: object) -> str:
     return str(value).strip().replace("\\", "/")
 
 
-def read_unlabelled(source: Source, row: Row) -> Sample:
+def _sample(source: Source, row: Row) -> Sample:
     sample = read_dialogue(source, row, "text")
-    sample.clip = source.parse(row, "clip", _path, required=False) or source.clip(sample.id)
+    sample.clip = source.parse(row, "clip", clip_path, required=False) or source.clip(sample.id)
     if sample.context:
-        sample.context_clip = source.parse(row, "context_clip", _path, required=False) or source.clip(f"{sample.id}_c")
+        sample.context_clip = source.parse(row, "context_clip", clip_path, required=False) or source.clip(
+            f"{sample.id}_c"
+        )
         sample.shared_clip = sample.clip is not None and sample.context_clip == sample.clip
     return sample
 
@@ -45,7 +47,7 @@ def read(source: Source) -> Corpus:
     has_split = any(not row.is_empty("split") for row in rows)
     samples = []
     for row in rows:
-        sample = read_unlabelled(source, row)
+        sample = _sample(source, row)
         for task, column in columns.items():
             if task == source.task or not row.is_empty(column):
                 read_label(source, row, sample, task, column, parsers[task])

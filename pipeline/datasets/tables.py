@@ -202,7 +202,7 @@ class JsonTable(Table):
         rows = []
         for where, record in self._records(report):
             if not isinstance(record, _Object):
-                report(where, "it is not a record; write {\"name\": value, ...}")
+                report(where, 'it is not a record; write {"name": value, ...}')
                 continue
             names = self._names((name for name, _ in record), aliases)
             if len(set(names)) < len(names):

@@ -35,7 +35,10 @@ def _rows(source: Source) -> list[Row]:
         return source.rows(table, ["id", *COLUMNS, "label"])
     labels = _mapping(source, LABELS)
     return [
-        Row(f"{path}, entry {id_}", {**(entry if isinstance(entry, Mapping) else {}), "id": id_, "label": labels.get(id_)})
+        Row(
+            f"{path}, entry {id_}",
+            {**(entry if isinstance(entry, Mapping) else {}), "id": id_, "label": labels.get(id_)},
+        )
         for id_, entry in _mapping(source, LANGUAGE).items()
     ]
 

@@ -75,7 +75,9 @@ def _take_validation(samples: list[Sample], dataset: Dataset, split: Split) -> s
     counts = Counter(labels)
     can_stratify = dataset.classes and min(counts.values()) > 1 and len(counts) <= min(size, len(samples) - size)
     ids = [sample.id for sample in samples]
-    return set(train_test_split(ids, test_size=size, stratify=labels if can_stratify else None, random_state=split.seed)[1])
+    return set(
+        train_test_split(ids, test_size=size, stratify=labels if can_stratify else None, random_state=split.seed)[1]
+    )
 
 
 def make_folds(samples: list[Sample], dataset: Dataset, split: Split) -> tuple[list[Fold], str]:

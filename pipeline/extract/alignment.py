@@ -123,7 +123,9 @@ def nonverbal_streams(
     values, mask = to_subwords(*word_vectors(clips, len(sample.words()), width), text["dialogue.words"])
     nothing = np.zeros((0, width), np.float16), np.zeros(0, int)
     by_turn = turn_rows(clips)
-    utterance, *context = (pooled(*by_turn.get(len(sample.context) - back, nothing), *pool) for back in range(turns + 1))
+    utterance, *context = (
+        pooled(*by_turn.get(len(sample.context) - back, nothing), *pool) for back in range(turns + 1)
+    )
     earlier = [rows for rows, _ in reversed(context)]
     back = np.repeat(np.arange(turns, 0, -1), [len(rows) for rows in earlier])
     return (

@@ -68,5 +68,8 @@ def extract(items: Sequence[Item], weights: Weights, settings: Json, runtime: Ru
     for (item, tokens), result in zip(work, states, strict=True):
         assert not isinstance(result, ClipError)
         arrays = {name: np.array(getattr(tokens, name), np.int32) for name in ("ids", "words", "segments")}
-        meta = {"tokens": encoder.tokenizer.convert_ids_to_tokens(tokens.ids), "computed_in": encoder.engine.description}
+        meta = {
+            "tokens": encoder.tokenizer.convert_ids_to_tokens(tokens.ids),
+            "computed_in": encoder.engine.description,
+        }
         yield item, (arrays | {"states": result[0]}, meta)

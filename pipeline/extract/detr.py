@@ -53,4 +53,6 @@ class Detr:
         centre, extent = self.locate(queries).sigmoid().split(2, -1)
         corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
         rows = torch.cat([corners * torch.tensor([width, height] * 2), scores[..., None]], -1)
-        return [each[keep].numpy() for each, keep in zip(rows, (labels == self.person) & (scores > min_score), strict=True)]
+        return [
+            each[keep].numpy() for each, keep in zip(rows, (labels == self.person) & (scores > min_score), strict=True)
+        ]

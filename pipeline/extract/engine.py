@@ -63,7 +63,9 @@ class Engine:
         half = size // 2
         warn(f"out of GPU memory: going on with batches of {half}")
         self._halvings += 1
-        return [x for start in range(0, len(items), half) for x in self._infer(infer, items[start : start + half], half)]
+        return [
+            x for start in range(0, len(items), half) for x in self._infer(infer, items[start : start + half], half)
+        ]
 
     def map(
         self,

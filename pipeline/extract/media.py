@@ -61,7 +61,9 @@ def probe(path: Path) -> float:
         streams = [stream for stream in (picture, *file.streams.audio[:1]) if stream]
         if not streams or any(stream.codec_context is None for stream in streams):
             raise ClipError("it has no audio or video that can be decoded")
-        lengths = [float(stream.duration * stream.time_base) for stream in streams if stream.duration and stream.time_base]
+        lengths = [
+            float(stream.duration * stream.time_base) for stream in streams if stream.duration and stream.time_base
+        ]
         stated_s = max(lengths, default=(file.duration or 0) / av.time_base - _origin_s(file))
         _check_limits(stated_s, picture)
         end_s = 0.0

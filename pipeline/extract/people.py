@@ -53,7 +53,9 @@ def extract(items: Sequence[Item], weights: Weights, settings: Json, runtime: Ru
 
     def detect(batch: list[Frame]) -> list[tuple[float, tuple[int, ...], np.ndarray]]:
         found = detector([image for _, image in batch], min_score)
-        return [(time_s, image.shape[:2], _best_first(rows)) for (time_s, image), rows in zip(batch, found, strict=True)]
+        return [
+            (time_s, image.shape[:2], _best_first(rows)) for (time_s, image), rows in zip(batch, found, strict=True)
+        ]
 
     results = detector.engine.map(map(frames, items), detect, lambda _: detector.batch, lambda frame: frame[1].shape)
     for item, result in zip(items, results, strict=True):

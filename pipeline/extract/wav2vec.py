@@ -68,7 +68,9 @@ class SpeechEncoder:
             features, times = torch.zeros(0, self.model.config.hidden_size).half(), spread_evenly(words, *span)
         else:
             features, log_probs = self.encode(sound.wave)
-            aligned = align_words(words, log_probs, self.vocabulary, self.model.config.pad_token_id, start_s, self.frame_s)
+            aligned = align_words(
+                words, log_probs, self.vocabulary, self.model.config.pad_token_id, start_s, self.frame_s
+            )
             times = aligned or spread_evenly(words, start_s, start_s + len(sound.wave) / SAMPLE_RATE)
             if trim and aligned:  # encoded again, since every frame has heard its whole window, laugh included
                 span = aligned[0]["start_s"], aligned[-1]["end_s"]

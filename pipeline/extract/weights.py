@@ -1,6 +1,7 @@
 """Finding pretrained weights, on the Hugging Face hub or on disk, and the stand-ins for those that cannot be had."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -79,6 +80,23 @@ def resolve(reference: str, root: Path, param: str) -> Weights:
         f"{param} is {reference}, whose weights cannot be had ({cause}). "
         f"Connect to huggingface.co, or set {param} to a local copy"
     )
+
+
+def whereabouts(reference: str, root: Path) -> str | None:
+    """Where `resolve` would find the weights, without downloading them."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if (root / Path(reference).expanduser()).exists():
+        return "a local path"
+    name, _, revision = reference.partition("@")
+    with suppress(Exception):
+        _from_hub(name, revision or None, offline=True)
+        return "downloaded"
+    with suppress(Exception):
+        *repository, file = name.split("/", 2) if name.endswith(FILE_SUFFIXES) else (name, "config.json")
+        get_hf_file_metadata(hf_hub_url("/".join(repository), file, revision=revision or None), timeout=10)
+        return "on the hub"
+    return None
 
 
 def resolve_or_stand_in(reference: str, root: Path, param: str, allowed: bool) -> Weights:

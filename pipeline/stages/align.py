@@ -59,14 +59,19 @@ def run(params: Params, workspace: Workspace) -> None:
     failed = {(bad["id"], bad["part"]): bad for meta in metas for bad in meta["bad_clips"]}
     samples = apply_policy(samples, dataset, list(failed.values()))
     if failed:
-        warn(listing(f"clips failed to decode (data.on_bad_clip: {dataset.on_bad_clip}):", describe([*failed.values()])))
+        warn(
+            listing(f"clips failed to decode (data.on_bad_clip: {dataset.on_bad_clip}):", describe([*failed.values()]))
+        )
     times = defaultdict(list)
     for word in read_rows(workspace.features / "words.parquet")[0]:
         times[word["id"]].append(word)
 
     turns = metas[0]["params"]["text"]["context_turns"]
     shapes = stores["released"].shapes if dataset.released else {}
-    shapes = shapes or {"audio": stores["audio"].shapes.get("frames", []), "video": stores["vision"].shapes.get("vectors", [])}
+    shapes = shapes or {
+        "audio": stores["audio"].shapes.get("frames", []),
+        "video": stores["vision"].shapes.get("vectors", []),
+    }
     lengths = {}
     with writing_store(workspace.features / "aligned") as store:
         for sample in progress(samples, "aligning", len(samples), "sample"):

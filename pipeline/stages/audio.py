@@ -43,7 +43,9 @@ def run(params: Params, workspace: Workspace) -> None:
         if items:
             weights = resolve(audio.encoder, workspace.root, "audio.encoder")
             settings = audio.model_dump(exclude={"encoder"})
-            extractor = Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("audio"), workspace.root)
+            extractor = Extractor(
+                EXTRACTOR, weights, settings, params[Runtime], workspace.cache("audio"), workspace.root
+            )
             extractor.compute_missing(list(items.values()), "speech")
             for recording in (r for r in recordings if r.key in items):
                 arrays, meta = provenance.read("audio.encoder", extractor, items[recording.key])

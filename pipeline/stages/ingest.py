@@ -76,7 +76,6 @@ def run(params: Params, workspace: Workspace) -> None:
     if dataset.released and needs_clips:
         dataset.media_fingerprint = store.fingerprint[:16]
     write_manifest(workspace.features, samples, dataset)
-    print(f"{data.name}: {len(samples)} samples in the {format_} layout")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 
+import models
 from pipeline.core.files import new_folder
 from pipeline.core.params import Params
 from pipeline.core.settings import Runtime, Train
@@ -18,14 +19,15 @@ SECTIONS = ("model", "train", "runtime")  # and the model's own
 def run(model: str, params: Params, workspace: Workspace) -> None:
     jobs = plan(model, params, workspace, keep_weights=True)
     train_missing(jobs, model)
-    results, description = [result_of(job) for job in jobs], jobs[0].description
+    results = [result_of(job) for job in jobs]
+    numerics = params[Runtime].model_dump(include={"device", "precision"})
+    description = jobs[0].description | {"title": models.config_class(model).title, "runtime": numerics}
     with new_folder(workspace.runs / model) as folder:
         for job, result in zip(jobs, results, strict=True):
             own = {"seed": job.seed, "fold": job.fold, "held_out": job.test_ids, "epoch": result.course["best_epoch"]}
             weights, _ = workspace.cache("weights").get(job.key)
             save_tensors(folder / f"{result.name}.safetensors", weights, description | own)
-        numerics = params[Runtime].model_dump(include={"device", "precision"})
-        write_results(folder, results, description | {"seeds": params[Train].seeds, "runtime": numerics})
+        write_results(folder, results, description | {"seeds": params[Train].seeds})
 
 
 if __name__ == "__main__":

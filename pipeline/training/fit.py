@@ -12,7 +12,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from models.common.base import task_loss
 from models.common.batch import Targets
 from pipeline.core.device import DTYPES, choose, reuse_freed_memory
-from pipeline.core.errors import DeadpanError, warn
+from pipeline.core.errors import DeadpanError, DivergedError, warn
 from pipeline.core.files import Json
 from pipeline.core.settings import Train
 from pipeline.core.store import Store
@@ -123,7 +123,7 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
 
         loss = task_loss(evaluate(averaged, loader, job.valid.ids, train.batch_size)["logits"].to(device), valid).item()
         if not math.isfinite(loss):
-            raise DeadpanError(
+            raise DivergedError(
                 f"{job.description['model']} diverged in fold {job.fold}, epoch {epoch + 1}. "
                 "Lower train.lr, or set runtime.precision to fp32."
             )

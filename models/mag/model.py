@@ -1,0 +1,47 @@
+"""MAG, from "Integrating Multimodal Information in Large Pretrained Transformers": audio and video shift each
+word's embedding, and the whole encoder is fine-tuned.
+
+Departures: the encoder is the dialogue encoder (ALBERT), and [CLS] is read from the mean of `text.dialogue_layers`.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from models.common.backbone import Backbone
+from models.common.base import Dims, Model, Output
+from models.common.batch import Batch, Streams
+from models.mag import Config
+
+
+class AdaptationGate(nn.Module):
+    def __init__(self, width: int, nonverbal: dict[str, int], config: Config) -> None:
+        super().__init__()
+        self.beta = config.beta
+        self.gates = nn.ModuleDict({m: nn.Linear(width + size, width) for m, size in nonverbal.items()})
+        self.displacements = nn.ModuleDict({m: nn.Linear(size, width, bias=False) for m, size in nonverbal.items()})
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.out = nn.Sequential(nn.LayerNorm(width), nn.Dropout(config.dropout))
+
+    def forward(self, words: Tensor, streams: Streams) -> Tensor:
+        shift: Tensor = self.bias
+        for m, gate in self.gates.items():
+            x = streams[m].values * streams[m].mask[..., None]
+            shift = shift + gate(torch.cat([words, x], -1)).relu() * self.displacements[m](x)
+        ratio = words.norm(dim=-1, keepdim=True) / (shift.norm(dim=-1, keepdim=True) + 1e-6)
+        return self.out(words + (self.beta * ratio).clamp(max=1) * shift)
+
+
+class Net(Model):
+    def __init__(self, config: Config, dims: Dims, backbone: Backbone) -> None:
+        super().__init__()
+        self.config, self.backbone = config, backbone
+        nonverbal = {m: size for m, size in dims.widths.items() if m != "text"}
+        self.gate = AdaptationGate(backbone.embedding_width, nonverbal, config)
+        self.classifier = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(dims.widths["text"], dims.outputs))
+
+    def forward(self, batch: Batch) -> Output:
+        first = self.backbone(batch, lambda words: self.gate(words, batch.views["tokens"]))[:, 0]
+        return Output(self.classifier(first), first)
+
+    def own_learning_rates(self) -> list[tuple[nn.Module, float]]:
+        return [(self.backbone, self.config.text_lr)]

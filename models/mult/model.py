@@ -1,0 +1,74 @@
+"""MulT, from "Multimodal Transformer for Unaligned Multimodal Language Sequences": each modality attends to each
+other one, then to itself.
+
+Departure: it reads the subword-aligned streams, as in the paper's word-aligned setting.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from models.common.base import Dims, Model, Output
+from models.common.batch import Batch
+from models.common.layers import Attention, last_row, mlp, with_positions
+from models.mult import Config
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, config: Config) -> None:
+        super().__init__()
+        self.norm, self.attention = nn.LayerNorm(width), Attention(width, config.heads)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), mlp(width, 4 * width, width, config.dropout))
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, source: Tensor, mask: Tensor) -> Tensor:
+        x = x + self.dropout(self.attention(self.norm(x), self.norm(source), mask))
+        return x + self.dropout(self.feed_forward(x))
+
+
+class Transformer(nn.Module):
+    """Every layer reads the same low-level `source`; without one, this is self-attention."""
+
+    def __init__(self, width: int, depth: int, config: Config) -> None:
+        super().__init__()
+        self.blocks, self.norm = nn.ModuleList(Block(width, config) for _ in range(depth)), nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, source: Tensor | None, mask: Tensor) -> Tensor:
+        for block in self.blocks:
+            x = block(x, x if source is None else source, mask)
+        return self.norm(x)
+
+
+class Net(Model):
+    def __init__(self, config: Config, dims: Dims) -> None:
+        super().__init__()
+        self.sources = {m: [other for other in dims.widths if other != m] for m in dims.widths}
+        joint = (len(dims.widths) - 1) * config.width
+        total = len(dims.widths) * joint
+        self.convolutions = nn.ModuleDict(
+            {
+                m: nn.Conv1d(size, config.width, 1 if m == "text" else 3, padding="same")
+                for m, size in dims.widths.items()
+            }
+        )
+        self.crossmodal = nn.ModuleDict(
+            {
+                f"{s}_to_{m}": Transformer(config.width, dims.layers, config)
+                for m in self.sources
+                for s in self.sources[m]
+            }
+        )
+        self.temporal = nn.ModuleDict({m: Transformer(joint, dims.layers, config) for m in dims.widths})
+        self.head, self.classifier = mlp(total, total, total, config.dropout), nn.Linear(total, dims.outputs)
+
+    def forward(self, batch: Batch) -> Output:
+        streams = batch.views["tokens"]
+        low = {
+            m: with_positions(self.convolutions[m]((s.values * s.mask[..., None]).mT).mT) for m, s in streams.items()
+        }
+        summaries = []
+        for m, sources in self.sources.items():
+            z = torch.cat([self.crossmodal[f"{s}_to_{m}"](low[m], low[s], streams[s].mask) for s in sources], -1)
+            summaries.append(last_row(self.temporal[m](z, None, streams[m].mask), streams[m].mask))
+        joined = torch.cat(summaries, -1)
+        joined = joined + self.head(joined)
+        return Output(self.classifier(joined), joined)

@@ -1,0 +1,127 @@
+"""`deadpan compare`: two revisions' results, from what git holds."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.errors import DeadpanError
+from pipeline.core.files import Json, unstamped
+from pipeline.evaluation.metrics import TITLES
+from pipeline.evaluation.predictions import Predictions, from_csv
+from pipeline.evaluation.statistics import paired
+from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value, to_markdown
+from pipeline.reports.summary import notices
+
+FLIPS_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Revision:
+    name: str
+    details: Json
+    systems: dict[str, Predictions]
+
+
+def _git(*arguments: str) -> str | None:
+    result = subprocess.run(["git", *arguments], capture_output=True, encoding="utf-8", check=False)
+    return None if result.returncode else result.stdout
+
+
+def _commit(rev: str) -> str:
+    commit = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{rev}^{{commit}}")
+    commit = commit or _git("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/exps/*/*/{rev}")
+    if not commit:
+        raise DeadpanError(f"{rev!r} is no git revision or DVC experiment here. Correct it, or run `git fetch`.")
+    return commit.strip()
+
+
+def _load(rev: str | None) -> Revision:
+    name, commit = rev or "the working tree", rev and _commit(rev)
+
+    def read(file: str) -> str:
+        path = Path("reports", file)
+        text = _git("show", f"{commit}:./{path.as_posix()}") if commit else path.exists() and path.read_text("utf-8")
+        if not text:
+            raise DeadpanError(f"{name} has no {path}. Run `dvc repro` there, and commit reports/.")
+        return text
+
+    try:
+        details = unstamped(json.loads(read("details.json")), f"reports/details.json of {name}")
+        return Revision(name, details, from_csv(read("predictions.csv"), details["dataset"]["classes"]))
+    except (ValueError, KeyError) as error:
+        raise DeadpanError(f"reports/ of {name} is damaged ({error!r}). Run `dvc repro` there.") from error
+
+
+def _differences_in_data(old: Json, new: Json) -> list[Block]:
+    a, b = old["dataset"], new["dataset"]
+    other_media = a["media_fingerprint"] and b["media_fingerprint"] and a["media_fingerprint"] != b["media_fingerprint"]
+    found: list[Block] = []
+    if a["fingerprint"] != b["fingerprint"] or a["task"] != b["task"] or other_media:
+        both = " and ".join(f"{d['task']} on {d['name']} ({d['fingerprint']} {d['media_fingerprint']})" for d in (a, b))
+        found.append(Notice(f"The two revisions used different data: {both}."))
+    if old["split"]["fingerprint"] != new["split"]["fingerprint"]:
+        both = " and ".join(f"{d['split']['protocol']} ({d['split']['fingerprint']})" for d in (old, new))
+        found.append(Notice(f"The two revisions used different splits: {both}."))
+    return found
+
+
+def _params(old: Revision, new: Revision) -> list[Block]:
+    a, b = (
+        r.details["params"]
+        | {f"{p} (weights)": f"{e['name']}@{e['revision'][:12]}" for p, e in r.details["encoders"].items()}
+        for r in (old, new)
+    )
+    rows = [[name, a[name], b[name]] for name in sorted(a.keys() & b.keys()) if a[name] != b[name]]
+    return [Heading("Params"), Table(["Param", old.name, new.name], rows) if rows else Paragraph("No param changed.")]
+
+
+def _flips(title: str, old: Predictions, new: Predictions) -> list[list[object]]:
+    """Samples whose answer changed. Over seeds that is the majority's; a regression's is its sign."""
+
+    def answers(said: np.ndarray) -> np.ndarray:
+        return np.eye(len(new.classes))[said].sum(0).argmax(1) if new.classes else np.sign(said.mean(0))
+
+    a, b = old.pooled(), new.pooled()
+    before, after, truth = answers(a.predictions), answers(b.predictions), answers(b.labels[None])
+    verdicts = np.where(after == truth, "fixed", np.where(before == truth, "broken", "still wrong"))
+    return [
+        [title, b.ids[n], *map(new.name_of, (b.labels[n], before[n], after[n])), verdicts[n]]
+        for n in np.flatnonzero(before != after)
+    ]
+
+
+def compare(rev: str, other: str | None) -> str:
+    old, new = _load(rev), _load(other)
+    warnings = [notice for r in (new, old) for notice in notices(r.details["dataset"], r.details["encoders"])]
+    blocks: list[Block] = [
+        *dict.fromkeys(warnings),
+        *_differences_in_data(old.details, new.details),
+        *_params(old, new),
+    ]
+    rows, flips, remarks = [], [], {}
+    for model, title in (old.details["models"] | new.details["models"]).items():
+        if model not in old.systems or model not in new.systems:
+            remarks[f"{title} is only in {(old if model in old.systems else new).name}."] = True
+            continue
+        a, b = (r.details["systems"][model]["overall"] for r in (old, new))
+        test = paired(new.systems[model], old.systems[model], new.details["params"]["report.resamples"])
+        for m in [metric for metric in b if metric in a][:3]:
+            change = [interval(test["difference"][m], m, "+"), p_value(test["p"][m])] if test else ["not paired", ""]
+            rows.append([title, TITLES[m], number(a[m][0], m), number(b[m][0], m), *change])
+        if not test:
+            remarks["The test samples or their labels differ, so nothing can be paired."] = True
+            continue
+        flips += _flips(title, old.systems[model], new.systems[model])
+        if test["pooled"]:
+            remarks["The folds differ, so the changes are over the pooled test samples."] = True
+    blocks += [Heading("Metrics"), Table(["Model", "Metric", old.name, new.name, "Change (95% interval)", "p"], rows)]
+    blocks += [*map(Paragraph, remarks), Heading("Samples that flipped")]
+    fixed, broken = (sum(flip[-1] == verdict for flip in flips) for verdict in ("fixed", "broken"))
+    blocks.append(Paragraph(f"{len(flips)} paired predictions flipped: {fixed} fixed, {broken} broken."))
+    if flips:
+        title = "The samples" if len(flips) <= FLIPS_SHOWN else f"The first {FLIPS_SHOWN}"
+        blocks.append(Table(["Model", "Sample", "Label", "Before", "After", "Verdict"], flips[:FLIPS_SHOWN], title))
+    return to_markdown(f"Results of {new.name} against {old.name}", blocks)

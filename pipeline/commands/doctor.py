@@ -1,0 +1,86 @@
+"""`deadpan doctor`"""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from pipeline.commands.init import project_files
+from pipeline.core.errors import DeadpanError
+from pipeline.core.params import Params, flatten
+from pipeline.core.settings import Data, Runtime, Vision
+from pipeline.core.workspace import Workspace
+from pipeline.datasets.source import SYNTHETIC_MARKER
+from pipeline.extract.weights import STAND_INS, whereabouts
+from pipeline.preflight import check_params
+
+ENOUGH_GB = 10
+
+Finding = tuple[str, str]  # ok, note or PROBLEM; the text
+
+
+def _weights(params: Params, workspace: Workspace) -> Iterator[Finding]:
+    data = params[Data]
+    needed = {
+        "text.turn_encoder": True,
+        "text.dialogue_encoder": True,
+        "audio.encoder": data.modalities != ["text"],
+        **dict.fromkeys(STAND_INS, "video" in data.modalities),
+    }
+    may_stand_in = params[Vision].allows_stand_ins((workspace.raw / data.name / SYNTHETIC_MARKER).exists())
+    for param, is_needed in needed.items():
+        reference = flatten(params.values)[param]
+        remedy = f"Connect to huggingface.co, or set {param} to a local copy"
+        if where := whereabouts(reference, workspace.root):
+            yield "ok", f"{param}: {reference} is {where}"
+        elif param in STAND_INS and may_stand_in and whereabouts(STAND_INS[param], workspace.root):
+            yield "note", f"{param}: {reference} cannot be had, so {STAND_INS[param]} will stand in. {remedy}."
+        else:
+            remedy += ", or set vision.stand_ins=always" * (param in STAND_INS and not may_stand_in)
+            yield "PROBLEM" if is_needed else "note", f"{param}: {reference} cannot be had. {remedy}."
+
+
+def _findings() -> Iterator[Finding]:
+    from pipeline.core.device import choose
+
+    workspace, in_project = Workspace.current(), Path("params.yaml").exists()
+    if not in_project:
+        yield "note", "this folder is not a project, so the default params are checked. `deadpan init DIR` makes one."
+    params = Params.load(Path("params.yaml") if in_project else project_files()[Path("params.yaml")])
+    check_params(params)
+    device, precision = choose(params[Runtime])
+    yield "ok", f"device: {device}; precision: {precision}"
+    if not shutil.which("git"):
+        yield "PROBLEM", "git is not on the PATH. Install it."
+    if not (python := shutil.which("python")) or Path(python).parent != Path(sys.executable).parent:
+        yield "PROBLEM", f"the stages run `python`, which is not this one. Activate the environment {sys.prefix}."
+    try:
+        import_module("cv2")
+    except ImportError as error:
+        yield (
+            "PROBLEM",
+            f"OpenCV, which YOLO needs, does not load ({error}). On Debian: apt install libgl1 libglib2.0-0",
+        )
+    if in_project and (name := params[Data].name) != "mustard" and not (workspace.raw / name).exists():
+        yield "PROBLEM", f"raw/{name} does not exist. Put the dataset there, or correct data.name."
+    yield from _weights(params, workspace if in_project else Workspace.at(project_files()[Path("params.yaml")].parent))
+    free_gb = shutil.disk_usage(workspace.root).free / 1e9
+    remedy = f" Keep {ENOUGH_GB} GB free: `deadpan cache --prune 30` and `dvc gc -w` make room."
+    yield (
+        ("ok", f"disk: {free_gb:.0f} GB free")
+        if free_gb >= ENOUGH_GB
+        else ("PROBLEM", f"{free_gb:.1f} GB free.{remedy}")
+    )
+
+
+def doctor() -> bool:
+    healthy = True
+    try:
+        for level, text in _findings():
+            print(f"{level:8}{text}", flush=True)
+            healthy &= level != "PROBLEM"
+    except DeadpanError as error:
+        print(f"PROBLEM {error}")
+        return False
+    return healthy

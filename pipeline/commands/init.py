@@ -1,0 +1,57 @@
+"""`deadpan init`"""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from pipeline.core.code import ROOT
+from pipeline.core.errors import DeadpanError, listing, warn
+from pipeline.core.files import write_bytes
+
+CODE = ("pipeline", "models")
+PROJECT = (
+    "params.yaml",
+    ".dvc/config",
+    ".dvc/.gitignore",
+    ".dvcignore",
+    ".gitignore",
+    ".gitattributes",
+    ".github/workflows/reports.yml",
+    "docs",
+    "raw/demo",
+    "studies",
+)
+
+
+def project_files() -> dict[Path, Path]:
+    """Where each file of a new project comes from: the checkout, or its copy in the wheel."""
+    in_checkout = (ROOT / "dvc.yaml").exists()
+    data = ROOT if in_checkout else ROOT / "deadpan_project"
+    files = {Path("dvc.yaml"): data / ("dvc.yaml" if in_checkout else "dvc.yaml.in")}
+    for base, names in ((ROOT, CODE), (data, PROJECT)):
+        found = (path for name in names for path in [base / name, *sorted((base / name).rglob("*"))])
+        files |= {path.relative_to(base): path for path in found if path.is_file() and "__pycache__" not in path.parts}
+    return files
+
+
+def _git(folder: Path, *arguments: str | Path) -> bool:
+    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).returncode == 0
+
+
+def init(folder: Path) -> None:
+    if not shutil.which("git"):
+        raise DeadpanError("git is not installed, and DVC needs it. Install git, and run this again.")
+    files = project_files()
+    for parent in {folder / parent for name in files for parent in name.parents}:
+        if parent.exists() and not parent.is_dir():
+            raise DeadpanError(f"{parent} is a file, where the project needs a folder. Move it, or choose another DIR.")
+    new = [name for name in files if not (folder / name).exists() and not (folder / name).is_symlink()]
+    for name in new:
+        write_bytes(folder / name, files[name].read_bytes())
+    if kept := [str(name) for name in files if name not in new]:
+        warn(listing(f"{len(kept)} files were there already, and are unchanged:", kept[:10]))
+    if not (folder / ".git").exists():
+        steps = [("init",), ("add", "--force", "--", *new), ("commit", "-m", "Start a deadpan project")]
+        if not all(_git(folder, *step) for step in steps):
+            warn("the first commit failed; `dvc exp run` needs one. Set git's user.name and user.email, and commit.")
+    print(f"{folder} is ready. Go there, and run `dvc repro`.")

@@ -1,0 +1,56 @@
+"""What is wrong with the data, or makes it easier than it looks."""
+
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import mean
+
+from pipeline.core.files import Json
+from pipeline.core.manifest import Sample
+from pipeline.core.parquet import read_rows
+from pipeline.core.store import Store
+from pipeline.evaluation.folds import Fold
+
+
+def _line(sample: Sample) -> str:
+    return " ".join(re.findall(r"\w+", sample.utterance.casefold())) or sample.utterance
+
+
+def repeated_lines(folds: list[Fold]) -> list[list[str]]:
+    """Groups of samples with one utterance, of which a fold tests one and trains on another."""
+    groups = defaultdict(set)
+    for fold in folds:
+        known = defaultdict(list)
+        for sample in fold.train + fold.valid:
+            known[_line(sample)].append(sample.id)
+        for sample in fold.test:
+            if line := known.get(_line(sample)):
+                groups[_line(sample)].update([sample.id, *line])
+    return sorted(sorted(ids) for ids in groups.values())
+
+
+def weak_alignments(words: list[Json], threshold: float) -> list[Json]:
+    scores = defaultdict(list)
+    for word in words:
+        if word["score"] is not None:
+            scores[word["id"], word["part"]].append(word["score"])
+    means = ((*key, mean(values)) for key, values in scores.items())
+    return [{"id": id_, "part": part, "score": round(score, 2)} for id_, part, score in means if score < threshold]
+
+
+def audit(features: Path, folds: list[Fold], threshold: float) -> Json:
+    samples = folds[0].train + folds[0].valid + folds[0].test
+    words, frames = (read_rows(features / f"{name}.parquet")[0] for name in ("words", "frames"))
+    heard = Store(features / "audio")
+    return {
+        "samples": len(samples),
+        "with_valence": sum(sample.valence is not None for sample in samples),
+        "bad_clips": Store(features / "aligned").meta["bad_clips"],
+        "silent_clips": [key for key in heard if not len(heard.read(key, ["times"])["times"])],
+        "word_methods": dict(sorted(Counter(word["method"] for word in words).items())),
+        "weak_alignment_below": threshold,
+        "weak_alignments": weak_alignments(words, threshold),
+        "frames": len(frames),
+        "frames_with_nobody": sum(frame["people"] == 0 for frame in frames),
+        "repeated_lines": repeated_lines(folds),
+    }

@@ -1,0 +1,79 @@
+"""Metrics under sample weights, so that thousands of resamples are one matrix product.
+
+With weights of 1 they are scikit-learn's, as percentages. R resamples, N samples, C classes.
+"""
+
+import numpy as np
+
+from pipeline.core.files import Json
+
+Scores = dict[str, np.ndarray]
+
+TITLES = {
+    "accuracy": "Accuracy",
+    "f1_weighted": "Weighted F1",
+    "f1_macro": "Macro F1",
+    "precision_weighted": "Weighted P",
+    "recall_weighted": "Weighted R",
+    "precision_macro": "Macro P",
+    "recall_macro": "Macro R",
+    "mae": "MAE",
+    "acc2": "Acc-2",
+}
+CALIBRATION_BINS = 10
+
+
+def headline(classes: int | None) -> str:
+    return "f1_weighted" if classes else "mae"
+
+
+def gain(metric: str, difference: float) -> float:
+    """Positive where the difference is an improvement."""
+    return -difference if metric == "mae" else difference
+
+
+def digits(metric: str) -> int:
+    return 3 if metric == "mae" else 2
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom == 0, 1, bottom)
+
+
+def _classification(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
+    true, said = np.eye(classes)[labels], np.eye(classes)[predictions]
+    hits, support, predicted = weights @ (true * said), weights @ true, weights @ said
+    occurs = support + predicted > 0
+    per_class = {
+        "f1": _ratio(2 * hits, support + predicted),
+        "precision": _ratio(hits, predicted),
+        "recall": _ratio(hits, support),
+    }
+    found = {"accuracy": _ratio(hits.sum(1), support.sum(1))}
+    for name, values in per_class.items():
+        found[f"{name}_weighted"] = _ratio((values * support).sum(1), support.sum(1))
+        found[f"{name}_macro"] = _ratio(values.sum(1), occurs.sum(1))
+    return {name: 100 * found[name] for name in TITLES if name in found}
+
+
+def score(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int | None) -> Scores:
+    """N, N, R N -> R for each metric. A regression's Acc-2 and F1 judge the sign, and leave out neutral samples."""
+    if classes:
+        return _classification(labels, predictions, weights, classes)
+    signs = _classification((labels > 0).astype(int), (predictions > 0).astype(int), weights * (labels != 0), 2)
+    mae = _ratio(weights @ np.abs(labels - predictions), weights.sum(1))
+    return {"mae": mae, "acc2": signs["accuracy"], "f1_weighted": signs["f1_weighted"]}
+
+
+def calibration(labels: np.ndarray, probabilities: np.ndarray) -> Json:
+    """Of the top class's probability: the expected calibration error in points, the Brier score, and the bins."""
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    which = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    bins = [(which == b).nonzero()[0] for b in np.unique(which)]
+    rows = [(len(rows), float(confidence[rows].mean()), float(right[rows].mean())) for rows in bins]
+    brier = ((probabilities - np.eye(probabilities.shape[1])[labels]) ** 2).sum(1).mean()
+    return {
+        "ece": round(100 * sum(n * abs(stated - met) for n, stated, met in rows) / len(labels), 2),
+        "brier": round(float(brier), 3),
+        "bins": [{"n": n, "confidence": round(stated, 3), "accuracy": round(met, 3)} for n, stated, met in rows],
+    }

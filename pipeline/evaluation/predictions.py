@@ -1,0 +1,110 @@
+"""A system's test predictions, and `predictions.csv`."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.core.manifest import Dataset, Label
+from pipeline.evaluation.folds import Fold, target_values
+from pipeline.evaluation.results import FoldResult
+
+DECIMALS = 4
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@dataclass(frozen=True)
+class Tested:
+    """One fold. S seeds, N samples, C classes."""
+
+    ids: list[str]
+    labels: np.ndarray  # N
+    predictions: np.ndarray  # S N
+    probabilities: np.ndarray | None = None  # S N C
+
+
+@dataclass(frozen=True)
+class Predictions:
+    folds: list[Tested]
+    seeds: list[int]
+    classes: list[Label] | None
+
+    @staticmethod
+    def of(results: Sequence[FoldResult], folds: Sequence[Fold], dataset: Dataset) -> "Predictions":
+        tested = []
+        for number, fold in enumerate(folds):
+            own = [result for result in results if result.fold == number]
+            said = np.stack([result.predictions for result in own])
+            said = said if dataset.classes else said.astype(float).round(DECIMALS)
+            has_probabilities = dataset.classes and "output" in own[0].arrays
+            probabilities = np.stack([result.arrays["output"] for result in own]) if has_probabilities else None
+            tested.append(Tested(own[0].ids, target_values(fold.test, dataset), said, probabilities))
+        return Predictions(tested, list(dict.fromkeys(result.seed for result in results)), dataset.classes)
+
+    @property
+    def class_count(self) -> int | None:
+        return len(self.classes) if self.classes else None
+
+    def name_of(self, value: Any) -> Label:
+        return self.classes[int(value)] if self.classes else float(value)
+
+    def pooled(self) -> Tested:
+        """All folds as one, in the order of the ids."""
+        ids = [id_ for fold in self.folds for id_ in fold.ids]
+        order = np.argsort(ids)
+        parts = [fold.probabilities for fold in self.folds if fold.probabilities is not None]
+        return Tested(
+            [ids[i] for i in order],
+            np.concatenate([fold.labels for fold in self.folds])[order],
+            np.concatenate([fold.predictions for fold in self.folds], 1)[:, order],
+            np.concatenate(parts, 1)[:, order] if parts else None,
+        )
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]
+        for row in rows
+    )
+    return out.getvalue()
+
+
+def to_csv(systems: Mapping[str, Predictions]) -> str:
+    classes = next(iter(systems.values())).classes or []
+    rows: list[list[Any]] = [["model", "seed", "fold", "id", "label", "prediction", *(f"p_{c}" for c in classes)]]
+    for name, system in systems.items():
+        for s, seed in enumerate(system.seeds):
+            for number, fold in enumerate(system.folds):
+                for n, id_ in enumerate(fold.ids):
+                    said = [system.name_of(fold.labels[n]), system.name_of(fold.predictions[s, n])]
+                    p = fold.probabilities
+                    cells = [""] * len(classes) if p is None else [f"{value:.{DECIMALS}f}" for value in p[s, n]]
+                    rows.append([name, seed, number, id_, *said, *cells])
+    return csv_text(rows)
+
+
+def from_csv(text: str, classes: list[Label] | None) -> dict[str, Predictions]:
+    """Without the probabilities."""
+    names = [str(label) for label in classes or []]
+    grouped: dict[str, dict[int, dict[int, list[dict[str, str]]]]] = defaultdict(lambda: defaultdict(dict))
+    for raw in csv.DictReader(io.StringIO(text)):
+        row = {column: cell.removeprefix("'") for column, cell in raw.items()}
+        grouped[row["model"]][int(row["fold"])].setdefault(int(row["seed"]), []).append(row)
+
+    def values(rows: list[dict[str, str]], column: str) -> np.ndarray:
+        return np.array([names.index(row[column]) if classes else float(row[column]) for row in rows])
+
+    def tested(by_seed: list[list[dict[str, str]]]) -> Tested:
+        said = np.stack([values(rows, "prediction") for rows in by_seed])
+        return Tested([row["id"] for row in by_seed[0]], values(by_seed[0], "label"), said)
+
+    return {
+        name: Predictions([tested(list(fold.values())) for fold in folds.values()], list(folds[0]), classes)
+        for name, folds in grouped.items()
+    }

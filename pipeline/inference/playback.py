@@ -1,0 +1,69 @@
+"""A sample's clips, words and boxes, as the explain page plays them."""
+
+import base64
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pipeline.core.errors import ClipError
+from pipeline.core.files import Json
+from pipeline.core.manifest import Recording, Sample
+from pipeline.core.parquet import read_rows
+from pipeline.extract.encoding import write_clip
+from pipeline.extract.media import read_sound, sample_frames, to_rgb
+
+FPS, LARGEST = 24, (640, 480)
+
+
+def _small(image: np.ndarray) -> np.ndarray:
+    picture = Image.fromarray(image)
+    picture.thumbnail(LARGEST, Image.Resampling.BILINEAR)
+    return np.asarray(picture)
+
+
+def _data_url(clip: Path) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "clip.webm"
+        try:
+            sound = read_sound(clip)
+            frames = ((time_s, _small(to_rgb(frame))) for time_s, frame in sample_frames(clip, FPS))
+            write_clip(path, frames, sound.wave, sound.start_s)
+        except ClipError:
+            return None
+        return "data:video/webm;base64," + base64.b64encode(path.read_bytes()).decode()
+
+
+def _frames(recording: Recording, frames: list[Json], boxes: list[Json], max_people: int) -> list[Json]:
+    found = []
+    for frame in (frame for frame in frames if frame["part"] == recording.part):
+        own = [box for box in boxes if (box["part"], box["frame"]) == (recording.part, frame["frame"])]
+        scale = {"x0": frame["width"], "y0": frame["height"], "x1": frame["width"], "y1": frame["height"]}
+        people = [
+            {"corners": [round(box[c] / size, 4) for c, size in scale.items()], "score": round(box["score"], 2)}
+            | {"used": box["rank"] < max_people}
+            for box in own
+        ]
+        found.append({"time_s": frame["time_s"], "people": people})
+    return found
+
+
+def playback(sample: Sample, features: Path, clips: Path, max_people: int) -> list[Json]:
+    words, frames, boxes = (
+        [row for row in read_rows(features / f"{name}.parquet")[0] if row["id"] == sample.id]
+        for name in ("words", "frames", "boxes")
+    )
+    speakers = [*sample.context_speakers, sample.speaker]
+    return [
+        {
+            "part": {"both": "context and utterance"}.get(recording.part, recording.part),
+            "url": _data_url(clips / recording.clip) if recording.clip and (clips / recording.clip).is_file() else None,
+            "frames": _frames(recording, frames, boxes, max_people),
+            "turns": [
+                {"speaker": speakers[turn], "words": [word for word in words if word["turn"] == turn]}
+                for turn in sorted({word.turn for word in recording.words})
+            ],
+        }
+        for recording in sample.recordings()
+    ]

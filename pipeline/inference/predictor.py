@@ -1,0 +1,176 @@
+"""From a new clip to each model's answer, with the settings stored in the checkpoints."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.core.bad_clips import describe
+from pipeline.core.device import choose
+from pipeline.core.errors import DeadpanError, listing
+from pipeline.core.files import read_json
+from pipeline.core.manifest import Dataset, Label, Sample, write_manifest
+from pipeline.core.params import Params, validated
+from pipeline.core.progress import quiet
+from pipeline.core.settings import Runtime
+from pipeline.core.store import Store, writing_store
+from pipeline.core.workspace import Workspace
+from pipeline.datasets import cells
+from pipeline.datasets.clips import attach_hashes
+from pipeline.datasets.text import clean
+from pipeline.extract.weights import fetch_again, pinned
+from pipeline.features import EXTRACTION, run_stages
+from pipeline.inference.ensemble import Ensemble, trained_models
+
+
+@dataclass(frozen=True)
+class Query:
+    """What to label. A `text` of None is transcribed, and so is a `context_clip` that has no `context`."""
+
+    clip: Path | str | None = None
+    text: str | None = None
+    speaker: str = ""
+    context: Sequence[str] = ()
+    context_speakers: Sequence[str] = ()
+    context_clip: Path | str | None = None
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: Label  # a class, or a regression's value
+    probability: float | None  # of that class
+    probabilities: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    id: str
+    task: str
+    text: str
+    context: list[str]
+    transcribed: bool
+    models: dict[str, Answer]
+    warnings: list[str]
+
+
+class Predictor:
+    """Loads a project's checkpoints once. Encoders are loaded on first use, and kept."""
+
+    def __init__(
+        self,
+        project: Path | str = ".",
+        models: Sequence[str] | None = None,
+        fold: int | None = None,
+        device: str = "auto",
+        whisper: str = "openai/whisper-base",
+    ) -> None:
+        self.workspace, self.whisper = Workspace.at(Path(project)), whisper
+        folders = {name: self.workspace.runs / name for name in trained_models(self.workspace, models)}
+        first, *others = (read_json(folder / "run.json") for folder in folders.values())
+        if any(other["features"] != first["features"] for other in others):
+            raise DeadpanError(
+                f"{', '.join(folders)} were trained on different features. Run `dvc repro`, or use --model."
+            )
+        self.features = first["features"]
+        self.dataset = Dataset(**self.features["dataset"])
+        settings = first["runtime"] | {"device": device, "workers": "auto", "batch_size": "auto", "scheduler": None}
+        self.runtime = validated(Runtime, settings, "", "Predictor")
+        self.device = choose(self.runtime)[0]
+        self.ensembles = {
+            name: Ensemble(folder, self.workspace.root, fold, self.device) for name, folder in folders.items()
+        }
+
+    @property
+    def warnings(self) -> list[str]:
+        found = ["The models were trained on synthetic data, so their answers mean nothing."] * self.dataset.synthetic
+        encoders = self.features["encoders"].values()
+        return found + [f"{e['name']} stands in for {e['stands_in_for']}." for e in encoders if e["stands_in_for"]]
+
+    def _heard(self, clip: str | None) -> str:
+        from pipeline.inference.transcribe import transcribe
+
+        if clip is None:
+            raise DeadpanError("there is nothing to label. Give a clip, or --text.")
+        return transcribe(Path(clip), self.whisper, self.workspace.root, self.device)
+
+    def to_sample(self, query: Query, id_: str) -> Sample:
+        if self.dataset.released and self.dataset.modalities != ["text"]:
+            raise DeadpanError(
+                f"the models were trained on the released features of {self.dataset.name}, whose encoders deadpan does "
+                "not have. Train on clips to label new ones."
+            )
+        clip, context_clip = (str(Path(path).absolute()) if path else None for path in (query.clip, query.context_clip))
+        for path in filter(None, [clip, context_clip]):
+            if not Path(path).is_file():
+                raise DeadpanError(f"{path} does not exist. Correct the path.")
+        shared = clip is not None and clip == context_clip
+        if shared and not (query.text and query.context):
+            raise DeadpanError(f"{clip} is both the clip and the context clip, so give --text and --context.")
+        given = [query.context] if isinstance(query.context, str) else query.context
+        context = [clean(turn) for turn in given or ([self._heard(context_clip)] if context_clip else [])]
+        text = clean(self._heard(clip) if query.text is None else query.text)
+        if not text or not all(context):
+            raise DeadpanError("the text or a context turn is empty. Write it out, or leave its option away.")
+        speakers = [cells.speaker(name) for name in query.context_speakers] or [""] * len(context)
+        if len(speakers) != len(context):
+            raise DeadpanError(f"{len(context)} context turns have {len(speakers)} speakers. Give one a turn, or none.")
+        sample = Sample(id_, text, cells.speaker(query.speaker), context, speakers, shared_clip=shared)
+        sample.clip, sample.context_clip = clip, context_clip
+        return sample
+
+    @contextmanager
+    def extracted(self, samples: list[Sample], text_only: bool = False) -> Iterator[Workspace]:
+        """A temporary workspace with the samples' features, built by the dataset's own stages."""
+        dataset = replace(self.dataset, name="the input", on_bad_clip="fail", released=False)
+        dataset.modalities = ["text"] if text_only else dataset.modalities
+        if dataset.decodes("audio", "video") and (bad := attach_hashes(Path(), samples, None)):
+            raise DeadpanError(listing("the models need a usable clip. Give another file for:", describe(bad)))
+        for sample in samples:
+            if dataset.pseudo_context and not sample.context and not text_only:
+                sample.repeat_as_context()
+        encoders = {
+            param: e for param, e in self.features["encoders"].items() if not text_only or param.startswith("text")
+        }
+        for encoder in encoders.values():
+            fetch_again(encoder, self.workspace.root)
+        params = Params(self.features["params"] | {"runtime": self.runtime.model_dump()})
+        params = params.overridden({param: pinned(e) for param, e in encoders.items()} | {"vision.stand_ins": "never"})
+        with tempfile.TemporaryDirectory() as folder:
+            workspace = Workspace(self.workspace.raw, Path(folder) / "cache", Path(folder))
+            write_manifest(workspace.features, samples, dataset)
+            with writing_store(workspace.features / "released"):
+                pass
+            with quiet(len(samples) == 1):
+                run_stages(EXTRACTION, params, workspace)
+            yield workspace
+
+    def to_answer(self, output: list[float]) -> Answer:
+        if not (classes := self.dataset.classes):
+            return Answer(output[0], None, {})
+        return Answer(
+            classes[output.index(max(output))], max(output), dict(zip(map(str, classes), output, strict=True))
+        )
+
+    def predict_many(self, queries: Sequence[Query]) -> list[Prediction]:
+        samples = [self.to_sample(query, str(number)) for number, query in enumerate(queries, 1)]
+        contexts = [sample.context for sample in samples]
+        if not samples:
+            return []
+        with self.extracted(samples) as workspace:
+            store, predictions = Store(workspace.features / "aligned"), []
+            for query, sample, context in zip(queries, samples, contexts, strict=True):
+                tensors = store.read(sample.id)
+                answers = {name: self.to_answer(model([tensors])[0].tolist()) for name, model in self.ensembles.items()}
+                heard = query.text is None or (bool(context) and not query.context)
+                id_ = query.id or Path(query.clip or sample.id).stem
+                predictions.append(
+                    Prediction(id_, self.dataset.task, sample.utterance, context, heard, answers, self.warnings)
+                )
+        return predictions
+
+    def predict(self, clip: Path | str | None = None, text: str | None = None, **context: Any) -> Prediction:
+        """`context` takes the other fields of a `Query`."""
+        return self.predict_many([Query(clip, text, **context)])[0]

@@ -1,0 +1,101 @@
+"""The papers' analyses, drawn from what a model stored about its held-out samples."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from pipeline.core.manifest import Dataset, Sample
+from pipeline.evaluation.results import FoldResult
+from pipeline.reports.document import Figure
+from pipeline.reports.drawing import heatmap, panels, to_svg
+
+PAPER_LAYER = 5  # the visual layer that CUCI-Net's Fig. 5 shows
+MAX_POINTS = 600
+
+
+def routing_matrices(rho: np.ndarray, sarcastic: np.ndarray) -> np.ndarray:
+    """Samples x layers -> layers x (non-sarcastic, sarcastic) x (consistency expert, discrepancy expert)"""
+    consistent = np.stack([rho[sarcastic == value].mean(0) for value in (0, 1)], 1)
+    return np.stack([consistent, 1 - consistent], 2)
+
+
+def _routing(title: str, stored: Mapping[str, np.ndarray], sarcastic: np.ndarray) -> list[Figure]:
+    matrices = {}
+    for name in (name for name in stored if name.startswith("routing_")):
+        known = ~np.isnan(stored[name][:, 0])
+        if {0, 1} <= set(sarcastic[known]):
+            matrices[name.removeprefix("routing_")] = routing_matrices(stored[name][known], sarcastic[known])
+    if not matrices:
+        return []
+    figure, axes = panels(len(matrices) + 1)
+    for ax, (modality, layers) in zip(axes, matrices.items(), strict=False):
+        layer = min(PAPER_LAYER, len(layers))
+        heatmap(ax, layers[layer - 1], ["non-sarcastic", "sarcastic"], ["consistency", "discrepancy"], ".2f", 1)
+        ax.set(title=f"{modality}, layer {layer}", xlabel="expert")
+        axes[-1].plot(range(1, len(layers) + 1), layers.trace(axis1=1, axis2=2) / 2, "o-", label=modality)
+    axes[-1].axhline(0.5, color="grey", linestyle=":")
+    axes[-1].set(title="consistency per layer", xlabel="layer", ylim=(0, 1))
+    axes[-1].legend()
+    caption = f"{title}: mean routing weights. Consistency is the mean of the diagonal; 0.5 is no preference."
+    return [Figure(caption, to_svg(figure))]
+
+
+def _weights(caption: str, weights: Mapping[str, np.ndarray]) -> list[Figure]:
+    if len(weights) < 2:
+        return []
+    figure, (ax,) = panels(1, 4)
+    ax.boxplot(list(weights.values()), tick_labels=list(weights), showfliers=False)
+    ax.set(ylim=(0, 1), ylabel="weight")
+    return [Figure(caption, to_svg(figure))]
+
+
+def _valence(title: str, probe: np.ndarray, samples: Sequence[Sample]) -> list[Figure]:
+    valence = np.array([np.nan if sample.valence is None else sample.valence for sample in samples])
+    probe, valence = probe[~np.isnan(valence)], valence[~np.isnan(valence)]
+    if len(set(valence)) < 2 or len(set(probe)) < 2:
+        return []
+    figure, (ax,) = panels(1, 4)
+    ax.plot(valence[:MAX_POINTS], probe[:MAX_POINTS], ".", alpha=0.3)
+    ax.set(xlabel="valence label", ylabel="polarity probe")
+    correlation = np.corrcoef(valence, probe)[0, 1]
+    return [Figure(f"{title}: polarity against valence, r = {correlation:.2f}.", to_svg(figure))]
+
+
+def _embedding(
+    title: str, results: Sequence[FoldResult], samples: Mapping[str, Sample], dataset: Dataset
+) -> list[Figure]:
+    shown = [r for r in results if r.seed == results[0].seed and len(r.ids) > 3 and r.arrays["embedding"].std(0).any()][
+        :5
+    ]
+    if not shown:
+        return []
+    figure, axes = panels(len(shown), *((2, 2.2) if len(shown) > 1 else (4.5, 3)), columns=5)
+    handles = {}
+    for ax, result in zip(axes, shown, strict=True):
+        vectors, labels = result.arrays["embedding"][:MAX_POINTS], [samples[i].labels[dataset.task] for i in result.ids]
+        points = TSNE(perplexity=min(30, (len(vectors) - 1) / 3), random_state=0).fit_transform(vectors)
+        groups = np.array([str(x) if dataset.classes else "above 0" if float(x) > 0 else "0 or less" for x in labels])
+        for number, group in enumerate(map(str, dataset.classes or ["0 or less", "above 0"])):
+            own = points[groups[:MAX_POINTS] == group]
+            (handles[group],) = ax.plot(*own.T, ".", color=f"C{number % 10}", markersize=5)
+        ax.set(title=f"fold {result.fold}", xticks=[], yticks=[])
+    figure.legend(handles.values(), handles.keys(), loc="outside right center", title=dataset.task)
+    return [Figure(f"{title}: t-SNE of held-out representations. Each fold's model has its own space.", to_svg(figure))]
+
+
+def analyses(
+    title: str, results: Sequence[FoldResult], samples: Mapping[str, Sample], dataset: Dataset
+) -> list[Figure]:
+    names = sorted(set(results[0].arrays) - {"valid_output", "embedding"})
+    stored = {name: np.concatenate([result.arrays[name] for result in results]) for name in names}
+    tested = [samples[id_] for result in results for id_ in result.ids]
+    figures = _routing(title, stored, np.array([sample.labels.get("sarcasm", -1) for sample in tested]))
+    if "modality_weights" in stored:
+        by_modality = dict(zip(dataset.modalities, stored["modality_weights"].T, strict=True))
+        figures += _weights(f"{title}: modality weights of the held-out samples.", by_modality)
+    fusion = {name.removeprefix("fusion_"): values for name, values in stored.items() if name.startswith("fusion_")}
+    figures += _weights(f"{title}: fusion weights of the held-out samples.", fusion)
+    if "valence" in stored:
+        figures += _valence(title, stored["valence"], tested)
+    return figures + _embedding(title, results, samples, dataset)

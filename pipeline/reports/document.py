@@ -1,0 +1,110 @@
+"""A report as blocks of plain text, rendered to Markdown or HTML. Text is escaped here and nowhere else."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from pipeline.evaluation.metrics import digits
+
+_MARKDOWN = re.compile(r"[\\`*<>|&~$@\[\]]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?!\d)|(?<=:)/(?=/)|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    folded_as: str = ""  # a title to hide the table behind
+
+
+@dataclass(frozen=True)
+class Figure:
+    caption: str
+    svg: str
+
+
+Block = Heading | Paragraph | Notice | Table | Figure
+
+
+def number(value: float, metric: str = "", sign: str = "") -> str:
+    return f"{value:{sign}.{digits(metric) if metric == 'mae' else 1}f}"
+
+
+def interval(values: Sequence[float], metric: str, sign: str = "") -> str:
+    value, low, high = (number(x, metric, sign) for x in values)
+    return f"{value} ({low} to {high})"
+
+
+def p_value(p: float) -> str:
+    return "under 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def escape_markdown(text: object) -> str:
+    # A backslash does not stop GitHub from reading @name as a mention; a zero-width space does.
+    flat = " ".join(str(text).split())
+    return _MARKDOWN.sub(lambda match: "@&#8203;" if match[0] == "@" else f"\\{match[0]}", flat)
+
+
+def _markdown_table(table: Table) -> str:
+    header, *rows = ("| " + " | ".join(map(escape_markdown, row)) + " |" for row in [table.header, *table.rows])
+    text = "\n".join([header, "|" + "---|" * len(table.header), *rows])
+    return f"<details><summary>{table.folded_as}</summary>\n\n{text}\n\n</details>" if table.folded_as else text
+
+
+def to_markdown(title: str, blocks: Sequence[Block]) -> str:
+    """Figures are left out."""
+    parts = [f"# {escape_markdown(title)}"]
+    for block in blocks:
+        if isinstance(block, Table):
+            parts.append(_markdown_table(block))
+        elif not isinstance(block, Figure):
+            parts.append({Heading: "## ", Notice: "> ", Paragraph: ""}[type(block)] + escape_markdown(block.text))
+    return "\n\n".join(parts) + "\n"
+
+
+def to_html(template: str, title: str, blocks: Sequence[Block], **context: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"kind": lambda block: type(block).__name__, "svg": Markup}
+    return environment.get_template(template).render(title=title, blocks=blocks, **context)
+
+
+def diffable_json(value: Any, depth: int = 0) -> str:
+    """JSON with each innermost list or record on one line."""
+    members = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    flat = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if (depth and (not any(isinstance(member, dict) for member in members) and len(flat) < 400)) or not members:
+        return flat
+    keys = (
+        [f"{json.dumps(key, ensure_ascii=False)}: " for key in value] if isinstance(value, dict) else [""] * len(value)
+    )
+    lines = [
+        " " * (depth + 1) + key + diffable_json(member, depth + 1) for key, member in zip(keys, members, strict=True)
+    ]
+    return flat[0] + "\n" + ",\n".join(lines) + "\n" + " " * depth + flat[-1]

@@ -1,0 +1,52 @@
+"""`reports/index.html`: the summary, the figures and every error, in one file."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pipeline.core.files import Json
+from pipeline.core.manifest import Dataset, Sample
+from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.results import FoldResult
+from pipeline.reports.analyses import analyses
+from pipeline.reports.document import Heading, to_html
+from pipeline.reports.figures import confusion, loss_curves, reliability
+from pipeline.reports.summary import summary
+
+
+def _errors(title: str, system: Predictions, samples: Mapping[str, Sample]) -> list[Json]:
+    """The samples that any seed got wrong. For a regression, wrong is the other sign."""
+    pooled = system.pooled()
+    said = pooled.predictions
+    wrong = said != pooled.labels if system.classes else (said * pooled.labels < 0)
+    return [
+        {
+            "model": title,
+            "sample": samples[pooled.ids[n]],
+            "label": system.name_of(pooled.labels[n]),
+            "prediction": system.name_of(said[wrong[:, n].argmax(), n]),
+            "seeds": f"{wrong[:, n].sum()} of {len(said)}",
+        }
+        for n in np.flatnonzero(wrong.any(0))
+    ]
+
+
+def page(
+    details: Json,
+    runs: Mapping[str, Sequence[FoldResult]],
+    systems: Mapping[str, Predictions],
+    samples: Mapping[str, Sample],
+    dataset: Dataset,
+) -> str:
+    titles = details["models"]
+    title, blocks = summary(details)
+    blocks += [Heading("Training and mistakes"), loss_curves({titles[m]: runs[m] for m in titles})]
+    blocks.append(confusion({titles[m]: systems[m] for m in titles}))
+    if dataset.classes:
+        blocks.append(reliability({titles[m]: details["systems"][m]["calibration"] for m in titles}))
+    blocks += [
+        Heading("Analyses"),
+        *(figure for m in titles for figure in analyses(titles[m], runs[m], samples, dataset)),
+    ]
+    errors = [error for m in titles for error in _errors(titles[m], systems[m], samples)]
+    return to_html("report.html", title, blocks, errors=errors, models=list(titles.values()))

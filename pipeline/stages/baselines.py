@@ -1,0 +1,30 @@
+"""Fit the shortcuts and the SVMs on the models' folds."""
+
+from pipeline.core.files import new_folder, write_json
+from pipeline.core.params import Params
+from pipeline.core.progress import progress
+from pipeline.core.stage import launch
+from pipeline.core.store import Store
+from pipeline.core.workspace import Workspace
+from pipeline.evaluation.baselines import baselines
+from pipeline.evaluation.folds import read_folds
+from pipeline.evaluation.results import FoldResult, write_results
+
+SECTIONS = ()
+
+
+def run(params: Params, workspace: Workspace) -> None:
+    folds, dataset, _ = read_folds(workspace.features)
+    systems = baselines(Store(workspace.features / "aligned"), dataset.modalities)
+    with new_folder(workspace.runs / "baselines") as folder:
+        for name, baseline in progress(systems.items(), "baselines", len(systems), "baseline"):
+            results = [
+                FoldResult(0, number, [sample.id for sample in fold.test], baseline(fold, dataset), {})
+                for number, fold in enumerate(folds)
+            ]
+            write_results(folder / name, results, {})
+        write_json(folder / "index.json", {"names": list(systems)})
+
+
+if __name__ == "__main__":
+    launch(run, SECTIONS)

@@ -1,0 +1,69 @@
+"""A study's YAML file, expanded into the configurations to train."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+import models
+from pipeline.core.errors import DeadpanError
+from pipeline.core.params import Params, read_yaml, validated
+from pipeline.core.settings import Data, Section
+from pipeline.preflight import check_params
+
+FOLDER = Path("studies")
+FULL = "full model"
+
+
+class Study(Section):
+    title: str
+    models: list[str] | None = None  # default: those of params.yaml
+    variants: dict[str, dict[str, Any]] = Field(min_length=1)  # name -> overrides
+
+
+@dataclass(frozen=True)
+class Arm:
+    variant: str
+    model: str
+    params: Params
+
+
+def find(name: str) -> Path:
+    for path in (Path(name), FOLDER / f"{name}.yaml"):
+        if path.is_file():
+            return path
+    known = ", ".join(sorted(path.stem for path in FOLDER.glob("*.yaml"))) or "none"
+    raise DeadpanError(f"there is no study {name!r}. Name a YAML file, or one of those in {FOLDER}/: {known}.")
+
+
+def read_study(path: Path) -> Study:
+    return validated(Study, read_yaml(path), "", str(path))
+
+
+def _why_not(model: str, params: Params, base: Params) -> str | None:
+    modalities: list[str] = list(params[Data].modalities)
+    if absent := [m for m in modalities if m not in base[Data].modalities]:
+        return f"data.modalities lacks {' and '.join(absent)}"
+    return params.section(model, models.config_class(model)).cannot_run(modalities) if model in models.names() else None
+
+
+def expand(study: Study, base: Params, path: Path) -> tuple[list[Arm], list[str]]:
+    """The arms, the full models first; and why any were skipped."""
+    if FULL in study.variants:
+        raise DeadpanError(f"{path}: {FULL!r} is the name of the reference. Call that variant something else.")
+    base = base.overridden({"models": study.models}) if study.models else base
+    check_params(base)
+    arms, skipped = [], []
+    for variant, overrides in ({FULL: {}} | study.variants).items():
+        try:
+            params = base.overridden(overrides)
+            for model in params.models:
+                if reason := _why_not(model, params, base):
+                    skipped.append(f"Skipped {variant} ({model}): {reason}.")
+                else:
+                    check_params(params.overridden({"models": [model]}))
+                    arms.append(Arm(variant, model, params))
+        except DeadpanError as error:
+            raise DeadpanError(f"{path}, variant {variant!r}: {error}") from error
+    return arms, skipped
