@@ -69,10 +69,10 @@ train:
   epochs: 12  # a cap
   patience: 3  # epochs without a lower validation loss
   batch_size: 16
-  lr: 1.0e-4  # AdamW; each model multiplies it by its lr_scale
+  lr: 2.0e-4  # AdamW; each model multiplies it by its lr_scale
   schedule: cosine  # cosine, constant
   weight_decay: 0.01
-  input_dropout: 0.2  # on the cached features
+  input_dropout: 0.5  # on the cached features
   average_epochs: 1.0  # span of the moving average of the weights; 0 turns it off
   standardize: true  # scale each feature by the training part's mean and deviation
   class_weights: false  # weigh the loss by inverse class frequency
@@ -105,7 +105,7 @@ cuci:
   adaptive_aggregation: true
 
 pcmnet:
-  lr_scale: 0.5
+  lr_scale: 0.1
   width: 512
   polarity_width: 16
   heads: 8
@@ -126,27 +126,27 @@ pcmnet:
   context_graph: true
 
 tfn:
-  lr_scale: 3.0
+  lr_scale: 1.5
   text_width: 128
   nonverbal_width: 32
   fusion_width: 128
   dropout: 0.15
 
 lmf:
-  lr_scale: 3.0
+  lr_scale: 1.5
   text_width: 128
   nonverbal_width: 32
   rank: 4
   dropout: 0.15
 
 mult:
-  lr_scale: 5.0
+  lr_scale: 2.5
   width: 40
   heads: 4
   dropout: 0.1
 
 misa:
-  lr_scale: 3.0
+  lr_scale: 1.5
   width: 128
   heads: 2
   similarity_weight: 1.0

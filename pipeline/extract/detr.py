@@ -1,5 +1,6 @@
 """Person boxes from DETR, the stand-in for YOLOv8."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def _fold_batch_norms(backbone: nn.Module) -> None:
     """Each frozen batch norm goes into the convolution before it."""
     for parent in list(backbone.modules()):
         children: list[tuple[str, Any]] = list(parent.named_children())
-        for (_, conv), (name, norm) in zip(children, children[1:], strict=False):
+        for (_, conv), (name, norm) in pairwise(children):
             if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
                 conv.weight, conv.bias = fuse_conv_bn_weights(
                     conv.weight, conv.bias, norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
