@@ -96,7 +96,18 @@ def _plot(title: str, rows: list[Json]) -> str:
 
 
 def _csv(rows: list[Json]) -> str:
-    header = ["model", "variant", "metric", "score", "low", "high", "difference", "difference_low", "difference_high", "p"]
+    header = [
+        "model",
+        "variant",
+        "metric",
+        "score",
+        "low",
+        "high",
+        "difference",
+        "difference_low",
+        "difference_high",
+        "p",
+    ]
     body = [
         [r["model"], r["variant"], r["metric"], *r["score"], *(r["difference"] or [None] * 3), r["p"]] for r in rows
     ]

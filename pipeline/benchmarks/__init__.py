@@ -1,0 +1,45 @@
+"""`deadpan bench`: speed, memory and quality, printed as Markdown. Run it on an idle machine."""
+
+import platform
+import tempfile
+from pathlib import Path
+
+from pipeline.core.errors import DeadpanError
+from pipeline.core.params import Params, parse_overrides
+from pipeline.core.settings import Runtime
+from pipeline.core.workspace import Workspace
+from pipeline.preflight import check_params
+from pipeline.reports.document import Block, Heading, Paragraph, to_markdown
+
+# Those that start processes come first: a child's peak memory counts its parent's.
+PARTS = ("stages", "scale", "long-clip", "encoders")
+
+
+def _measure(part: str, params: Params, folder: Path, reference: bool) -> list[Block]:
+    from pipeline.benchmarks import scale, stages
+
+    workspace = Workspace.current()
+    if part == "stages":
+        return stages.extraction(params, workspace, folder, reference)
+    if part == "scale":
+        return scale.many_samples(params, folder)
+    if part == "long-clip":
+        return scale.long_clip(params, workspace, folder)
+    from pipeline.benchmarks.encoders import throughput
+
+    return throughput(params, workspace, folder)
+
+
+def bench(parts: list[str], reference: bool, settings: list[str]) -> None:
+    if unknown := set(parts) - set(PARTS):
+        raise DeadpanError(f"there is no benchmark {min(unknown)!r}. Choose from {', '.join(PARTS)}.")
+    params = Params.load().overridden(parse_overrides(settings) | {"runtime.scheduler": None})
+    check_params(params)
+    jobs, threads = params[Runtime].share_cores()
+    about = f"{platform.machine()}, {jobs * threads} threads. Changed params: {', '.join(settings) or 'none'}."
+    blocks: list[Block] = [Paragraph(about)]
+    (scratch := Workspace.current().cache_folder / "scratch").mkdir(parents=True, exist_ok=True)
+    for part in (part for part in PARTS if part in parts):
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            blocks += [Heading(part), *_measure(part, params, Path(folder), reference)]
+    print(to_markdown("Benchmark", blocks))

@@ -1,0 +1,73 @@
+"""Noise in the shape of MUStARD's features, as `align` expects to find them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.manifest import Dataset, Sample, write_manifest
+from pipeline.core.params import Params
+from pipeline.core.parquet import write_rows
+from pipeline.core.settings import MODALITIES, Text
+from pipeline.core.store import writing_store
+from pipeline.core.tensors import Arrays
+from pipeline.extract.subwords import NO_WORD
+from pipeline.stages.audio import COLUMNS
+
+TURNS, WORDS_PER_TURN = 4, 15
+SECONDS = {"context": 14.0, "utterance": 5.5}
+FRAMES_PER_S, PICTURES_PER_S, PEOPLE = 50, 2, 2
+
+
+def generate_features(features: Path, count: int, params: Params) -> None:
+    rng = np.random.default_rng(0)
+    pool = rng.standard_normal((4096, 1024)).astype(np.float16)
+
+    def noise(rows: int, width: int) -> np.ndarray:
+        return pool[rng.integers(len(pool) - rows) :][:rows, :width].copy()
+
+    def text() -> Arrays:
+        cut, words = (TURNS - 1) * WORDS_PER_TURN, np.arange(TURNS * WORDS_PER_TURN, dtype=np.int32)
+        tokens = np.insert(words, [0, cut, len(words)], NO_WORD)
+        return {
+            "dialogue.states": noise(len(tokens), 768),
+            "dialogue.ids": np.ones_like(tokens),
+            "dialogue.words": tokens,
+            "dialogue.segments": (np.arange(len(tokens)) > cut + 1).astype(np.int32),
+            "turns.states": noise(len(words), 1024),
+            "turns.words": words,
+            "turns.back": TURNS - 1 - words // WORDS_PER_TURN,
+        }
+
+    line, samples, timed = " ".join(["word"] * WORDS_PER_TURN), [], []
+    for n in range(count):
+        sample = Sample(str(n), line, "A", [line] * (TURNS - 1), ["B"] * (TURNS - 1), labels={"sarcasm": n % 2})
+        sample.split = "test" if n % 5 == 0 else "train"
+        sample.clip = sample.clip_sha256 = sample.context_clip = sample.context_clip_sha256 = "generated"
+        samples.append(sample)
+    write_manifest(features, samples, Dataset("generated", "table", "sarcasm", [0, 1], list(MODALITIES), "mask"))
+    with (
+        writing_store(features / "text") as read,
+        writing_store(features / "audio") as heard,
+        writing_store(features / "vision") as seen,
+        writing_store(features / "released"),
+    ):
+        read.meta = heard.meta = seen.meta = {
+            "params": {"text": params[Text].model_dump()},
+            "encoders": {},
+            "bad_clips": [],
+        }
+        for sample in samples:
+            read.add(sample.id, text())
+            for recording in sample.recordings():
+                seconds = SECONDS[recording.part]
+                frames, pictures = np.arange(0, seconds, 1 / FRAMES_PER_S), np.arange(0, seconds, 1 / PICTURES_PER_S)
+                heard.add(
+                    recording.key, {"frames": noise(len(frames), 768), "times": frames, "span": np.array([0, seconds])}
+                )
+                steps = np.arange(len(pictures)).repeat(PEOPLE)
+                seen.add(recording.key, {"vectors": noise(len(steps), 512), "frames": steps, "times": pictures})
+                each = seconds / len(recording.words)
+                timed += [
+                    {"id": sample.id, "start_s": i * each, "end_s": (i + 1) * each} for i in range(len(recording.words))
+                ]
+    write_rows(features / "words.parquet", timed, COLUMNS)

@@ -1,0 +1,83 @@
+"""Each encoder as its library's documentation calls it: one item, in fp32. The reference for speed and for tests."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import torch
+import transformers as hf
+from PIL import Image
+from ultralytics import YOLO
+
+from pipeline.extract.clip import ARCHITECTURE
+from pipeline.extract.detr import SHORT_SIDE
+from pipeline.extract.media import SAMPLE_RATE
+
+Call = Callable[[np.ndarray], np.ndarray]
+
+
+def yolo(path: Path, size: int, min_score: float, device: str = "cpu") -> Call:
+    model = YOLO(path)
+
+    def detect(rgb: np.ndarray) -> np.ndarray:
+        bgr = np.ascontiguousarray(rgb[..., ::-1])
+        (result,) = model.predict(bgr, imgsz=size, conf=min_score, classes=[0], device=device, verbose=False)
+        return result.boxes.data[:, :5].cpu().numpy()
+
+    return detect
+
+
+def detr(path: Path, size: int, min_score: float, device: str = "cpu") -> Call:
+    edges = {"shortest_edge": round(size * SHORT_SIDE), "longest_edge": size}
+    prepare = hf.AutoImageProcessor.from_pretrained(path, size=edges)
+    model = hf.AutoModelForObjectDetection.from_pretrained(path).to(device).requires_grad_(False)
+
+    def detect(rgb: np.ndarray) -> np.ndarray:
+        raw = model(**prepare(rgb, return_tensors="pt").to(device))
+        (found,) = prepare.post_process_object_detection(raw, min_score, [rgb.shape[:2]])
+        rows = torch.cat([found["boxes"], found["scores"][:, None]], 1)
+        return rows[found["labels"] == model.config.label2id["person"]].cpu().numpy()
+
+    return detect
+
+
+def clip(path: Path, device: str = "cpu") -> Call:
+    model, _, prepare = open_clip.create_model_and_transforms(ARCHITECTURE, pretrained=str(path), device=device)
+    model.eval().requires_grad_(False)
+    return lambda rgb: model.encode_image(prepare(Image.fromarray(rgb))[None].to(device))[0].cpu().numpy()
+
+
+def dino(path: Path, device: str = "cpu") -> Call:
+    prepare = hf.AutoImageProcessor.from_pretrained(path)
+    model = hf.AutoModel.from_pretrained(path).to(device).requires_grad_(False)
+    return lambda rgb: (
+        model(**prepare(Image.fromarray(rgb), return_tensors="pt").to(device)).pooler_output[0].cpu().numpy()
+    )
+
+
+def wav2vec(path: Path, layers: list[int], device: str = "cpu") -> Call:
+    prepare = hf.AutoProcessor.from_pretrained(path)
+    model = hf.AutoModelForCTC.from_pretrained(path).to(device).requires_grad_(False)
+
+    def encode(wave: np.ndarray) -> np.ndarray:
+        inputs = prepare(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(device)
+        return _mean(model(**inputs, output_hidden_states=True).hidden_states, layers)
+
+    return encode
+
+
+def bert(path: Path, layers: list[int], device: str = "cpu") -> Callable[..., np.ndarray]:
+    """Takes one text, or a context and an utterance."""
+    prepare = hf.AutoTokenizer.from_pretrained(path)
+    model = hf.AutoModel.from_pretrained(path).to(device).requires_grad_(False)
+
+    def encode(*texts: str) -> np.ndarray:
+        inputs = prepare(*texts, return_tensors="pt", return_token_type_ids=True, truncation=True).to(device)
+        return _mean(model(**inputs, output_hidden_states=True).hidden_states, layers)
+
+    return encode
+
+
+def _mean(states: tuple[torch.Tensor, ...], layers: list[int]) -> np.ndarray:
+    return torch.stack([states[layer][0] for layer in layers]).mean(0).cpu().numpy()

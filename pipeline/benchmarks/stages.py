@@ -1,0 +1,82 @@
+"""Cold extraction, each stage in its own process as DVC runs it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.benchmarks.quality import agreement
+from pipeline.core.code import ROOT
+from pipeline.core.errors import DeadpanError
+from pipeline.core.files import write_text
+from pipeline.core.params import Params, flatten
+from pipeline.core.workspace import Workspace
+from pipeline.features import EXTRACTION
+from pipeline.reports.document import Block, Paragraph, Table
+
+UNBATCHED_FP32 = {"runtime.precision": "fp32", "runtime.batch_size": 1, "runtime.workers": 1}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gb: float
+
+    @staticmethod
+    def total(costs: Iterable["Cost"]) -> "Cost":
+        costs = list(costs)
+        return Cost(sum(cost.seconds for cost in costs), max(cost.peak_gb for cost in costs))
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.1f}", f"{self.peak_gb:.2f}"]
+
+
+def new_project(folder: Path, params: Params, workspace: Workspace | None = None) -> Path:
+    """A project with an empty cache, which reads the clips and local weights of `workspace`."""
+    if workspace:
+        paths = {
+            k: workspace.root / str(v) for k, v in flatten(params.values).items() if k.endswith(("encoder", "detector"))
+        }
+        params = params.overridden({name: str(path) for name, path in paths.items() if path.exists()})
+    write_text(folder / "params.yaml", json.dumps(params.values))
+    if workspace:
+        (folder / "raw").symlink_to(workspace.raw)
+    return folder
+
+
+def timed(project: Path, stage: str) -> Cost:
+    """The peak is that of the largest process."""
+    module, *arguments = stage.split()
+    environment = os.environ | {"DVC_ROOT": str(project), "PYTHONPATH": str(ROOT)}
+    start = time.perf_counter()
+    command = [sys.executable, "-m", f"pipeline.stages.{module}", *arguments]
+    with subprocess.Popen(command, cwd=project, env=environment, stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise DeadpanError(f"the stage {stage} failed, as shown above. Correct that, and run again.")
+    cost = Cost(time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+    print(f"{stage}: {cost.seconds:.1f} s, {cost.peak_gb:.2f} GB", file=sys.stderr)
+    return cost
+
+
+def cold(project: Path) -> dict[str, Cost]:
+    costs = {stage: timed(project, stage) for stage in ("ingest", *EXTRACTION)}
+    return costs | {"total": Cost.total(costs.values())}
+
+
+def extraction(params: Params, workspace: Workspace, folder: Path, reference: bool) -> list[Block]:
+    tuned = cold(new_project(folder / "tuned", params, workspace))
+    if not reference:
+        return [Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])]
+    plain = cold(new_project(folder / "plain", params.overridden(UNBATCHED_FP32), workspace))
+    rows = [[s, *tuned[s].cells, *plain[s].cells, f"{plain[s].seconds / tuned[s].seconds:.1f}"] for s in tuned]
+    return [
+        Table(["Stage", "Tuned: seconds", "Peak GB", "Unbatched fp32: seconds", "Peak GB", "Speed-up"], rows),
+        Paragraph("The tuned features against the fp32 ones:"),
+        Table(["Measure", "Value"], agreement(folder / "tuned" / "features", folder / "plain" / "features")),
+    ]

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import pipeline  # noqa: F401  (sets the libraries' switches before they are imported)
+from tests import encoders, support
+
+os.environ.pop("DVC_ROOT", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Overrides for tiny seeded encoders and small models."""
+    return encoders.save_tiny_encoders(tmp_path_factory.mktemp("encoders")) | support.SMALL
+
+
+@pytest.fixture
+def project(tmp_path, tiny, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return support.Project(tmp_path, tiny)
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, tiny):
+    return support.Project(tmp_path_factory.mktemp("built"), tiny).with_demo().build()
+
+
+@pytest.fixture
+def demo(built, monkeypatch):
+    """The demo, built once. Tests may add to it, and change nothing."""
+    monkeypatch.chdir(built.folder)
+    return built
+
+
+@pytest.fixture
+def real_data():
+    """Real annotations and clips, which cannot be shipped."""
+    folder = Path(os.environ.get("DEADPAN_TEST_DATA", support.ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real data: set DEADPAN_TEST_DATA to a folder with mustard/, house/ and the others")
+    return folder

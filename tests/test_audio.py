@@ -1,0 +1,115 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.core.settings import Runtime
+from pipeline.evaluation.audit import weak_alignments
+from pipeline.extract import wav2vec
+from pipeline.extract.media import Sound, read_sound
+from pipeline.extract.word_times import align_words, spoken
+from pipeline.extract.work import Item
+from tests.encoders import pretrained
+from tests.support import DEFAULTS, DEMO, make_clip, tone
+
+WAV2VEC = "facebook/wav2vec2-base-960h"
+RUNTIME = DEFAULTS[Runtime]
+SAID = "No, I just enjoy standing in the rain."
+
+
+@pytest.fixture
+def encoder():
+    return wav2vec.load(pretrained(WAV2VEC), (6,), 5.0, RUNTIME)
+
+
+@pytest.fixture
+def speech():
+    return read_sound(DEMO / "utterances_final" / "demo_13.mp4")
+
+
+def starts(meta):
+    return np.array([word["start_s"] for word in meta["words"]])
+
+
+def test_a_clip_alone_and_with_a_longer_one(tmp_path):
+    items = [Item({"words": ["hi"]}, make_clip(tmp_path / f"{seconds}.mp4", seconds)) for seconds in (1, 5)]
+    settings = {"layers": [6], "window_s": 5.0, "trim_to_speech": False}
+    alone, together = (
+        next(wav2vec.extract(some, pretrained(WAV2VEC), settings, RUNTIME))[1][0] for some in (items[:1], items)
+    )
+    np.testing.assert_array_equal(alone["frames"], together["frames"])
+
+
+def test_numbers_and_titles_get_spans_and_move_no_neighbour():
+    words = "It cost $1,250 in 1998, -- Dr. Lee".split()
+    said = "it|cost|one|thousand|two|hundred|and|fifty|dollars|in|nineteen|ninety|eight|doctor|lee"
+    assert "|".join(piece for word in words for piece in spoken(word)) == said
+    vocabulary = {letter: n for n, letter in enumerate("_|abcdefghijklmnopqrstuvwxyz")}
+    path = torch.tensor([n for letter in said for n in (vocabulary[letter], 0)])
+    times = align_words(words, (20 * torch.eye(28)[path]).log_softmax(1), vocabulary, 0, 1.0, 0.5)
+    firsts = [
+        0,
+        3,
+        8,
+        said.index("|in|") + 1,
+        said.index("nineteen"),
+        said.index("|doctor") - 0.5,
+        said.index("doctor"),
+        len(said) - 3,
+    ]
+    assert [word["start_s"] - 1 for word in times] == firsts
+    assert [word["method"] for word in times] == ["ctc"] * 5 + ["unspoken", "ctc", "ctc"]
+
+
+def test_a_long_word_on_a_tenth_of_a_second(encoder):
+    _, meta = encoder.listen(Sound(tone(0.1), 0.0, 0.1), ["antidisestablishment", "now"], False)
+    assert [(w["start_s"], w["end_s"], w["method"]) for w in meta["words"]] == [(0, 0.05, "even"), (0.05, 0.1, "even")]
+
+
+def test_a_wrong_transcript_is_flagged(encoder, speech):
+    transcripts = {"right": SAID, "wrong": "Please send the blue folder back"}
+    words = [
+        w | {"id": k, "part": "utterance"}
+        for k, t in transcripts.items()
+        for w in encoder.listen(speech, t.split(), False)[1]["words"]
+    ]
+    assert [weak["id"] for weak in weak_alignments(words, DEFAULTS.values["report"]["weak_alignment"])] == ["wrong"]
+
+
+def test_windows_keep_the_timeline_and_bound_the_input(encoder, speech):
+    wave = np.pad(speech.wave, (0, 64_000 - len(speech.wave)))
+    _, once = encoder.listen(Sound(wave, 0.0, 4.0), SAID.split(), False)
+    heard = []
+    with encoder.model.register_forward_pre_hook(lambda _, inputs: heard.append(inputs[0].shape[1])):
+        arrays, thrice = encoder.listen(Sound(np.tile(wave, 3), 0.5, 12.5), SAID.split() * 3, False)
+    assert len(arrays["frames"]) == 599 and len(heard) > 2 and max(heard) <= 5 * 16_000 + 400
+    np.testing.assert_allclose(
+        starts(thrice), np.concatenate([starts(once) + 0.5 + 4 * n for n in range(3)]), atol=0.045
+    )
+
+
+def test_trimming_removes_every_trace_of_the_laugh(encoder, speech):
+    def frames(seed, trim):
+        return encoder.listen(Sound(np.r_[speech.wave, tone(1.5, seed) / 20], 0.0, 5.0), SAID.split(), trim)[0]
+
+    assert frames(0, False)["times"][-1] > speech.clip_s + 1
+    assert frames(0, True)["times"][-1] < speech.clip_s
+    np.testing.assert_array_equal(frames(0, True)["frames"], frames(1, True)["frames"])
+
+
+def textgrid_words(path):
+    text = re.sub(r"(?m)^\s*(?:\w+ ?=|intervals.*|item.*)", "", path.read_text())
+    tier = next(tier for tier in text.split('"IntervalTier"') if re.match(r'\s*"words?"', tier))
+    found = re.findall(r'([\d.]+)\s+([\d.]+)\s+"(\w[^"]*)"', tier.split('"TextTier"')[0])
+    return [word for *_, word in found], [(float(start), float(end)) for start, end, _ in found]
+
+
+def test_real_word_boundaries_are_within_50_ms(encoder, real_data):
+    errors = []
+    for path in (real_data / "word_times").glob("*.wav"):
+        words, spans = textgrid_words(next(path.parent.glob(f"{path.stem}*.TextGrid")))
+        found = encoder.listen(read_sound(path), words, False)[1]["words"]
+        errors += list(np.abs(np.array([(w["start_s"], w["end_s"]) for w in found]) - spans))
+    print(f"mean boundary error: {1000 * np.mean(errors):.0f} ms")
+    assert len(errors) == 12 and np.mean(errors) < 0.05

@@ -1,0 +1,179 @@
+"""Each layout, on small files made here and on the real annotations."""
+
+import json
+import os
+import pickle
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from pipeline.core.errors import DeadpanError
+from pipeline.core.manifest import read_manifest
+from pipeline.datasets import read_dataset
+from pipeline.datasets.pickles import load_pickle
+from tests.support import DEMO, make_clip, table_rows, write_table
+
+SPLITS = ["train"] * 8 + ["dev"] * 2 + ["test"] * 4
+
+
+def dump(path, content, protocol=4):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(pickle.dumps(content, protocol))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "sarcastic", "valences"),
+    [
+        ("mustard", 690, 345, 688),
+        ("mustard_pp", 1202, 601, 1202),
+        ("mustard_pp_balanced", 1366, 691, 1202),
+        ("house", 100, 64, 0),
+    ],
+)
+def test_real_annotations(real_data, name, count, sarcastic, valences):
+    samples = read_dataset(real_data / name)[0].samples
+    assert (len(samples), sum(s.labels["sarcasm"] for s in samples)) == (count, sarcastic)
+    assert sum(s.valence is not None for s in samples) == valences
+    assert not any(mark in turn for s in samples for turn in s.turns for mark in "Õ™\ufffd\n")
+    if name == "mustard":
+        assert Counter(s.labels["sentiment"] for s in samples) == {"negative": 391, "neutral": 89, "positive": 210}
+        assert Counter(s.fold for s in samples) == dict.fromkeys(range(5), 138)
+    if name == "mustard_pp":
+        assert Counter(s.split for s in samples) == {"train": 962, "valid": 120, "test": 120}
+
+
+def test_mustard_with_a_csv_export_of_the_workbook(tmp_path):
+    folder = shutil.copytree(DEMO, tmp_path / "copy")
+    keys = ["demo_01##1", "demo_01_utterances", ""]
+    write_table(folder / "sentiment.csv", [{"KEY": k, "SENTIMENT_IMPLICIT": -1, "SENTIMENT_EXPLICIT": 1} for k in keys])
+    first = read_dataset(folder)[0].samples[0]
+    assert first.labels == {"sarcasm": 1, "sentiment": "negative", "explicit_sentiment": "positive"}
+    assert (first.valence, first.fold, first.context_clip) == (-0.5, 0, "context_final/demo_01_c.mp4")
+    dump(folder / "split_indices.p", [([0], [1])])
+    with pytest.raises(DeadpanError, match=r"split_indices\.p: its folds do not test each"):
+        read_dataset(folder)
+
+
+def test_mustard_pp_finds_targets_by_label_and_valence_next_door(tmp_path):
+    rows = [
+        ("a", "a_c_10", "Last.", "X", ""),
+        ("a", "a_c_02", "First\nline", "-", ""),
+        ("a", "Disgust", "Sure.", "Y", 1),
+    ]
+    columns = ("SCENE", "KEY", "SENTENCE", "SPEAKER", "Sarcasm")
+    write_table(tmp_path / "balanced" / "extended_dataset.csv", [dict(zip(columns, row, strict=True)) for row in rows])
+    write_table(tmp_path / "plus" / "mustard++_text.csv", [{"SCENE": "a", "Valence": 7}])
+    make_clip(tmp_path / "balanced" / "__MACOSX" / "a_u.mp4")
+    make_clip(tmp_path / "balanced" / "all_videos" / "final_utterance_videos" / "a_u.mp4")
+    (sample,) = read_dataset(tmp_path / "balanced")[0].samples
+    assert (sample.turns, sample.context_speakers, sample.valence) == (["First line", "Last.", "Sure."], ["", "X"], 0.5)
+    assert sample.clip == "all_videos/final_utterance_videos/a_u.mp4"
+
+
+def test_cmu_is_a_regression_with_pseudo_context(project):
+    rows = [
+        {
+            "mode": split.replace("dev", "valid"),
+            "label": n % 7 - 3,
+            "clip_id": f"0{n}",
+            "text": "fine film",
+            "video_id": "-x",
+        }
+        for n, split in enumerate(SPLITS)
+    ]
+    write_table(project.raw / "mosi" / "label.csv", rows)
+    for n in range(len(rows)):
+        make_clip(project.raw / "mosi" / "Raw" / "-x" / f"0{n}.mp4", seed=n)
+    project.set({"data.name": "mosi", "data.task": "sentiment"}).build()
+    first = project.rows("samples")[0]
+    assert (first["id"], first["context"], first["sentiment"]) == ("-x_00", ["fine film"], -3.0)
+    assert len(project.entries("audio")) == len(rows)  # the pseudo-context costs nothing
+    assert list(project.report("metrics.json")["cuci"]) == ["mae", "acc2", "f1_weighted"]
+
+
+def hkt_item(number, context=("so then", "it rained")):
+    rng = np.random.default_rng(number)
+    words = len(" ".join(context).split())
+    own, before = ((rng.random((n, 91)), rng.random((n, 81)), np.zeros((n, 4))) for n in (3, words))
+    own[1][0, 0] = -np.inf
+    return ("oh how lovely", *own), (list(context), *before), f"1_{number}", number % 2
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("mustard.pkl", "sarcasm"), ("ur_funny.pkl", "humor"), ("emotion_data.pickle", "implicit_emotion")],
+)
+def test_released_features_train_both_models(project, name, task):
+    content = {"train": [], "dev": [], "test": []}
+    for n, split in enumerate(SPLITS):
+        item = hkt_item(n, ()) if n == 1 else hkt_item(n)
+        content[split].append((item, -1, 1, np.int64(n % 3), 4) if "emotion" in name else item)
+    dump(project.raw / "hkt" / name, content)
+    project.set({"data.name": "hkt", "data.task": task}).build()
+    tensors = project.store().read("1_0")
+    spoken = np.concatenate([hkt_item(0)[1][2], hkt_item(0)[0][2]]).clip(0).astype(np.float16)
+    words = tensors["token_words"]
+    np.testing.assert_array_equal(tensors["tokens.audio"][words >= 0], spoken[words[words >= 0]])
+    assert tensors["utterance.video"].shape == (3, 91) and tensors["context.audio.index"].tolist() == [2, 2, 1, 1]
+    assert "14 infinite, NaN or out-of-range feature values were set to 0" in project.report("summary.md")
+    assert {"cuci", "pcmnet", "svm_all"} <= set(project.report("metrics.json"))
+
+
+@pytest.mark.parametrize("with_video", [False, True])
+def test_urfunny(project, with_video):
+    folder, ids = project.raw / "funny", range(len(SPLITS))
+    dump(folder / "data_folds.pkl", {split: [n for n in ids if SPLITS[n] == split] for split in set(SPLITS)})
+    dump(folder / "humor_label_sdk.pkl", {n: n % 2 for n in ids})
+    dump(
+        folder / "language_sdk.pkl",
+        {n: {"punchline_sentence": "to be", "context_sentences": ["a b", "c"]} for n in ids},
+    )
+    for name, width in (("covarep", 81), ("openface", 371)):
+        entry = {
+            "punchline_features": np.ones((2, width)),
+            "context_features": [np.ones((2, width)), np.ones((1, width))],
+        }
+        dump(folder / f"{name}_features_sdk.pkl", dict.fromkeys(ids, entry))
+    for n in ids if with_video else ():
+        make_clip(folder / "urfunny2_videos" / f"{n}.mp4", seed=n)
+    project.set({"data.name": "funny", "data.task": "humor"}).build()
+    assert project.store().shapes["tokens.video"] == [16 if with_video else 371]
+    assert project.report("details.json")["split"]["protocol"] == "the dataset's fixed split"
+    if with_video:
+        *_, context, punchline, _ = (word for word in project.rows("words") if word["id"] == "0")
+        assert punchline["part"] == "utterance" and punchline["start_s"] >= context["end_s"] > 0
+
+
+def test_a_task_that_the_data_lacks_names_those_it_has(project):
+    with pytest.raises(DeadpanError, match=r"data\.task is humor, and raw/demo has labels for: sarcasm"):
+        project.with_demo().set({"data.task": "humor"}).run("ingest")
+
+
+def test_the_manifest_is_byte_stable_and_ids_never_name_files(project):
+    project.with_table(table_rows(4, id=lambda n: f"../../../x{n}")).extract()
+    before = {path: path.read_bytes() for path in project.features.glob("*.*") if path.is_file()}
+    project.run("ingest")
+    assert before == {path: path.read_bytes() for path in before}
+    assert read_manifest(project.features)[0][0].id == "../../../x0" and "../../../x0" in project.store()
+    assert not list(project.folder.parent.rglob("x0*"))
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 4, 5])
+def test_pickles_of_plain_data_load(tmp_path, protocol):
+    array = np.arange(6, dtype=">f4").reshape(2, 3).T
+    loaded = load_pickle(dump(tmp_path / "a.pkl", {"a": [array, np.float64(2), {1}]}, protocol))["a"]
+    assert [loaded[0].tolist(), *loaded[1:]] == [array.tolist(), 2, {1}]
+
+
+def test_a_pickle_cannot_run_code(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    for content in (MakesFolder(), np.array([json.dumps], object)):
+        with pytest.raises(DeadpanError, match=r"mustard\.pkl cannot be read"):
+            read_dataset(dump(tmp_path / "mustard.pkl", content))
+    assert not (tmp_path / "made").exists()

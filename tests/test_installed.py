@@ -1,0 +1,121 @@
+"""A user's path: the wheel in an environment of its own, `deadpan init`, then DVC itself."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from pipeline.commands.init import init
+from tests.support import ROOT, Project
+
+IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+TRAINING = {"train@cuci", "train@pcmnet", "report"}
+
+
+class Shell:
+    def __init__(self, folder, environment):
+        self.folder = folder
+        self.environment = os.environ | IDENTITY | {"PATH": f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+        self.environment.pop("PYTHONPATH", None)
+
+    def __call__(self, command, status=0, folder=None):
+        result = subprocess.run(
+            command, shell=True, cwd=folder or self.folder, env=self.environment, capture_output=True, text=True
+        )
+        assert result.returncode == status and "Traceback" not in result.stderr, result.stdout + result.stderr
+        return result.stderr if status and not result.stdout else result.stdout
+
+    def stages(self, command):
+        return set(re.findall(r"Running stage '(.+)'", self(f"python -m dvc {command}"))) - {"ingest"}
+
+    @contextmanager
+    def then_back_to_head(self):
+        yield
+        self("git checkout -q HEAD -- . && python -m dvc checkout -q")
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory, tiny):
+    """The environment borrows this one's libraries, but not its link to the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True, capture_output=True
+    )
+    venv.create(folder / "env", with_pip=True)
+    shell = Shell(folder, folder / "env")
+    shell("python -m pip install --no-deps --no-index *.whl")
+    (next((folder / "env").glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    assert shell("python -c 'import pipeline; print(pipeline.__file__)'").startswith(str(folder))
+    shell("deadpan init project")
+    shell.folder = folder / "project"
+    Project(shell.folder, tiny | {"split.protocol": "speaker_independent", "split.held_out_show": "STUDIO"})
+    assert len(shell.stages("repro")) == 10
+    shell("git add -A && git commit -qm results")
+    return shell
+
+
+def test_the_wheel_predicts(shell):
+    found = json.loads(shell("deadpan predict raw/demo/utterances_final/demo_01.mp4 --text 'Oh, good.' --json"))
+    assert 0.5 <= found["models"]["cuci"]["probability"] <= 1
+    assert "ok      device: cpu" in shell("deadpan doctor")
+    assert len(shell("deadpan check raw/demo --json").splitlines()) == 30
+    assert "nowhere does not exist" in shell("deadpan check nowhere", status=1)
+
+
+def test_a_second_run_recomputes_nothing(shell):
+    shell("python -m compileall -qf pipeline models")
+    assert shell.stages("repro") == set()
+    assert shell("git status --porcelain") == ""
+    assert len(json.loads(shell("python -m dvc plots show --json"))["data"]) == 2
+
+
+def test_an_experiment_retrains_both_models_and_compare_shows_it(shell):
+    before = (shell.folder / "reports/predictions.csv").read_text().splitlines()
+    with shell.then_back_to_head():
+        assert shell.stages("exp run -n deep -S model.layers=4") == TRAINING
+        after = (shell.folder / "reports/predictions.csv").read_text().splitlines()
+    assert {line.split(",")[0] for line in set(after) - set(before)} == {"cuci", "pcmnet"}
+    text = shell("deadpan compare HEAD deep")
+    assert "| model.layers | 2 | 4 |" in text and "| PC-MNet | Weighted F1 |" in text and "different" not in text
+
+
+def test_temp_and_queued_experiments_share_the_cache(shell):
+    cached = set(shell.folder.glob("features/.cache/[tabc]*/*/*"))
+    assert shell.stages("exp run --temp -n temp -S model.layers=3 -S 'models=[cuci]'") == TRAINING - {"train@pcmnet"}
+    shell("python -m dvc exp run --queue -S 'models=[pcmnet]' -S 'model.layers=1,5' -n queued")
+    shell("python -m dvc exp run --run-all --jobs 2")
+    for name, layers in (("temp", 3), ("queued-1", 1), ("queued-2", 5)):
+        assert f"| model.layers | 2 | {layers} |" in shell(f"deadpan compare HEAD {name}")
+    assert cached and set(shell.folder.glob("features/.cache/[tabc]*/*/*")) == cached
+
+
+def test_editing_one_model_retrains_that_model(shell):
+    source = shell.folder / "models/pcmnet/context.py"
+    with shell.then_back_to_head():
+        source.write_text(source.read_text().replace("leaky_relu(scores, 0.2)", "leaky_relu(scores, 0.9)"))
+        assert "models/pcmnet" in shell("deadpan stale", status=1)
+        folds = len(list(shell.folder.glob("features/.cache/folds/*/*")))
+        assert shell.stages("repro") == {"train@pcmnet", "report"}
+        assert len(list(shell.folder.glob("features/.cache/folds/*/*"))) == folds + 1
+
+
+def test_a_clone_without_features_compares_and_knows_stale_reports(shell, tmp_path):
+    shell(f"git clone -q . {tmp_path}")
+    assert "match the code" in shell("deadpan stale", folder=tmp_path)
+    assert "0 paired predictions flipped" in shell("deadpan compare HEAD", folder=tmp_path)
+    (tmp_path / "params.yaml").write_text((tmp_path / "params.yaml").read_text().replace("patience: 3", "patience: 4"))
+    assert "the param train" in shell("deadpan stale", status=1, folder=tmp_path)
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    init(tmp_path)
+    assert (tmp_path / "params.yaml").read_text() == "mine"
+    assert (tmp_path / "dvc.yaml").read_bytes() == (ROOT / "dvc.yaml").read_bytes() and Path(tmp_path / ".git").is_dir()

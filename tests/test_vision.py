@@ -1,0 +1,130 @@
+"""Our detection and crop code against each library's own preprocessing and prediction."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from pipeline.benchmarks import plain
+from pipeline.benchmarks.quality import iou
+from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
+from pipeline.core.errors import DeadpanError
+from pipeline.core.settings import Runtime
+from pipeline.extract import crops, people, weights
+from pipeline.extract.media import sample_frames, to_rgb
+from tests.encoders import pretrained
+from tests.support import DEFAULTS, DEMO, table_rows
+
+FAST = DEFAULTS[Runtime]
+EXACT = FAST.model_copy(update={"precision": "fp32", "device": "cpu", "batch_size": 2})
+VISION = DEFAULTS.values["vision"]
+WIDE = to_rgb(next(sample_frames(DEMO / "context_final" / "demo_01_c.mp4", 1))[1])  # two people
+NARROW = np.ascontiguousarray(WIDE[:, :360])
+
+
+@pytest.fixture(scope="module")
+def seeded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seeded")
+    images = torch.from_numpy(np.stack([WIDE[:256, :448], WIDE[-256:, -448:]])).permute(0, 3, 1, 2) / 255
+    paths = {
+        "detector": seeded_yolo(folder / "yolo.pt", images, -1.5),
+        "encoder": seeded_clip(folder / "clip.safetensors"),
+    }
+    return {role: weights.resolve(str(path), folder, role) for role, path in paths.items()}
+
+
+def detect(found, frames, runtime=EXACT, size=640):
+    detector = people.load(found, size, runtime)
+    infer = lambda batch: detector(batch, detector.default_min_score)  # noqa: E731
+    return next(detector.engine.map([frames], infer, lambda _: 2, lambda frame: frame.shape))
+
+
+def encode(found, images, runtime=EXACT):
+    encoder = crops.load(found, runtime)
+    return next(encoder.engine.map([images], lambda batch: crops.encode(encoder, batch), lambda _: 2))
+
+
+def cosine(a, b):
+    a, b = a.astype(float), b.astype(float)
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def test_yolo_gives_the_boxes_of_the_same_frame_as_a_file(seeded, tmp_path):
+    cv2.imwrite(str(tmp_path / "frame.png"), WIDE[..., ::-1])
+    (result,) = plain.YOLO(seeded["detector"].path).predict(
+        tmp_path / "frame.png", imgsz=448, classes=[0], device="cpu"
+    )
+    ours, swapped = detect(seeded["detector"], [WIDE, np.ascontiguousarray(WIDE[..., ::-1])], size=448)
+    assert len(ours) > 0
+    np.testing.assert_allclose(ours, result.boxes.data[:, :5], atol=0.05)
+    assert swapped.shape != ours.shape or not np.allclose(swapped, ours, atol=0.05)
+
+
+def test_a_frame_alone_and_with_one_of_another_shape(seeded):
+    (alone,), (_, together, _) = (
+        detect(seeded["detector"], f, FAST, 448) for f in ([NARROW], [WIDE, NARROW, NARROW // 2])
+    )
+    assert len(alone) > 0
+    np.testing.assert_array_equal(alone, together)
+
+
+def test_clip_is_quickgelu_with_its_own_normalisation(seeded):
+    images = [WIDE, WIDE[:, 40:171], WIDE[:9, :5]]
+    reference = plain.clip(seeded["encoder"].path)
+    for ours, fast, image in zip(
+        encode(seeded["encoder"], images), encode(seeded["encoder"], images, FAST), images, strict=True
+    ):
+        assert cosine(ours, reference(image)) > 0.99999 and cosine(fast, ours) > 0.99
+    assert any(type(module).__name__ == "QuickGELU" for module in crops.load(seeded["encoder"], EXACT).tower.modules())
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "score"),
+    [(VISION["detector"], plain.yolo, 0.25), (weights.STAND_INS["vision.detector"], plain.detr, 0.7)],
+)
+def test_pretrained_detectors_find_the_people(name, reference, score):
+    expected = reference(pretrained(name).path, 640, score)(WIDE)
+    (ours,) = detect(pretrained(name), [WIDE], FAST)
+    sure = expected[expected[:, 4] > score + 0.1, :4]
+    assert len(sure) >= 2 and all(max(iou(box, each[:4]) for each in ours) > 0.9 for box in sure)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"), [(VISION["encoder"], plain.clip), (weights.STAND_INS["vision.encoder"], plain.dino)]
+)
+def test_pretrained_crop_encoders(name, reference):
+    left, right = encode(pretrained(name), [WIDE[:, :240], WIDE[:, 240:]], FAST)
+    assert cosine(left, reference(pretrained(name).path)(WIDE[:, :240])) > 0.99 > cosine(left, right)
+
+
+def test_yolo_and_clip_files_run_through_the_stages(project, seeded):
+    project.with_table(table_rows(1)).set({f"vision.{role}": found.name for role, found in seeded.items()})
+    shutil.copy(DEMO / "context_final" / "demo_01_c.mp4", project.raw / "own" / "s0.mp4")
+    project.set({"data.modalities": ["text", "video"], "vision.detector_size": 448, "vision.max_people": 1}).extract()
+    assert project.store().read("s0")["utterance.video"].shape == (len(project.rows("frames")), 512)
+
+
+@pytest.mark.parametrize("role", ["detector", "encoder"])
+def test_a_file_that_holds_no_weights(project, role):
+    (project.folder / "wrong.pt").write_text("no weights")
+    with pytest.raises(DeadpanError, match=rf"wrong\.pt (.|\n)*Correct vision\.{role}"):
+        project.with_table(table_rows(1), clips=True).set({f"vision.{role}": "wrong.pt"}).extract()
+
+
+@pytest.mark.parametrize(
+    ("policy", "synthetic", "allowed"),
+    [("demo", True, True), ("demo", False, False), ("always", False, True), ("never", True, False)],
+)
+def test_stand_ins_follow_the_policy_and_are_loud(project, tiny, monkeypatch, capsys, policy, synthetic, allowed):
+    monkeypatch.setitem(weights.STAND_INS, "vision.detector", tiny["vision.detector"])
+    project.with_table(table_rows(1), clips=True).set({"vision.detector": "absent.pt", "vision.stand_ins": policy})
+    if synthetic:
+        (project.raw / "own" / "SYNTHETIC.md").touch()
+    if allowed:
+        assert project.extract().store().meta["encoders"]["vision.detector"]["stands_in_for"] == "absent.pt"
+        assert "STANDS IN" in capsys.readouterr().err
+    else:
+        with pytest.raises(DeadpanError, match=r"absent\.pt.*local copy.*vision\.stand_ins=always"):
+            project.extract()
