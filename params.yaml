@@ -169,4 +169,4 @@ runtime:
   precision: auto  # auto, fp32, bf16, fp16
   workers: auto  # batches or folds computed side by side; auto is one per core, up to 4
   batch_size: auto  # of the encoders
-  scheduler: null  # a Dask scheduler's address, like tcp://10.0.0.5:8786
+  scheduler: null  # a Dask scheduler's address, like tcp://HOST:8786

@@ -53,7 +53,9 @@ def say(speaker: str, line: str, drawl: bool) -> np.ndarray:
 def portrait(speaker: str) -> Image.Image:
     _, name, mirrored = CAST[speaker]
     image = (
-        Image.open(get_sample_data("grace_hopper.jpg")) if name == "admiral" else Image.fromarray(getattr(data, name)())
+        Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+        if name == "admiral"
+        else Image.fromarray(getattr(data, name)())
     )
     return (ImageOps.mirror(image) if mirrored else image).convert("RGB")
 

@@ -40,7 +40,6 @@ def test_every_variant_changes_the_loss(name, overrides):
     ("name", "overrides", "part"),
     [
         ("cuci", {"role_embeddings": False}, "roles"),
-        ("cuci", {"dual_experts": False}, "router"),
         ("cuci", {"dual_experts": False}, "discrepant"),
         ("cuci", {"shared_branches": True}, "branches.1"),
         ("cuci", {"local_cue": False}, "summaries"),

@@ -42,7 +42,7 @@ def test_a_clip_alone_and_with_a_longer_one(tmp_path):
 
 
 def test_numbers_and_titles_get_spans_and_move_no_neighbour():
-    words = "It cost $1,250 in 1998, -- Dr. Lee".split()
+    words = ["It", "cost", "$1,250", "in", "1998,", "--", "Dr.", "Lee"]
     said = "it|cost|one|thousand|two|hundred|and|fifty|dollars|in|nineteen|ninety|eight|doctor|lee"
     assert "|".join(piece for word in words for piece in spoken(word)) == said
     vocabulary = {letter: n for n, letter in enumerate("_|abcdefghijklmnopqrstuvwxyz")}

@@ -73,7 +73,7 @@ def test_a_second_run_recomputes_nothing(shell):
     shell("python -m compileall -qf pipeline models")
     assert shell.stages("repro") == set()
     assert shell("git status --porcelain") == ""
-    assert len(json.loads(shell("python -m dvc plots show --json"))["data"]) == 2
+    assert len(json.loads(shell("python -m dvc plots show --json"))["data"]) == 4
 
 
 def test_an_experiment_retrains_both_models_and_compare_shows_it(shell):

@@ -114,9 +114,12 @@ def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, 
         "cuci.nonverbal_lr": 5e-3,
         "cuci.video_layers": 1,
         "model.layers": 1,
+        "pcmnet.width": 32,
     }
     project.set({"train": training, "runtime.precision": "fp32"} | small).run("split")
     (job,) = plan(name, project.params, project.workspace, keep_weights=False)
     train_missing([job], name)
     accuracy = np.mean(result_of(job).predictions == [s.labels["sarcasm"] for s in samples[400:]])
-    assert accuracy >= 0.9 if both_sides else 0.38 < accuracy < 0.62
+    low, high = (0.9, 1) if both_sides else (0.38, 0.62)
+    print(accuracy)
+    assert low <= accuracy <= high

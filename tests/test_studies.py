@@ -25,7 +25,8 @@ def test_every_shipped_study_runs_on_the_demo(demo, path):
 def test_a_configuration_is_never_trained_twice(demo, tmp_path, capsys):
     path = tmp_path / "mine.yaml"
     path.write_text(
-        "title: Mine\nmodels: [pcmnet]\nvariants:\n  same: {model.layers: 2}\n  a: {train.lr: 0.01}\n  b: {train: {lr: 1e-2}}"
+        "title: Mine\nmodels: [pcmnet]\nvariants:\n"
+        "  same: {model.layers: 2}\n  a: {train.lr: 0.01}\n  b: {train: {lr: 1e-2}}"
     )
     for trained in (5, 0):  # the full model is the pipeline's own
         study(str(path), [])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
@@ -27,7 +27,7 @@ def spelled(tokenizer, tokens, count):
 
 
 def test_each_subword_maps_to_its_word(tokenizer):
-    tokens = tokenize(tokenizer, "Well...  don’t -- OK?".split(), ["It", "cost", "$1,250", "[SEP]"], 128)
+    tokens = tokenize(tokenizer, ["Well...", "don’t", "--", "OK?"], ["It", "cost", "$1,250", "[SEP]"], 128)
     words = spelled(tokenizer, tokens, 8)
     assert words == ["well...", "don't", "--", "ok?", "it", "cost", "$1,250", "[sep]"]
     first_sep = tokens.ids.index(tokenizer.sep_token_id)
@@ -41,6 +41,7 @@ WORDS = st.lists(st.text("abcdeost019.,-'?$", min_size=1, max_size=9), max_size=
 @given(context=WORDS, utterance=WORDS.filter(len))
 def test_subwords_spell_any_words(tokenizer, context, utterance):
     words = context + utterance
+    assume("''" not in " ".join(words))  # ALBERT respells it as a double quote
     assert spelled(tokenizer, tokenize(tokenizer, context, utterance, 512), len(words)) == words
 
 

@@ -103,7 +103,8 @@ def test_yolo_and_clip_files_run_through_the_stages(project, seeded):
     project.with_table(table_rows(1)).set({f"vision.{role}": found.name for role, found in seeded.items()})
     shutil.copy(DEMO / "context_final" / "demo_01_c.mp4", project.raw / "own" / "s0.mp4")
     project.set({"data.modalities": ["text", "video"], "vision.detector_size": 448, "vision.max_people": 1}).extract()
-    assert project.store().read("s0")["utterance.video"].shape == (len(project.rows("frames")), 512)
+    frames = sum(frame["part"] == "utterance" for frame in project.rows("frames"))
+    assert project.store().read("s0")["utterance.video"].shape == (frames, 512)
 
 
 @pytest.mark.parametrize("role", ["detector", "encoder"])

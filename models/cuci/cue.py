@@ -32,7 +32,7 @@ class LocalCue(nn.Module):
     def __init__(self, config: Config, modalities: list[str]) -> None:
         super().__init__()
         pairs = [(i, j) for i, j in combinations(modalities, 2) if i[0] + j[0] in config.pairs]
-        self.groups = pairs or [tuple(modalities)]
+        self.groups: list[tuple[str, ...]] = [*pairs] or [tuple(modalities)]
         used = [m for m in modalities if any(m in group for group in self.groups)]
         self.summaries = nn.ModuleDict({m: LocalSummary(config.width) for m in used})
         self.norms = nn.ModuleList(nn.LayerNorm([len(group), config.width]) for group in self.groups)

@@ -1,6 +1,7 @@
 """Stage 3: cue-guided multimodal interaction (section 3.5)."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.batch import Stream, Streams
@@ -76,4 +77,5 @@ class AdaptiveAggregation(EqualAggregation):
         self.scorers = nn.ModuleList(nn.Linear(width, 1) for _ in range(modalities))
 
     def scores(self, summaries: Tensor) -> Tensor:
+        summaries = F.layer_norm(summaries, summaries.shape[-1:])  # raw maxima are large enough to saturate Eq. 14
         return torch.cat([score(summaries[:, i]) for i, score in enumerate(self.scorers)], 1)

@@ -34,7 +34,7 @@ def project_files() -> dict[Path, Path]:
     return files
 
 
-def _git(folder: Path, *arguments: str | Path) -> bool:
+def _git(folder: Path, *arguments: str) -> bool:
     return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).returncode == 0
 
 
@@ -51,7 +51,7 @@ def init(folder: Path) -> None:
     if kept := [str(name) for name in files if name not in new]:
         warn(listing(f"{len(kept)} files were there already, and are unchanged:", kept[:10]))
     if not (folder / ".git").exists():
-        steps = [("init",), ("add", "--force", "--", *new), ("commit", "-m", "Start a deadpan project")]
+        steps = [["init"], ["add", "--force", "--", *map(str, new)], ["commit", "-m", "Start a deadpan project"]]
         if not all(_git(folder, *step) for step in steps):
             warn("the first commit failed; `dvc exp run` needs one. Set git's user.name and user.email, and commit.")
     print(f"{folder} is ready. Go there, and run `dvc repro`.")

@@ -37,7 +37,7 @@ def _from_buffer(content: bytes, kind: _PlainType, shape: tuple[int, ...], order
     return np.frombuffer(content, kind.dtype).reshape(shape, order=order).view(_Array)
 
 
-_ALLOWED = {
+_ALLOWED: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): _PlainType,
     ("numpy", "ndarray"): None,  # only ever an argument of _reconstruct
     ("numpy.core.multiarray", "_reconstruct"): lambda *_: _Array(0),

@@ -21,7 +21,7 @@ def write_clip(path: Path, frames: Iterable[tuple[float, np.ndarray]], wave: np.
     video_codec, options, audio_codec = _WEBM if path.suffix == ".webm" else _MP4
     frames = iter(frames)
     first = next(frames, None)
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as file:
+    with av.open(str(path), "w", options={"movflags": "faststart"} if path.suffix == ".mp4" else {}) as file:
         video: Any = file.add_stream(video_codec, rate=24, options=options) if first else None
         audio: Any = file.add_stream(audio_codec, rate=SAMPLE_RATE, layout="mono") if len(wave) else None
         if first:

@@ -126,7 +126,7 @@ class Engine:
 
 
 def load_pretrained(kind: Any, weights: Weights, **settings: Any) -> Any:
-    """A `transformers` model, tokenizer or config. Weights missing from the file would be random, so they are refused."""
+    """A `transformers` model, tokenizer or config. Weights that the file lacks would be random: that is refused."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()

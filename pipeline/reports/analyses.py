@@ -70,7 +70,7 @@ def _embedding(
     ]
     if not shown:
         return []
-    figure, axes = panels(len(shown), *((2, 2.2) if len(shown) > 1 else (4.5, 3)), columns=5)
+    figure, axes = panels(len(shown), 2, 2.2, columns=5) if len(shown) > 1 else panels(1, 4.5, 3)
     handles = {}
     for ax, result in zip(axes, shown, strict=True):
         vectors, labels = result.arrays["embedding"][:MAX_POINTS], [samples[i].labels[dataset.task] for i in result.ids]

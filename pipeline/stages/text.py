@@ -12,6 +12,7 @@ from pipeline.core.parquet import write_rows
 from pipeline.core.settings import Runtime, Text
 from pipeline.core.stage import launch
 from pipeline.core.store import writing_store
+from pipeline.core.tensors import Arrays
 from pipeline.core.workspace import Workspace
 from pipeline.extract.provenance import Provenance
 from pipeline.extract.subwords import NO_WORD
@@ -63,7 +64,9 @@ def run(params: Params, workspace: Workspace) -> None:
         for sample in samples:
             dialogue, meta = provenance.read("text.dialogue_encoder", whole, _dialogue(sample))
             rows += _rows(sample.id, whole, "dialogue", meta["tokens"], dialogue["words"])
-            turns, tokens, first_word = [], [], len(sample.words())
+            turns: list[Arrays] = []
+            tokens: list[str] = []
+            first_word = len(sample.words())
             for back, item in enumerate(reversed(_turns(sample, text.context_turns))):
                 turn, meta = provenance.read("text.turn_encoder", by_turn, item)
                 first_word -= len(item.inputs["words"])

@@ -55,7 +55,7 @@ def expand(study: Study, base: Params, path: Path) -> tuple[list[Arm], list[str]
     base = base.overridden({"models": study.models}) if study.models else base
     check_params(base)
     arms, skipped = [], []
-    for variant, overrides in ({FULL: {}} | study.variants).items():
+    for variant, overrides in {FULL: {}, **study.variants}.items():
         try:
             params = base.overridden(overrides)
             for model in params.models:

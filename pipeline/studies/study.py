@@ -148,6 +148,4 @@ def study(name: str | None, settings: list[str]) -> None:
     write_text(folder / f"{path.stem}.svg", _plot(title, rows))
     write_text(folder / f"{path.stem}.csv", _csv(rows))
     write_text(folder / f"{path.stem}.md", f"{text}\n![The scores with their intervals]({quote(path.stem)}.svg)\n")
-    print(
-        f"{text}\nTrained {trained} folds; any others were cached. Wrote reports/studies/{path.stem}.md, .csv and .svg."
-    )
+    print(f"{text}\nTrained {trained} folds; the rest were cached. Wrote reports/studies/{path.stem}.md, .csv, .svg.")
