@@ -88,6 +88,7 @@ stages:
     - pipeline/extract/people.py
     - pipeline/extract/yolo.py
     - pipeline/extract/detr.py
+    - pipeline/extract/fused.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
     - pipeline/extract/provenance.py

@@ -114,7 +114,7 @@ def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, 
         "cuci.nonverbal_lr": 5e-3,
         "cuci.video_layers": 1,
         "model.layers": 1,
-        "pcmnet.width": 32,
+        "pcmnet.warmup_epochs": 5,
     }
     project.set({"train": training, "runtime.precision": "fp32"} | small).run("split")
     (job,) = plan(name, project.params, project.workspace, keep_weights=False)

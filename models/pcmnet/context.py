@@ -42,7 +42,9 @@ class ContextGraph(nn.Module):
         super().__init__()
         width, self.anchor = config.width, modalities[0]
         self.readers = nn.ModuleDict({m: Attention(width, config.heads) for m in modalities[1:]})
-        self.history, self.target = (nn.Linear(len(modalities) * width, width) for _ in range(2))
+        self.history, self.target = (  # normalised like the prior, which would otherwise drown them
+            nn.Sequential(nn.Linear(len(modalities) * width, width), nn.LayerNorm(width)) for _ in range(2)
+        )
         self.prior = nn.Sequential(nn.Linear(congruities, width), nn.LayerNorm(width))
         self.alpha_ctx = nn.Parameter(torch.tensor(config.alpha_ctx))
         self.layers = nn.ModuleList(RelationalLayer(width) for _ in range(config.context_layers))

@@ -85,8 +85,8 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
     shape = Counter(frame.shape for frame in seen).most_common(1)[0][0]
     frames = list(islice(cycle(frame for frame in seen if frame.shape == shape), 64))
     cut = [frame[:, shape[1] // 4 : -shape[1] // 4] for frame in frames]
-    images = torch.from_numpy(np.stack(frames[:4])).permute(0, 3, 1, 2) / 255
-    yolo = resolve(str(seeded_yolo(folder / "yolo.pt", torch.nn.functional.interpolate(images, 256))), root, "")
+    images = torch.from_numpy(np.stack(frames[::4])).permute(0, 3, 1, 2) / 255
+    yolo = resolve(str(seeded_yolo(folder / "yolo.pt", torch.nn.functional.interpolate(images, (384, 640)))), root, "")
     clip = resolve(str(seeded_clip(folder / "clip.safetensors")), root, "")
     yield Case(
         "YOLOv8n, seeded",

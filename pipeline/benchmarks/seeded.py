@@ -10,7 +10,7 @@ from ultralytics.nn.tasks import DetectionModel
 from pipeline.extract.clip import ARCHITECTURE
 
 
-def seeded_yolo(path: Path, images: torch.Tensor, person_bias: float = -3.0) -> Path:
+def seeded_yolo(path: Path, images: torch.Tensor, person_bias: float = -3.5) -> Path:
     """`images` (N 3 H W, from 0 to 1) set the batch norms, without which the signal dies out on its way."""
     torch.manual_seed(0)
     model = DetectionModel("yolov8n.yaml", verbose=False)

@@ -12,6 +12,7 @@ from transformers import AutoModelForObjectDetection
 
 from pipeline.core.errors import DeadpanError
 from pipeline.extract.engine import Engine
+from pipeline.extract.fused import FusedConv, can_fuse
 from pipeline.extract.weights import Weights
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -30,6 +31,18 @@ def _fold_batch_norms(backbone: nn.Module) -> None:
                 setattr(parent, name, nn.Identity())
 
 
+def _fuse_convolutions(backbone: nn.Module) -> None:
+    """In timm's ResNet blocks, the first two convolutions are each followed by a ReLU of their own."""
+    for parent in list(backbone.modules()):
+        for name, conv in list(parent.named_children()):
+            if isinstance(conv, nn.Conv2d):
+                activation = {"conv1": "act1", "conv2": "act2"}.get(name, "")
+                rectified = isinstance(getattr(parent, activation, None), nn.ReLU)
+                setattr(parent, name, FusedConv(conv, "relu" if rectified else "none"))
+                if rectified:
+                    setattr(parent, activation, nn.Identity())
+
+
 class Detr:
     batch = 2
     default_min_score = 0.7
@@ -41,6 +54,8 @@ class Detr:
         _fold_batch_norms(model.model.backbone)
         self.engine, self.size, self.person = engine, size, model.config.label2id["person"]
         self.body = engine.place(model.model).to(memory_format=torch.channels_last)
+        if can_fuse(engine):
+            _fuse_convolutions(self.body.backbone)
         self.classify, self.locate = model.class_labels_classifier.cpu(), model.bbox_predictor.cpu()  # in fp32
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:

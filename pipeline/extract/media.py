@@ -73,7 +73,8 @@ def probe(path: Path) -> float:
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 end_s = max(end_s, float((stamp + (packet.duration or 0)) * packet.time_base) - _origin_s(file))
         _check_limits(end_s, picture)
-        if end_s <= 0 or end_s < stated_s - max(CUT_SHORT_S, 0.02 * stated_s):
+        guessed = file.format.name in ("mp3", "aac")  # their length is only estimated, from the bit rate
+        if end_s <= 0 or (not guessed and end_s < stated_s - max(CUT_SHORT_S, 0.02 * stated_s)):
             raise ClipError(f"it is truncated: it holds {end_s:.1f} s of the {stated_s:.1f} s that it states")
         return end_s
 

@@ -1,6 +1,5 @@
 """Read `raw/<data.name>` into the manifest. It runs on every `dvc repro`, so it is quick and its output byte-stable."""
 
-import sys
 from dataclasses import asdict
 
 from pipeline.core.bad_clips import apply_policy, describe
@@ -80,7 +79,6 @@ def run(params: Params, workspace: Workspace) -> None:
 
 
 if __name__ == "__main__":
-    sys.modules["pandas"] = None  # type: ignore[assignment]  # PyArrow would import it for nothing, in 0.3 s
     with without_traceback():
         everything = Params.load()
         check_params(everything)

@@ -131,11 +131,11 @@ def study(name: str | None, settings: list[str]) -> None:
     title = f"{declared.title}: {dataset['task']} on {dataset['name']}" + " (synthetic)" * dataset["synthetic"]
     about = (
         f"Modalities: {', '.join(dataset['modalities'])}. Protocol: {outcomes[0].protocol}. "
-        f"Seeds: {', '.join(map(str, base[Train].seeds))}. Changed from params.yaml: {', '.join(settings) or 'nothing'}. "
+        f"Seeds: {', '.join(map(str, base[Train].seeds))}. Overrides: {', '.join(settings) or 'nothing'}. "
         f"Data: {dataset['fingerprint']}. Encoders: {', '.join(encoder['name'] for encoder in encoders.values())}."
     )
     method = "95% bootstrap intervals. p is from a paired permutation test, uncorrected for the number of variants."
-    method += " Pooled: the folds differ, so their samples are compared together." * any(
+    method += " Pooled: the folds differ, so all samples are compared at once." * any(
         r["remark"] == "pooled" for r in rows
     )
     blocks: list[Block] = [
