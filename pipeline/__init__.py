@@ -6,6 +6,7 @@ __version__ = "0.1.0"
 
 # Libraries read these when they are first imported, so they are set before any of them is.
 os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", ULTRALYTICS_SAFE_LOAD="1", DVC_NO_ANALYTICS="1")
+os.environ.setdefault("YOLO_VERBOSE", "false")  # it would log to standard output
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")

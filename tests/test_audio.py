@@ -113,3 +113,15 @@ def test_real_word_boundaries_are_within_50_ms(encoder, real_data):
         errors += list(np.abs(np.array([(w["start_s"], w["end_s"]) for w in found]) - spans))
     print(f"mean boundary error: {1000 * np.mean(errors):.0f} ms")
     assert len(errors) == 12 and np.mean(errors) < 0.05
+
+
+def test_real_punchlines_are_located_in_their_shared_clips(project, real_data):
+    (project.raw / "funny").symlink_to(real_data / "urfunny")
+    data = {"name": "funny", "task": "humor", "modalities": ["audio"]}
+    words = project.set({"data": data, "audio.encoder": pretrained(WAV2VEC).name}).extract().rows("words")
+    for id_ in ("263", "9286", "14445"):
+        punchline = [word for word in words if (word["id"], word["part"]) == (id_, "utterance")]
+        assert np.mean([word["score"] for word in punchline]) > 0.6 and punchline[0]["start_s"] > 20
+        assert (
+            0 < len(project.store().read(id_)["utterance.audio"]) < len(project.store().read(id_)["context.audio"]) * 2
+        )

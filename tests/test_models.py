@@ -121,5 +121,4 @@ def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, 
     train_missing([job], name)
     accuracy = np.mean(result_of(job).predictions == [s.labels["sarcasm"] for s in samples[400:]])
     low, high = (0.9, 1) if both_sides else (0.38, 0.62)
-    print(accuracy)
     assert low <= accuracy <= high

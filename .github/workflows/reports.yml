@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install "dvc>=3.67" jinja2 numpy pyarrow pydantic ruamel.yaml safetensors typer
+      - run: pip install "dvc>=3.67" jinja2 numpy pyarrow pydantic ruamel.yaml safetensors scikit-learn typer
       - name: Compare with the base
         run: |
           python -m pipeline.cli stale > comment.md || touch stale

@@ -33,6 +33,9 @@ def without_traceback() -> Iterator[None]:
         yield
     except DeadpanError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("interrupted; finished work is kept", file=sys.stderr)
+        sys.exit(130)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -22,7 +22,18 @@ def quiet(hide: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
-def progress(items: Iterable[T], label: str, total: int, unit: str) -> Iterator[T]:
+def progress(items: Iterable[T], label: str, total: int, unit: str, after_s: float = 0) -> Iterator[T]:
+    """With `after_s`, a bar appears only if the work takes that long, and goes when it ends."""
     interval_s = 0.2 if sys.stderr.isatty() else 15
     hidden = total == 0 or not _shown.get()
-    yield from tqdm(items, label, total, unit=unit, mininterval=interval_s, smoothing=0.05, disable=hidden)
+    yield from tqdm(
+        items,
+        label,
+        total,
+        unit=unit,
+        mininterval=interval_s,
+        smoothing=0.05,
+        delay=after_s,
+        leave=not after_s,
+        disable=hidden,
+    )

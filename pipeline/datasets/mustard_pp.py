@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from pipeline.core.errors import DeadpanError
 from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, read_label
@@ -34,10 +35,20 @@ def join_valence(source: Source, samples: list[Sample]) -> None:
             f"No sample has a valence, so PC-MNet warms up without that loss. Put {ANNOTATIONS} beside the annotations."
         )
         return
-    by_id = {sample.id: sample for sample in samples}
-    for row in source.rows(open_table(path), ["scene", "valence"]):
-        if not row.is_empty("valence") and (sample := by_id.get(source.parse(row, "scene", cells.text) or "")):
-            sample.valence = source.parse(row, "valence", cells.valence)
+    table, valences = Source(path, source.task), {}
+    try:
+        for row in table.rows(open_table(path), ["scene", "valence"]):
+            if not row.is_empty("valence"):
+                valences[table.parse(row, "scene", cells.text)] = table.parse(row, "valence", cells.valence)
+        table.raise_problems()
+    except DeadpanError as error:
+        if path in source.files:
+            source.problems += table.problems or [str(error)]
+        else:  # another dataset's mistake does not stop this one
+            source.notes.append(f"No sample has a valence: {ANNOTATIONS} in {path.parent.name}/ has problems.")
+        return
+    for sample in samples:
+        sample.valence = valences.get(sample.id)
 
 
 def _turn_number(row: Row) -> int | None:
@@ -94,7 +105,7 @@ def read(source: Source) -> Corpus:
         if id_ := source.parse(row, "scene", cells.text):
             scenes[id_].append(row)
     samples = [sample for id_, rows in scenes.items() if (sample := _scene(source, id_, rows))]
-    if all(sample.valence is None for sample in samples):
+    if table.path.name.lower() != ANNOTATIONS and all(sample.valence is None for sample in samples):
         join_valence(source, samples)
     _mark_sorted_split(samples)
     return Corpus(samples, benchmark="mustard_pp" if len(samples) == SIZE else None)

@@ -14,6 +14,7 @@ from models.common.batch import Targets
 from pipeline.core.device import DTYPES, choose, reuse_freed_memory
 from pipeline.core.errors import DeadpanError, DivergedError, warn
 from pipeline.core.files import Json
+from pipeline.core.progress import progress
 from pipeline.core.settings import Train
 from pipeline.core.store import Store
 from pipeline.core.tensors import Arrays
@@ -103,7 +104,8 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
     stopping, history = EarlyStopping(train.patience, network.model.warmup_epochs), []
 
-    for epoch in range(train.epochs):
+    label = f"{job.description['model']}, fold {job.fold}"
+    for epoch in progress(range(train.epochs), label, train.epochs, "epoch", after_s=60):
         network.train()
         total = torch.zeros((), device=device)
         for rows, batch in loader.batches(job.train.ids, train.batch_size, rng):

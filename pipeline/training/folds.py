@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 
 import numpy as np
 from joblib import Parallel, delayed
 
 import models
 from pipeline.core.cluster import on_cluster
+from pipeline.core.errors import DeadpanError
 from pipeline.core.manifest import Dataset, Sample
 from pipeline.core.params import Params
 from pipeline.core.progress import progress
@@ -79,7 +81,13 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
     else:
         side_by_side = Parallel(runtime.share_cores()[0], return_as="generator_unordered", batch_size=1)
         finished = side_by_side(delayed(_train)(job) for job in missing)
-    return sum(1 for _ in progress(finished, label, len(missing), "fold"))
+    try:
+        return sum(1 for _ in progress(finished, label, len(missing), "fold"))
+    except BrokenExecutor as error:
+        raise DeadpanError(
+            "a training process was killed, most likely for lack of memory. "
+            "Lower runtime.workers or train.batch_size, and run again; finished folds are kept."
+        ) from error
 
 
 def result_of(job: FoldJob) -> FoldResult:
