@@ -45,6 +45,14 @@ def test_real_annotations(real_data, name, count, sarcastic, valences):
         assert Counter(s.split for s in samples) == {"train": 962, "valid": 120, "test": 120}
 
 
+def test_official_folds_are_refused_for_reordered_samples(real_data, tmp_path):
+    shutil.copy(real_data / "mustard" / "split_indices.p", tmp_path)
+    samples = json.loads((real_data / "mustard" / "sarcasm_data.json").read_bytes())
+    (tmp_path / "sarcasm_data.json").write_text(json.dumps(samples, sort_keys=True))
+    with pytest.raises(DeadpanError, match="has been reordered"):
+        read_dataset(tmp_path)
+
+
 def test_mustard_with_a_csv_export_of_the_workbook(tmp_path):
     folder = shutil.copytree(DEMO, tmp_path / "copy")
     keys = ["demo_01##1", "demo_01_utterances", ""]

@@ -66,6 +66,7 @@ SPELLINGS = {
     "empty-rows.csv": as_csv(rows=[[], ROWS[0], [""] * 5, *ROWS[1:], []]),
     "true.csv": labelled("TRUE", "FALSE"),
     "yes.csv": labelled("yes", " No"),
+    "exponents.csv": labelled("1E+00", "0e0"),
     "floats.csv": labelled("1.0", "0.0"),
     "list.json": json.dumps(RECORDS),
     "by-id.json": json.dumps({r["id"]: {k: v for k, v in r.items() if k != "id"} for r in RECORDS}, indent=1),
@@ -108,6 +109,7 @@ def test_all_problems_are_listed_at_once():
     ("name", "content", "message"),
     [
         ("a.csv", "id,label\n1,1\n", "a.csv, row 1: missing column text"),
+        ("a.csv", "id,label\n1,1\n1,0\n", "2 problems(.|\n)*missing column text(.|\n)*duplicate id"),
         ("a.csv", "id,text\n1,Hi\n", "a.csv: missing column label"),
         ("a.csv", "id,text,label,Label\n1,Hi,1,0\n", "`label` stands twice"),
         ("a.csv", 'id,text,label\n1,"Hi,1\n2,Ho,0\n', "row 2: its quotes do not pair up"),

@@ -29,7 +29,7 @@ def seeded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeded")
     images = torch.from_numpy(np.stack([WIDE[:256, :448], WIDE[-256:, -448:]])).permute(0, 3, 1, 2) / 255
     paths = {
-        "detector": seeded_yolo(folder / "yolo.pt", images, -1.5),
+        "detector": seeded_yolo(folder / "yolo.pt", images),
         "encoder": seeded_clip(folder / "clip.safetensors"),
     }
     return {role: weights.resolve(str(path), folder, role) for role, path in paths.items()}

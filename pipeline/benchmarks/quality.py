@@ -11,11 +11,15 @@ from pipeline.core.store import Store
 WORD_START_S, BOX_IOU = 0.020, 0.9
 
 
-def _cosines(ours: Store, theirs: Store, name: str) -> list[float]:
-    """Of each record's mean vector."""
-    pairs = ([store.read(key, [name])[name] for store in (ours, theirs)] for key in theirs if key in ours)
+def cosines(ours: Path, theirs: Path, name: str) -> str | None:
+    """Of each record's mean vector in two stores, summed up in words."""
+    stores = Store(ours), Store(theirs)
+    pairs = ([store.read(key, [name])[name] for store in stores] for key in stores[1] if key in stores[0])
     means = ([rows.mean(0, dtype=np.float64) for rows in pair] for pair in pairs if all(map(len, pair)))
-    return [float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b))) for a, b in means]
+    found = np.array([a @ b / (np.linalg.norm(a) * np.linalg.norm(b)) for a, b in means])
+    if not len(found):
+        return None
+    return f"{found.mean():.4f}, lowest {found.min():.4f}, {np.mean(found >= 0.99):.1%} at 0.99"
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> float:
@@ -38,10 +42,7 @@ def agreement(ours: Path, theirs: Path) -> list[list[str]]:
         ("audio", "frames"),
         ("vision", "vectors"),
     ):
-        if cosines := _cosines(Store(ours / folder), Store(theirs / folder), name):
-            value = (
-                f"{np.mean(cosines):.4f}, lowest {min(cosines):.4f}, {np.mean(np.array(cosines) >= 0.99):.1%} at 0.99"
-            )
+        if value := cosines(ours / folder, theirs / folder, name):
             rows.append([f"Cosine of pooled {folder} {name}", value])
     words = zip(*(read_rows(features / "words.parquet")[0] for features in (ours, theirs)), strict=True)
     if near := [abs(a["start_s"] - b["start_s"]) <= WORD_START_S + 1e-6 for a, b in words if b["method"] == "ctc"]:

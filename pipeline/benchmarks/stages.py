@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.benchmarks.quality import agreement
+from pipeline.benchmarks.quality import agreement, cosines
 from pipeline.core.code import ROOT
 from pipeline.core.errors import DeadpanError
 from pipeline.core.files import write_text
@@ -75,8 +76,15 @@ def extraction(params: Params, workspace: Workspace, folder: Path, reference: bo
         return [Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])]
     plain = cold(new_project(folder / "plain", params.overridden(UNBATCHED_FP32), workspace))
     rows = [[s, *tuned[s].cells, *plain[s].cells, f"{plain[s].seconds / tuned[s].seconds:.1f}"] for s in tuned]
+    ours, theirs = folder / "tuned" / "features", folder / "plain" / "features"
+    quality = agreement(ours, theirs)
+    for name in ("frames.parquet", "boxes.parquet"):  # the crop encoder apart from the detector
+        shutil.copy(theirs / name, ours)
+    timed(folder / "tuned", "vision")
+    if value := cosines(ours / "vision", theirs / "vision", "vectors"):
+        quality.append(["Cosine of pooled vision vectors, on the same boxes", value])
     return [
         Table(["Stage", "Tuned: seconds", "Peak GB", "Unbatched fp32: seconds", "Peak GB", "Speed-up"], rows),
         Paragraph("The tuned features against the fp32 ones:"),
-        Table(["Measure", "Value"], agreement(folder / "tuned" / "features", folder / "plain" / "features")),
+        Table(["Measure", "Value"], quality),
     ]

@@ -1,6 +1,7 @@
 """Errors that are the user's to fix, and how they reach the terminal."""
 
 import errno
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ def warn(message: str) -> None:
 @contextmanager
 def without_traceback() -> Iterator[None]:
     """Turn a user's mistake or a refusal by the file system into one message and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except DeadpanError as error:

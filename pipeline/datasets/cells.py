@@ -35,12 +35,15 @@ def speaker(value: Any) -> str:
     return "" if name == "-" else name
 
 
-def number(value: Any) -> float:
+def _to_float(value: Any) -> float:
     try:
-        result = float(str(value).strip().replace(",", ".").replace("\u2212", "-"))
+        return float(str(value).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
-        result = math.nan
-    if not math.isfinite(result):
+        return math.nan
+
+
+def number(value: Any) -> float:
+    if not math.isfinite(result := _to_float(value)):
         raise ValueError("write a number")
     return result
 
@@ -49,15 +52,15 @@ def binary(value: Any) -> int:
     word = re.sub(r"[\s_-]", "", str(value).lower())
     if word in _TRUE or word in _FALSE:
         return int(word in _TRUE)
-    if re.fullmatch(r"\+?[01]([.,]0*)?", str(value).strip()):
-        return int(number(value))
+    if (found := _to_float(value)) in (0, 1):
+        return int(found)
     raise ValueError("unknown label; write 1 or 0, true or false, yes or no")
 
 
 def sentiment(value: Any) -> str:
     word = str(value).strip().lower()
-    if re.fullmatch(r"[-+\u2212]?[01]([.,]0*)?", word):
-        return SENTIMENTS[int(number(word)) + 1]
+    if (score := _to_float(word)) in (-1, 0, 1):
+        return SENTIMENTS[int(score) + 1]
     if found := next((name for name in SENTIMENTS if word in (name, name[:3])), None):
         return found
     raise ValueError("unknown label; write negative, neutral or positive, or -1, 0 or 1")
@@ -107,12 +110,7 @@ def label_parser(task: str, column: list[Any]) -> Parser:
     are fractional."""
     if task in BINARY_TASKS:
         return binary
-    numbers = []
-    for value in column:
-        try:
-            numbers.append(number(value))
-        except ValueError:
-            continue
+    numbers = list(filter(math.isfinite, map(_to_float, column)))
     mostly_numbers = len(numbers) > len(column) / 2
     if task in SENTIMENT_TASKS:
         return number if mostly_numbers and set(numbers) - {-1, 0, 1} else sentiment

@@ -1,6 +1,7 @@
 """MUStARD, with its official folds and the sentiment labels of Chauhan et al."""
 
 from pipeline.core.errors import DeadpanError
+from pipeline.core.files import digest
 from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, read_dialogue, read_label
@@ -9,6 +10,7 @@ from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import open_table
 
 ANNOTATIONS, FOLDS, SIZE = "sarcasm_data.json", "split_indices.p", 690
+PUBLISHED_IDS, PUBLISHED_ORDER = "59977a79c086d86980fb675a94db1b16", "8aaa733dbbffc8aa8f58db9efc32cdbf"
 SENTIMENT_COLUMNS = {"sentiment": "sentiment_implicit", "explicit_sentiment": "sentiment_explicit"}
 
 
@@ -33,6 +35,9 @@ def _read_folds(source: Source, samples: list[Sample]) -> None:
             f"its folds do not test each of the {len(samples)} samples of {ANNOTATIONS} once; "
             "use the two files as published, or move this one away to get stratified folds",
         )
+    ids = [sample.id for sample in samples]
+    if digest(sorted(ids)) == PUBLISHED_IDS and digest(ids) != PUBLISHED_ORDER:
+        source.problem(str(path), f"its folds count positions, and {ANNOTATIONS} has been reordered; fetch that again")
     for sample, (_, fold) in zip(samples, tested, strict=False):
         sample.fold = fold
 

@@ -39,7 +39,7 @@ def _label_columns(task: str, names: set[str]) -> dict[str, str]:
 def read(source: Source) -> Corpus:
     tables = source.tables("id", "text", "utterance", "label", "clip")
     table = source.the_one(tables or [open_table(p) for p in source.annotations(*TABLE_SUFFIXES)], "id, text and label")
-    rows = source.rows(table, ["id", "text"], ALIASES)
+    rows = source.rows(table, ["id", "text"], ALIASES, go_on=True)
     columns = _label_columns(source.task, {name for row in rows for name in row.cells})
     if rows and not columns:
         source.problem(str(table.path), f"missing column label (or {source.task}); add it")

@@ -1,7 +1,7 @@
 """What a reader is given and what it returns."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,7 @@ class Source:
         self.task = task  # what a column called `label` means
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self._missing: set[str] = set()
         self._first_seen: dict[str, str] = {}
 
     @cached_property
@@ -99,7 +100,7 @@ class Source:
     def parse(self, row: Row, column: str, parser: Callable[[Any], T], required: bool = True) -> T | None:
         """A cell's value. What the parser refuses is noted as a problem, and reading goes on."""
         if row.is_empty(column):
-            if required:
+            if required and column not in self._missing:
                 self.problem(row.where, f"`{column}` is empty; fill it in or remove the sample")
             return None
         try:
@@ -108,8 +109,21 @@ class Source:
             self.problem(row.where, f"`{column}` is {str(row.cells[column])[:80]!r}: {error}")
             return None
 
-    def rows(self, table: Table, required: Iterable[str], aliases: dict[str, str] | None = None) -> list[Row]:
-        return table.rows(list(required), aliases or {}, self.problem)
+    def rows(
+        self, table: Table, required: Sequence[str], aliases: dict[str, str] | None = None, go_on: bool = False
+    ) -> list[Row]:
+        """A missing column ends the reading, unless the reader can `go_on` to find the other problems too."""
+        header, names, rows = table.rows(list(required), aliases or {}, self.problem)
+        if missing := [name for name in required if name not in names]:
+            self._missing.update(missing)
+            self.problem(
+                header,
+                f"missing column{'s' * (len(missing) > 1)} {', '.join(missing)}; "
+                f"the columns found are {', '.join(filter(None, names)) or 'none'}; add or rename columns",
+            )
+            if not go_on:
+                self.raise_problems()
+        return rows
 
     def claim(self, id_: str, where: str) -> None:
         if id_ in self._first_seen:

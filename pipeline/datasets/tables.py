@@ -46,6 +46,9 @@ class Row:
         return _is_blank(self.cells.get(column))
 
 
+Contents = tuple[str, list[str], list[Row]]  # where the header is, its names, the rows
+
+
 class Table:
     def __init__(self, path: Path) -> None:
         _check_size(path, path.stat().st_size)
@@ -58,20 +61,13 @@ class Table:
     def count_columns(self, columns: Iterable[str]) -> int:
         raise NotImplementedError
 
-    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> list[Row]:
-        """Rows with normalised column names. `aliases` maps other spellings to the names used."""
+    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> Contents:
+        """With normalised column names. `required` finds the header; `aliases` maps other spellings to names."""
         raise NotImplementedError
 
     def _names(self, header: Iterable[Any], aliases: dict[str, str]) -> list[str]:
         names = [column_name(cell) for cell in header]
         return [aliases[name] if name in aliases and aliases[name] not in names else name for name in names]
-
-    def _require(self, required: list[str], names: Iterable[str], where: str) -> None:
-        if missing := [name for name in required if name not in names]:
-            raise DeadpanError(
-                f"{where}: missing column{'s' * (len(missing) > 1)} {', '.join(missing)}; "
-                f"the columns found are {', '.join(filter(None, names)) or 'none'}. Add or rename columns."
-            )
 
 
 class GridTable(Table):
@@ -97,14 +93,14 @@ class GridTable(Table):
     def count_columns(self, columns: Iterable[str]) -> int:
         return self._header(columns)[0]
 
-    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> list[Row]:
+    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> Contents:
         _, grid, position = self._header([*required, *aliases])
         lines = islice(grid(), position, None)
         number, header = next(lines, (1, []))
         names = self._names(header, aliases)
-        self._require(required, names, f"{self.path}, row {number}")
+        at_header = f"{self.path}, row {number}"
         for name in sorted({name for name in names if name and names.count(name) > 1}):
-            report(f"{self.path}, row {number}", f"the column `{name}` stands twice; keep one")
+            report(at_header, f"the column `{name}` stands twice; keep one")
         rows = []
         for number, cells in lines:
             where = f"{self.path}, row {number}"
@@ -114,7 +110,7 @@ class GridTable(Table):
                 report(where, f"{len(cells)} cells under {len(names)} headers; put quotes around text with separators")
             else:
                 rows.append(Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False))))
-        return rows
+        return at_header, names, rows
 
 
 class CsvTable(GridTable):
@@ -198,7 +194,7 @@ class JsonTable(Table):
         """By the keys at the start of the text, so that a file with a syntax error is still recognised."""
         return len(set(columns) & set(map(column_name, re.findall(r'"([^"]{1,40})"\s*:', self.text[:100_000]))))
 
-    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> list[Row]:
+    def rows(self, required: list[str], aliases: dict[str, str], report: Report) -> Contents:
         rows = []
         for where, record in self._records(report):
             if not isinstance(record, _Object):
@@ -209,8 +205,7 @@ class JsonTable(Table):
                 report(where, "a field stands twice; keep one")
             values = (dict(value) if isinstance(value, _Object) else value for _, value in record)
             rows.append(Row(where, dict(zip(names, values, strict=True))))
-        self._require(required, dict.fromkeys(name for row in rows for name in row.cells), str(self.path))
-        return rows
+        return str(self.path), list(dict.fromkeys(name for row in rows for name in row.cells)), rows
 
 
 def open_table(path: Path) -> Table:
