@@ -43,6 +43,7 @@ stages:
     - pipeline/extract/bert.py
     - pipeline/extract/subwords.py
     - pipeline/extract/engine.py
+    - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py
@@ -66,6 +67,7 @@ stages:
     - pipeline/extract/word_times.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py
@@ -91,6 +93,7 @@ stages:
     - pipeline/extract/fused.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py
@@ -119,6 +122,7 @@ stages:
     - pipeline/extract/dino.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py
@@ -167,6 +171,7 @@ stages:
     - pipeline/extract/bert.py
     - pipeline/extract/subwords.py
     - pipeline/extract/engine.py
+    - pipeline/extract/pretrained.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py
     - models/__init__.py

@@ -6,9 +6,9 @@ Each is a folder: `__init__.py` holds its `Config` and imports no PyTorch, so th
 
 import pkgutil
 from importlib import import_module
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 
 class ModelConfig(BaseModel):
@@ -30,9 +30,15 @@ class ModelConfig(BaseModel):
         return None
 
 
-def check_heads(width: int, heads: int) -> None:
-    if width % heads:
-        raise ValueError(f"width ({width}) must be a multiple of heads ({heads})")
+class AttentionConfig(ModelConfig):
+    width: int = Field(ge=2, multiple_of=2)
+    heads: PositiveInt
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
 
 
 def names() -> list[str]:

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from pipeline.core.errors import without_traceback
+from pipeline.inference import WHISPER
 
 app = typer.Typer(
     help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
@@ -27,7 +28,6 @@ Speaker = Annotated[str, Option(help="Who says the utterance.")]
 Models = Annotated[list[str] | None, Option("--model", help="Use only this trained model.")]
 Whisper = Annotated[str, Option(help="The Whisper model that transcribes.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-WHISPER = "openai/whisper-base"
 OWN_CODE_COMMANDS = {"predict", "explain", "study", "tune", "bench", "doctor"}
 
 

@@ -4,18 +4,16 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from models import ModelConfig, check_heads
+from models import AttentionConfig
 
 
-class Config(ModelConfig):
+class Config(AttentionConfig):
     title = "CUCI-Net"
 
     nonverbal_lr: PositiveFloat
     finetune_text: bool
     text_lr: PositiveFloat
-    width: int = Field(ge=2, multiple_of=2)
     ffn_width: PositiveInt
-    heads: PositiveInt
     audio_layers: PositiveInt
     video_layers: PositiveInt
     gate_weight: NonNegativeFloat
@@ -31,7 +29,6 @@ class Config(ModelConfig):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_heads(self.width, self.heads)
         if self.guidance and not (self.local_cue or self.global_cue):
             raise ValueError("guidance needs local_cue or global_cue; set guidance to false to have neither")
         return self

@@ -4,16 +4,14 @@ from typing import Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from models import ModelConfig, check_heads
+from models import AttentionConfig
 
 
-class Config(ModelConfig):
+class Config(AttentionConfig):
     title = "PC-MNet"
     views = ("utterance", "context")
 
-    width: PositiveInt
     polarity_width: PositiveInt
-    heads: PositiveInt
     window: NonNegativeInt
     context_layers: PositiveInt
     alpha_ctx: float
@@ -30,7 +28,6 @@ class Config(ModelConfig):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_heads(self.width, self.heads)
         if not (self.atomic or self.context_graph or self.direct_fusion):
             raise ValueError("the classifier needs one of atomic, context_graph and direct_fusion")
         return self

@@ -11,7 +11,8 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from pipeline.core.errors import ClipError, DeadpanError
 from pipeline.core.files import Json
 from pipeline.core.settings import Runtime
-from pipeline.extract.engine import Engine, check_layers, load_pretrained
+from pipeline.extract.engine import Engine
+from pipeline.extract.pretrained import check_layers, load_pretrained
 from pipeline.extract.subwords import Tokens, tokenize
 from pipeline.extract.weights import Weights
 from pipeline.extract.work import Item, Outcomes

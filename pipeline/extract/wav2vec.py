@@ -16,8 +16,9 @@ from pipeline.core.errors import ClipError, DeadpanError
 from pipeline.core.files import Json
 from pipeline.core.settings import Runtime
 from pipeline.core.tensors import Arrays
-from pipeline.extract.engine import Engine, check_layers, load_pretrained
+from pipeline.extract.engine import Engine
 from pipeline.extract.media import SAMPLE_RATE, Sound, read_sound
+from pipeline.extract.pretrained import check_layers, load_pretrained
 from pipeline.extract.weights import Weights
 from pipeline.extract.word_times import align_words, spread_evenly
 from pipeline.extract.work import Item, Outcomes

@@ -1,5 +1,6 @@
 """Finding pretrained weights, on the Hugging Face hub or on disk, and the stand-ins for those that cannot be had."""
 
+import errno
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -75,6 +76,8 @@ def resolve(reference: str, root: Path, param: str) -> Weights:
         try:
             return _from_hub(name, revision or None, offline)
         except Exception as error:  # the hub's client and its transport raise many kinds
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise
             cause = f"no such path, and the hub gave {type(error).__name__}"
     raise UnavailableError(
         f"{param} is {reference}, whose weights cannot be had ({cause}). "

@@ -22,6 +22,7 @@ from pipeline.datasets.clips import attach_hashes
 from pipeline.datasets.text import clean
 from pipeline.extract.weights import fetch_again, pinned
 from pipeline.features import EXTRACTION, run_stages
+from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import Ensemble, trained_models
 
 
@@ -65,7 +66,7 @@ class Predictor:
         models: Sequence[str] | None = None,
         fold: int | None = None,
         device: str = "auto",
-        whisper: str = "openai/whisper-base",
+        whisper: str = WHISPER,
     ) -> None:
         self.workspace, self.whisper = Workspace.at(Path(project)), whisper
         folders = {name: self.workspace.runs / name for name in trained_models(self.workspace, models)}

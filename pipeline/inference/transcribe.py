@@ -9,8 +9,8 @@ import torch
 from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
 
 from pipeline.core.errors import ClipError, DeadpanError
-from pipeline.extract.engine import load_pretrained
 from pipeline.extract.media import SAMPLE_RATE, read_sound
+from pipeline.extract.pretrained import load_pretrained
 from pipeline.extract.wav2vec import SILENCE
 from pipeline.extract.weights import resolve
 

@@ -12,14 +12,14 @@ from pipeline.core.params import Params, parse_overrides
 from pipeline.core.settings import Report, Train
 from pipeline.core.workspace import Workspace
 from pipeline.evaluation.folds import read_folds
-from pipeline.evaluation.metrics import TITLES, headline
-from pipeline.evaluation.predictions import Predictions, csv_text
+from pipeline.evaluation.metrics import headline
+from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.statistics import estimate, on_subset, paired
 from pipeline.features import scratch_features, sections
-from pipeline.reports.document import Block, Paragraph, Table, interval, number, p_value, to_markdown
-from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.document import Block, Paragraph, to_markdown
 from pipeline.reports.summary import notices
 from pipeline.studies.declaration import FOLDER, FULL, Arm, expand, find, read_study
+from pipeline.studies.table import as_csv, as_plot, as_table
 from pipeline.training.folds import plan, result_of, train_missing
 
 
@@ -68,52 +68,6 @@ def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
     }
 
 
-def _table(rows: list[Json]) -> Table:
-    by_subset = any(row["sarcastic"] is not None for row in rows)
-    header = ["Model", "Variant", TITLES[rows[0]["metric"]], *["Sarcastic subset"] * by_subset]
-    body = []
-    for row in rows:
-        metric = row["metric"]
-        subset = "" if row["sarcastic"] is None else number(row["sarcastic"], metric)
-        test = [interval(row["difference"], metric, "+"), p_value(row["p"])] if row["difference"] else ["", ""]
-        test[0] = f"{test[0]} {row['remark']}".strip()
-        body.append([row["model"], row["variant"], interval(row["score"], metric), *[subset] * by_subset, *test])
-    return Table([*header, "Against the full model", "p"], body)
-
-
-def _plot(title: str, rows: list[Json]) -> str:
-    figure, (ax,) = panels(1, 7, 1.1 + 0.28 * len(rows))
-    titles = list(dict.fromkeys(row["model"] for row in rows))
-    for y, row in enumerate(rows):
-        (value, low, high), colour = row["score"], f"C{titles.index(row['model'])}"
-        ax.plot([low, high], [y, y], colour, value, y, f"o{colour}")
-        if row["variant"] == FULL:
-            ax.axvline(value, color=colour, linestyle=":", linewidth=1)
-    ax.set_yticks(range(len(rows)), [f"{row['model']}: {row['variant']}" for row in rows])
-    ax.set(xlabel=f"{TITLES[rows[0]['metric']]}, with 95% intervals", ylim=(len(rows) - 0.5, -0.5))
-    figure.suptitle(title)
-    return to_svg(figure)
-
-
-def _csv(rows: list[Json]) -> str:
-    header = [
-        "model",
-        "variant",
-        "metric",
-        "score",
-        "low",
-        "high",
-        "difference",
-        "difference_low",
-        "difference_high",
-        "p",
-    ]
-    body = [
-        [r["model"], r["variant"], r["metric"], *r["score"], *(r["difference"] or [None] * 3), r["p"]] for r in rows
-    ]
-    return csv_text([header, *body])
-
-
 def study(name: str | None, settings: list[str]) -> None:
     base, workspace = Params.load().overridden(parse_overrides(settings)), Workspace.current()
     if name is None:
@@ -141,11 +95,11 @@ def study(name: str | None, settings: list[str]) -> None:
     blocks: list[Block] = [
         *notices(dataset, encoders),
         Paragraph(about),
-        _table(rows),
+        as_table(rows),
         *map(Paragraph, [method, *skipped]),
     ]
     text, folder = to_markdown(title, blocks), workspace.reports / "studies"
-    write_text(folder / f"{path.stem}.svg", _plot(title, rows))
-    write_text(folder / f"{path.stem}.csv", _csv(rows))
+    write_text(folder / f"{path.stem}.svg", as_plot(title, rows))
+    write_text(folder / f"{path.stem}.csv", as_csv(rows))
     write_text(folder / f"{path.stem}.md", f"{text}\n![The scores with their intervals]({quote(path.stem)}.svg)\n")
     print(f"{text}\nTrained {trained} folds; the rest were cached. Wrote reports/studies/{path.stem}.md, .csv, .svg.")

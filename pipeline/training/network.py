@@ -13,7 +13,7 @@ from models.common.backbone import Backbone
 from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
 from pipeline.core.files import Json
-from pipeline.extract.weights import Weights, fetch_again
+from pipeline.extract.weights import fetch_again
 
 
 class Scaler(nn.Module):
@@ -67,5 +67,5 @@ def _backbone(features: Json, root: Path) -> Backbone:
     from pipeline.extract.bert import load_encoder
 
     layers = features["params"]["text"]["dialogue_layers"]
-    weights: Weights = fetch_again(features["encoders"]["text.dialogue_encoder"], root)
+    weights = fetch_again(features["encoders"]["text.dialogue_encoder"], root)
     return Backbone(load_encoder(weights, max(layers)), layers)
