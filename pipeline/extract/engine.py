@@ -36,8 +36,9 @@ class Engine:
 
     def load(self, kind: Any, weights: Weights, **settings: Any) -> Any:
         """A `transformers` model. On a CPU, plain matrix products beat the fused attention kernel in bf16."""
-        attention = "eager" if self.device.type == "cpu" and self.dtype == torch.bfloat16 else "sdpa"
-        return load_pretrained(kind, weights, attn_implementation=attention, **settings)
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
+            settings["attn_implementation"] = "eager"
+        return load_pretrained(kind, weights, **settings)
 
     def place(self, model: Any) -> Any:
         return model.eval().requires_grad_(False).to(self.device, self.dtype)
