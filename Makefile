@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 repro: install
 	"$(BIN)/dvc" repro
 
+# Two processes share the cores, so idle threads must not spin.
 test: install
-	"$(BIN)/python" -m pytest
+	OMP_WAIT_POLICY=passive "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	"$(BIN)/ruff" check .

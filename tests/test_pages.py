@@ -9,7 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 from pipeline.api import Query
 from pipeline.commands.explain import explain
 from pipeline.core.errors import DeadpanError
-from pipeline.reports.analyses import routing_matrices
+from pipeline.core.manifest import read_manifest
+from pipeline.evaluation.results import FoldResult
+from pipeline.reports.analyses import analyses, routing_matrices
 from pipeline.reports.document import Table, to_markdown
 from tests.support import DEMO, table_rows
 
@@ -57,6 +59,14 @@ def test_markdown_keeps_text_as_text():
 def test_routing_matrices():
     matrices = routing_matrices(np.array([[1.0], [0.5], [0.25]]), np.array([0, 0, 1]))
     assert matrices.tolist() == [[[0.75, 0.25], [0.25, 0.75]]]
+
+
+def test_identical_representations_get_no_t_sne(demo):
+    samples, dataset = read_manifest(demo.features)
+    samples = {sample.id: sample for sample in samples}
+    for vectors, figures in ((np.full((30, 8), 0.1, np.float32), 0), (np.eye(30, dtype=np.float32), 1)):
+        result = FoldResult(0, 0, list(samples), {"embedding": vectors}, {})
+        assert len(analyses("Model", [result], samples, dataset)) == figures
 
 
 def test_the_report_page_filters_its_errors(demo, open_page):

@@ -11,7 +11,7 @@ from pipeline.reports.document import Figure
 from pipeline.reports.drawing import heatmap, panels, to_svg
 
 PAPER_LAYER = 5  # the visual layer that CUCI-Net's Fig. 5 shows
-MAX_POINTS = 600
+MAX_POINTS, MAX_FOLDS = 600, 5
 
 
 def routing_matrices(rho: np.ndarray, sarcastic: np.ndarray) -> np.ndarray:
@@ -62,15 +62,18 @@ def _valence(title: str, probe: np.ndarray, samples: Sequence[Sample]) -> list[F
     return [Figure(f"{title}: polarity against valence, r = {correlation:.2f}.", to_svg(figure))]
 
 
+def _has_spread(vectors: np.ndarray) -> bool:
+    """On identical points, scikit-learn's t-SNE starts from NaN and crashes the process."""
+    return len(np.unique(vectors[:MAX_POINTS], axis=0)) > 3
+
+
 def _embedding(
     title: str, results: Sequence[FoldResult], samples: Mapping[str, Sample], dataset: Dataset
 ) -> list[Figure]:
-    shown = [r for r in results if r.seed == results[0].seed and len(r.ids) > 3 and r.arrays["embedding"].std(0).any()][
-        :5
-    ]
+    shown = [r for r in results if r.seed == results[0].seed and _has_spread(r.arrays["embedding"])][:MAX_FOLDS]
     if not shown:
         return []
-    figure, axes = panels(len(shown), 2, 2.2, columns=5) if len(shown) > 1 else panels(1, 4.5, 3)
+    figure, axes = panels(len(shown), 2, 2.2, columns=MAX_FOLDS) if len(shown) > 1 else panels(1, 4.5, 3)
     handles = {}
     for ax, result in zip(axes, shown, strict=True):
         vectors, labels = result.arrays["embedding"][:MAX_POINTS], [samples[i].labels[dataset.task] for i in result.ids]
