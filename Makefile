@@ -8,9 +8,8 @@ BIN := $(VENV)/bin
 repro: install
 	"$(BIN)/dvc" repro
 
-# Two processes share the cores, so idle threads must not spin.
 test: install
-	OMP_WAIT_POLICY=passive "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
+	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	"$(BIN)/ruff" check .

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 import pipeline  # noqa: F401  (sets the libraries' switches before they are imported)
@@ -10,6 +11,19 @@ from tests import encoders, support
 os.environ.pop("DVC_ROOT", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Each process of a parallel run keeps to its own cores, or their thread pools would fight."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        own = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]] or cores
+        os.sched_setaffinity(0, own)
+        torch.set_num_threads(len(own))
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name != "test_installed.py")  # the longest file starts first
 
 
 @pytest.fixture(scope="session")

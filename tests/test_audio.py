@@ -119,9 +119,9 @@ def test_real_punchlines_are_located_in_their_shared_clips(project, real_data):
     (project.raw / "funny").symlink_to(real_data / "urfunny")
     data = {"name": "funny", "task": "humor", "modalities": ["audio"]}
     words = project.set({"data": data, "audio.encoder": pretrained(WAV2VEC).name}).extract().rows("words")
-    for id_ in ("263", "9286", "14445"):
-        punchline = [word for word in words if (word["id"], word["part"]) == (id_, "utterance")]
-        assert np.mean([word["score"] for word in punchline]) > 0.6 and punchline[0]["start_s"] > 20
-        assert (
-            0 < len(project.store().read(id_)["utterance.audio"]) < len(project.store().read(id_)["context.audio"]) * 2
-        )
+    punchlines = [word for word in words if word["part"] == "utterance"]
+    for id_, start_s in (("9286", 40.6), ("14445", 39.7)):
+        assert next(word["start_s"] for word in punchlines if word["id"] == id_) == pytest.approx(start_s, abs=0.3)
+        step_s = 0.02 * DEFAULTS.values["align"]["audio_pool"]
+        assert len(project.store().read(id_)["utterance.audio"]) * step_s == pytest.approx(46.5 - start_s, abs=0.7)
+    assert [weak["id"] for weak in weak_alignments(words, 0.4)] == ["263"]  # this copy ends before its punchline
