@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 
 import pipeline  # noqa: F401  (sets the libraries' switches before they are imported)
@@ -15,11 +14,14 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Each process of a parallel run keeps to its own cores, or their thread pools would fight."""
-    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
-        own = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]] or cores
-        os.sched_setaffinity(0, own)
-        torch.set_num_threads(len(own))
+    if not hasattr(os, "sched_setaffinity"):
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    if worker := getattr(config, "workerinput", None):
+        os.sched_setaffinity(0, cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]] or cores)
+    elif processes := getattr(config.option, "numprocesses", None):
+        # For the workers to inherit: OpenMP sizes its pool as it loads, which is before they are pinned.
+        os.environ["OMP_NUM_THREADS"] = str(max(1, len(cores) // processes))
 
 
 def pytest_collection_modifyitems(items):
