@@ -11,6 +11,7 @@ from pipeline.benchmarks.generated import generate_features
 from pipeline.benchmarks.stages import cold, new_project, timed
 from pipeline.core.files import write_text
 from pipeline.core.params import Params
+from pipeline.core.settings import Vision
 from pipeline.core.workspace import Workspace
 from pipeline.datasets import read_dataset
 from pipeline.extract.encoding import write_clip
@@ -66,6 +67,8 @@ def long_clip(params: Params, workspace: Workspace, folder: Path) -> list[Block]
     with ProcessPoolExecutor(1) as apart:
         apart.submit(_join_demo, workspace.raw / "demo", folder / "long").result()
     settings = {"data.name": str(folder / "long"), "data.format": "table", "data.task": "sarcasm"}
+    if params[Vision].allows_stand_ins(synthetic=True):  # the clip is the demo's, under another name
+        settings["vision.stand_ins"] = "always"
     costs = cold(new_project(folder / "project", params.overridden(settings), workspace))
     rows = [[stage, *cost.cells] for stage, cost in costs.items()]
     return [Paragraph("One clip of ten minutes."), Table(["Stage", "Seconds", "Peak GB"], rows)]
