@@ -11,9 +11,9 @@ from pipeline.benchmarks.generated import generate_features
 from pipeline.benchmarks.stages import cold, new_project, timed
 from pipeline.core.files import write_text
 from pipeline.core.params import Params
-from pipeline.core.settings import Vision
 from pipeline.core.workspace import Workspace
 from pipeline.datasets import read_dataset
+from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.extract.encoding import write_clip
 from pipeline.extract.media import SAMPLE_RATE, read_sound, sample_frames, to_rgb
 from pipeline.reports.document import Block, Paragraph, Table
@@ -60,6 +60,7 @@ def _join_demo(demo: Path, folder: Path) -> None:
         "context_clip": "long.mp4",
     }
     write_text(folder / "samples.jsonl", json.dumps(row))
+    write_text(folder / SYNTHETIC_MARKER, "Joined from the demo's clips.\n")
     write_clip(folder / "long.mp4", ((t, to_rgb(frame)) for t, frame in frames), np.concatenate(waves))
 
 
@@ -67,8 +68,6 @@ def long_clip(params: Params, workspace: Workspace, folder: Path) -> list[Block]
     with ProcessPoolExecutor(1) as apart:
         apart.submit(_join_demo, workspace.raw / "demo", folder / "long").result()
     settings = {"data.name": str(folder / "long"), "data.format": "table", "data.task": "sarcasm"}
-    if params[Vision].allows_stand_ins(synthetic=True):  # the clip is the demo's, under another name
-        settings["vision.stand_ins"] = "always"
     costs = cold(new_project(folder / "project", params.overridden(settings), workspace))
     rows = [[stage, *cost.cells] for stage, cost in costs.items()]
     return [Paragraph("One clip of ten minutes."), Table(["Stage", "Seconds", "Peak GB"], rows)]
