@@ -43,6 +43,7 @@ stages:
     - pipeline/extract/bert.py
     - pipeline/extract/subwords.py
     - pipeline/extract/engine.py
+    - pipeline/extract/fused.py
     - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
@@ -67,6 +68,7 @@ stages:
     - pipeline/extract/word_times.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/fused.py
     - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
@@ -89,10 +91,11 @@ stages:
     - pipeline/core
     - pipeline/extract/people.py
     - pipeline/extract/yolo.py
+    - pipeline/extract/yolo_layers.py
     - pipeline/extract/detr.py
-    - pipeline/extract/fused.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/fused.py
     - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
@@ -120,8 +123,10 @@ stages:
     - pipeline/extract/crops.py
     - pipeline/extract/clip.py
     - pipeline/extract/dino.py
+    - pipeline/extract/vit.py
     - pipeline/extract/media.py
     - pipeline/extract/engine.py
+    - pipeline/extract/fused.py
     - pipeline/extract/pretrained.py
     - pipeline/extract/provenance.py
     - pipeline/extract/weights.py
@@ -171,6 +176,7 @@ stages:
     - pipeline/extract/bert.py
     - pipeline/extract/subwords.py
     - pipeline/extract/engine.py
+    - pipeline/extract/fused.py
     - pipeline/extract/pretrained.py
     - pipeline/extract/weights.py
     - pipeline/extract/work.py

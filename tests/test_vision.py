@@ -4,8 +4,11 @@ import shutil
 
 import cv2
 import numpy as np
+import open_clip
 import pytest
 import torch
+import transformers as hf
+from PIL import Image
 
 from pipeline.benchmarks import plain
 from pipeline.benchmarks.quality import iou
@@ -77,7 +80,10 @@ def test_clip_is_quickgelu_with_its_own_normalisation(seeded):
         encode(seeded["encoder"], images), encode(seeded["encoder"], images, FAST), images, strict=True
     ):
         assert cosine(ours, reference(image)) > 0.99999 and cosine(fast, ours) > 0.99
-    assert any(type(module).__name__ == "QuickGELU" for module in crops.load(seeded["encoder"], EXACT).tower.modules())
+    gelu, _, prepare = open_clip.create_model_and_transforms("ViT-B-32", pretrained=str(seeded["encoder"].path))
+    wrong, right = gelu.encode_image(prepare(Image.fromarray(WIDE))[None])[0].detach().numpy(), reference(WIDE)
+    (ours,) = encode(seeded["encoder"], [WIDE])
+    assert np.linalg.norm(ours - right) < 0.2 * np.linalg.norm(ours - wrong)
 
 
 @pytest.mark.parametrize(
@@ -97,6 +103,33 @@ def test_pretrained_detectors_find_the_people(name, reference, score):
 def test_pretrained_crop_encoders(name, reference):
     left, right = encode(pretrained(name), [WIDE[:, :240], WIDE[:, 240:]], FAST)
     assert cosine(left, reference(pretrained(name).path)(WIDE[:, :240])) > 0.99 > cosine(left, right)
+
+
+@pytest.mark.parametrize("variant", [{}, {"use_swiglu_ffn": True, "qkv_bias": False}])
+def test_dino_gives_the_class_token_of_the_library(tiny, tmp_path, variant):
+    torch.manual_seed(0)
+    model = hf.Dinov2Model(hf.Dinov2Config.from_pretrained(tiny["vision.encoder"], **variant)).eval()
+    for parameter in model.requires_grad_(False).parameters():
+        parameter.normal_(std=0.5)
+    model.save_pretrained(shutil.copytree(tiny["vision.encoder"], tmp_path / "dino"))
+    pixels = torch.randn(2, 3, 28, 28)
+    ours = crops.load(weights.resolve("dino", tmp_path, "encoder"), EXACT)(pixels)
+    torch.testing.assert_close(ours, model(pixels).pooler_output, atol=1e-4, rtol=0)
+
+
+def test_detr_rounds_little_and_in_fp32_not_at_all():
+    found = pretrained(weights.STAND_INS["vision.detector"])
+    expected, features = plain.detr(found.path, 640, 0.7)(WIDE), []
+    for runtime in (EXACT, EXACT.model_copy(update={"precision": "bf16"})):
+        backbone = people.load(found, 640, runtime).body.backbone.model
+        hook = backbone.register_forward_hook(lambda _, inputs, maps: features.append(maps[-1].float()))
+        (ours,) = detect(found, [WIDE], runtime)
+        hook.remove()
+        if runtime is EXACT:
+            inside = expected.clip(0, [*WIDE.shape[1::-1] * 2, 1])
+            np.testing.assert_allclose(people.best_first(ours), people.best_first(inside), atol=0.5)
+    exact, rounded = features
+    assert (rounded - exact).norm() < 0.02 * exact.norm()
 
 
 def test_yolo_and_clip_files_run_through_the_stages(project, seeded):

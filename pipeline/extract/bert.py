@@ -12,6 +12,7 @@ from pipeline.core.errors import ClipError, DeadpanError
 from pipeline.core.files import Json
 from pipeline.core.settings import Runtime
 from pipeline.extract.engine import Engine
+from pipeline.extract.fused import pack_linears
 from pipeline.extract.pretrained import check_layers, load_pretrained
 from pipeline.extract.subwords import Tokens, tokenize
 from pipeline.extract.weights import Weights
@@ -39,6 +40,7 @@ class TextEncoder:
         self.engine, self.layers = Engine(runtime), layers
         self.tokenizer = load_pretrained(AutoTokenizer, weights)
         self.model = self.engine.place(load_encoder(weights, max(layers)))
+        pack_linears(self.model, self.engine, TOKENS_PER_BATCH)
 
     def __call__(self, batch: list[Tokens]) -> list[np.ndarray]:
         inputs = np.zeros((3, len(batch), _padded_length(batch[0])), np.int64)

@@ -1,15 +1,33 @@
 """Crop vectors from CLIP ViT-B/32, through open_clip."""
 
+from typing import Any
+
 import open_clip
 import torch
 from open_clip.factory import load_state_dict
 from open_clip.model import _build_vision_tower
+from torch import nn
 
 from pipeline.core.errors import DeadpanError
 from pipeline.extract.engine import Engine
+from pipeline.extract.fused import pack_linears
+from pipeline.extract.vit import Block, ClassToken, linear
 from pipeline.extract.weights import Weights
 
 ARCHITECTURE = "ViT-B-32-quickgelu"  # OpenAI's weights load into plain ViT-B-32 too, and give wrong vectors there
+QUICK_GELU = 1.702
+
+
+def _block(own: Any) -> Block:
+    """QuickGELU(x) is SiLU(1.702 x) / 1.702, which takes one pass once the factor is in the weights."""
+    attention, up, down = own.attn, own.mlp.c_fc, own.mlp.c_proj
+    mlp = nn.Sequential(
+        linear(up.weight * QUICK_GELU, up.bias * QUICK_GELU),
+        nn.SiLU(inplace=True),
+        linear(down.weight / QUICK_GELU, down.bias),
+    )
+    qkv = linear(attention.in_proj_weight, attention.in_proj_bias)
+    return Block(attention.num_heads, (own.ln_1, own.ln_2), qkv, attention.out_proj, mlp)
 
 
 class Clip:
@@ -29,7 +47,9 @@ class Clip:
                 "Correct vision.encoder."
             ) from error
         self.engine, self.width = engine, config["embed_dim"]
-        self.tower = engine.place(tower)
+        tower.transformer = ClassToken(map(_block, tower.transformer.resblocks))
+        self.tower = engine.place(tower).to(memory_format=torch.channels_last)
+        pack_linears(self.tower, engine, self.batch * len(tower.positional_embedding))
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.tower(pixels)

@@ -55,7 +55,8 @@ def _centre_square(crop: np.ndarray, short_side: int, side: int) -> np.ndarray:
 def encode(encoder: CropEncoder, crops: list[np.ndarray]) -> list[np.ndarray]:
     """RGB crops of any sizes -> their vectors."""
     squares = [_centre_square(crop, encoder.short_side, encoder.crop_side) for crop in crops]
-    return list(encoder(encoder.engine.pixels(squares, encoder.mean, encoder.std)).half().cpu().numpy())
+    pixels = encoder.engine.pixels(squares, encoder.mean, encoder.std).to(encoder.engine.dtype)
+    return list(encoder(pixels).half().cpu().numpy())
 
 
 def cut_crops(item: Item, fps: float) -> Iterator[np.ndarray]:

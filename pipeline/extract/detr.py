@@ -1,5 +1,6 @@
 """Person boxes from DETR, the stand-in for YOLOv8."""
 
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -12,11 +13,13 @@ from transformers import AutoModelForObjectDetection
 
 from pipeline.core.errors import DeadpanError
 from pipeline.extract.engine import Engine
-from pipeline.extract.fused import FusedConv, can_fuse
+from pipeline.extract.fused import FusedConv, can_fuse, pack_linears
+from pipeline.extract.pretrained import load_pretrained
 from pipeline.extract.weights import Weights
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SHORT_SIDE = 9 / 16  # of the detector's size, at most
+RESNETS = ("resnet50", "resnet101")  # timm's names for the published DETRs' backbones
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:
@@ -31,16 +34,39 @@ def _fold_batch_norms(backbone: nn.Module) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def _fuse_convolutions(backbone: nn.Module) -> None:
-    """In timm's ResNet blocks, the first two convolutions are each followed by a ReLU of their own."""
-    for parent in list(backbone.modules()):
-        for name, conv in list(parent.named_children()):
-            if isinstance(conv, nn.Conv2d):
-                activation = {"conv1": "act1", "conv2": "act2"}.get(name, "")
-                rectified = isinstance(getattr(parent, activation, None), nn.ReLU)
-                setattr(parent, name, FusedConv(conv, "relu" if rectified else "none"))
-                if rectified:
-                    setattr(parent, activation, nn.Identity())
+class FusedBottleneck(nn.Module):
+    """One of timm's ResNet blocks, after `_fold_batch_norms`."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.first, self.second, self.third = (FusedConv(c, "relu") for c in (block.conv1, block.conv2, block.conv3))
+        self.shortcut = FusedConv(block.downsample[0], "none") if block.downsample else nn.Identity()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.third(self.second(self.first(x)), onto=self.shortcut(x))
+
+
+def _fuse(resnet: Any) -> None:
+    resnet.conv1, resnet.act1 = FusedConv(resnet.conv1, "relu"), nn.Identity()
+    for stage in (resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4):
+        for number, block in enumerate(stage):
+            stage[number] = FusedBottleneck(block)
+
+
+def _place(body: Any, engine: Engine) -> None:
+    """The stem and the first block stay in fp32: rounding there makes three quarters of the backbone's error."""
+    resnet = body.backbone.model
+    usual = body.config.backbone_config.to_dict().get("backbone") in RESNETS
+    first = [resnet.conv1, resnet.layer1[0]] if usual else []
+    exact = [(module, deepcopy(module.state_dict())) for module in first]
+    engine.place(body)
+    for module, state in exact:
+        module.float().load_state_dict(state)
+    body.to(memory_format=torch.channels_last)
+    if usual and can_fuse(engine):
+        _fuse(resnet)
+    (resnet.layer1[1] if usual else resnet).register_forward_pre_hook(lambda _, inputs: inputs[0].to(engine.dtype))
+    body.position_embedding.register_forward_hook(lambda _, inputs, output: output.to(engine.dtype))
 
 
 class Detr:
@@ -50,12 +76,12 @@ class Detr:
     def __init__(self, weights: Weights, size: int, engine: Engine) -> None:
         if weights.model_type != "detr":
             raise DeadpanError(f"{weights.name} is neither a YOLO .pt file nor a DETR model. Correct vision.detector.")
-        model = engine.load(AutoModelForObjectDetection, weights)
+        model = load_pretrained(AutoModelForObjectDetection, weights)  # the fused attention kernel rounds less
         _fold_batch_norms(model.model.backbone)
         self.engine, self.size, self.person = engine, size, model.config.label2id["person"]
-        self.body = engine.place(model.model).to(memory_format=torch.channels_last)
-        if can_fuse(engine):
-            _fuse_convolutions(self.body.backbone)
+        self.body = model.model
+        _place(self.body, engine)
+        pack_linears(self.body, engine, self.batch * model.config.num_queries)
         self.classify, self.locate = model.class_labels_classifier.cpu(), model.bbox_predictor.cpu()  # in fp32
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:

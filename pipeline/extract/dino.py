@@ -1,13 +1,27 @@
 """Crop vectors from DINOv2, the stand-in for CLIP."""
 
 import json
+from typing import Any
 
 import torch
+from torch import nn
 from transformers import AutoModel
 
 from pipeline.core.errors import DeadpanError
 from pipeline.extract.engine import Engine
+from pipeline.extract.fused import pack_linears
+from pipeline.extract.vit import Block, ClassToken, linear, scaled
 from pipeline.extract.weights import Weights
+
+
+def _block(own: Any, heads: int) -> Block:
+    """Each layer scale goes into the product before it."""
+    attention, last = own.attention, "fc2" if hasattr(own.mlp, "fc2") else "down_proj"
+    parts = attention.q_proj, attention.k_proj, attention.v_proj
+    biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in parts]
+    qkv = linear(torch.cat([part.weight for part in parts]), torch.cat(biases))
+    setattr(own.mlp, last, scaled(getattr(own.mlp, last), own.layer_scale2.lambda1))
+    return Block(heads, (own.norm1, own.norm2), qkv, scaled(attention.o_proj, own.layer_scale1.lambda1), own.mlp)
 
 
 class Dino:
@@ -24,9 +38,11 @@ class Dino:
         embeddings, side = model.embeddings, self.crop_side
         tokens = torch.zeros(1, 1 + (side // model.config.patch_size) ** 2, model.config.hidden_size)
         positions = embeddings.interpolate_pos_encoding(tokens, side, side)
-        embeddings.position_embeddings = torch.nn.Parameter(positions.detach())
+        embeddings.position_embeddings = nn.Parameter(positions.detach())
         self.engine, self.width = engine, model.config.hidden_size
-        self.model = engine.place(model)
+        blocks = ClassToken(_block(layer, model.config.num_attention_heads) for layer in model.encoder.layer)
+        self.model = engine.place(nn.Sequential(embeddings, blocks, model.layernorm))
+        pack_linears(self.model, engine, self.batch * tokens.shape[1])
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.model(pixels).pooler_output
+        return self.model(pixels)[:, 0]

@@ -47,9 +47,9 @@ class Engine:
         return to_device(torch.from_numpy(array), self.device)
 
     def pixels(self, images: Sequence[np.ndarray], mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
-        """RGB bytes as a normalised, channels-last batch."""
+        """RGB bytes as a normalised, channels-last batch in fp32."""
         x = self.tensor(np.stack(images)).float().div_(255).sub_(torch.tensor(mean, device=self.device))
-        return x.div_(torch.tensor(std, device=self.device)).to(self.dtype).permute(0, 3, 1, 2)
+        return x.div_(torch.tensor(std, device=self.device)).permute(0, 3, 1, 2)
 
     def batch_size(self, on_cpu: int) -> int:
         size = on_cpu * (1 if self.device.type == "cpu" else GPU_BATCH_FACTOR)

@@ -38,7 +38,7 @@ def load(weights: Weights, size: int, runtime: Runtime) -> Detector:
     return Detr(weights, size, Engine(runtime))
 
 
-def _best_first(rows: np.ndarray) -> np.ndarray:
+def best_first(rows: np.ndarray) -> np.ndarray:
     rows = rows[(rows[:, 2:4] - rows[:, :2]).min(1) >= MIN_SIDE_PX]
     return rows[np.argsort(-rows[:, 4], kind="stable")]
 
@@ -53,9 +53,7 @@ def extract(items: Sequence[Item], weights: Weights, settings: Json, runtime: Ru
 
     def detect(batch: list[Frame]) -> list[tuple[float, tuple[int, ...], np.ndarray]]:
         found = detector([image for _, image in batch], min_score)
-        return [
-            (time_s, image.shape[:2], _best_first(rows)) for (time_s, image), rows in zip(batch, found, strict=True)
-        ]
+        return [(time_s, image.shape[:2], best_first(rows)) for (time_s, image), rows in zip(batch, found, strict=True)]
 
     results = detector.engine.map(map(frames, items), detect, lambda _: detector.batch, lambda frame: frame[1].shape)
     for item, result in zip(items, results, strict=True):

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from torch.nn.utils import parametrize
 from transformers import AutoModelForCTC, AutoTokenizer
 
 from pipeline.core.errors import ClipError, DeadpanError
@@ -17,6 +18,7 @@ from pipeline.core.files import Json
 from pipeline.core.settings import Runtime
 from pipeline.core.tensors import Arrays
 from pipeline.extract.engine import Engine
+from pipeline.extract.fused import pack_linears
 from pipeline.extract.media import SAMPLE_RATE, Sound, read_sound
 from pipeline.extract.pretrained import check_layers, load_pretrained
 from pipeline.extract.weights import Weights
@@ -26,12 +28,17 @@ from pipeline.extract.work import Item, Outcomes
 RECEPTIVE_SAMPLES = 400
 OVERLAP_S = 1.0  # of each window's edge, heard for context and not kept
 SILENCE = 1e-4  # peak amplitude
+USUAL_FRAMES = 200  # of a clip
 
 
 class SpeechEncoder:
     def __init__(self, weights: Weights, layers: tuple[int, ...], window_s: float, runtime: Runtime) -> None:
         self.engine, self.layers = Engine(runtime.model_copy(update={"batch_size": 1})), layers
-        self.model = self.engine.place(self.engine.load(AutoModelForCTC, weights))
+        self.model = self.engine.load(AutoModelForCTC, weights)
+        for module in list(self.model.modules()):
+            if parametrize.is_parametrized(module, "weight"):  # the weight norm would be computed on every call
+                parametrize.remove_parametrizations(module, "weight")
+        pack_linears(self.engine.place(self.model), self.engine, USUAL_FRAMES)
         config = self.model.config
         check_layers(weights, max(layers), config.num_hidden_layers)
         vocabulary = load_pretrained(AutoTokenizer, weights).get_vocab()
