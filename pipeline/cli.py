@@ -159,7 +159,7 @@ def bench(
     parts: Annotated[
         list[str] | None, Argument(help="stages, encoders, scale, long-clip. Default: the first two.")
     ] = None,
-    reference: Annotated[bool, Option(help="Also run the stages unbatched in fp32, and compare.")] = True,
+    reference: Annotated[bool, Option(help="Compare the stages with fp32, and with unbatched library calls.")] = True,
     settings: Settings = None,
 ) -> None:
     """Measure speed, memory and what the speed costs in quality."""

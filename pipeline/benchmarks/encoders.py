@@ -141,14 +141,20 @@ def throughput(params: Params, workspace: Workspace, folder: Path) -> list[Block
     for case in cases:  # all of these first, since tuning changes the process's allocator
         call = case.plain()
         call(case.items[0])
-        torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-        before.append(_rate(partial(_one_by_one, call), case.items[:: 1 + len(case.items) // 24]))
+        own = torch.get_num_threads()  # Ultralytics sets its own number, which leaves a core idle
+        rates = {}
+        for count in dict.fromkeys([own, threads]):
+            torch.set_num_threads(count)
+            rates[count] = _rate(partial(_one_by_one, call), case.items[:: 1 + len(case.items) // 24])
+        before.append(rates)
     after = [_rate(case.tuned(), case.items) for case in cases]
     rows = [
-        [c.name, c.unit, f"{a:.1f}", f"{b:.1f}", f"{a / b:.1f}"] for c, a, b in zip(cases, after, before, strict=True)
+        [case.name, case.unit, f"{tuned:.1f}", f"{rate:.1f}", str(count), f"{tuned / rate:.1f}"]
+        for case, tuned, rates in zip(cases, after, before, strict=True)
+        for count, rate in rates.items()
     ]
     device, precision = choose(params[Runtime])
     return [
         Paragraph(f"Items a second, in {precision} on {device}, with preprocessing and without loading."),
-        Table(["Encoder", "Items", "Tuned", "Unbatched fp32", "Speed-up"], rows),
+        Table(["Encoder", "Items", "Tuned", "Unbatched fp32", "Its threads", "Speed-up"], rows),
     ]

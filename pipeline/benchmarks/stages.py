@@ -19,8 +19,6 @@ from pipeline.core.workspace import Workspace
 from pipeline.features import EXTRACTION
 from pipeline.reports.document import Block, Paragraph, Table
 
-UNBATCHED_FP32 = {"runtime.precision": "fp32", "runtime.batch_size": 1, "runtime.workers": 1}
-
 
 @dataclass(frozen=True)
 class Cost:
@@ -50,12 +48,12 @@ def new_project(folder: Path, params: Params, workspace: Workspace | None = None
     return folder
 
 
-def timed(project: Path, stage: str) -> Cost:
+def timed(project: Path, stage: str, package: str = "pipeline.stages") -> Cost:
     """The peak is that of the largest process."""
     module, *arguments = stage.split()
     environment = os.environ | {"DVC_ROOT": str(project), "PYTHONPATH": str(ROOT)}
     start = time.perf_counter()
-    command = [sys.executable, "-m", f"pipeline.stages.{module}", *arguments]
+    command = [sys.executable, "-m", f"{package}.{module}", *arguments]
     with subprocess.Popen(command, cwd=project, env=environment, stdout=sys.stderr) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -74,9 +72,11 @@ def extraction(params: Params, workspace: Workspace, folder: Path, reference: bo
     tuned = cold(new_project(folder / "tuned", params, workspace))
     if not reference:
         return [Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])]
-    plain = cold(new_project(folder / "plain", params.overridden(UNBATCHED_FP32), workspace))
-    rows = [[s, *tuned[s].cells, *plain[s].cells, f"{plain[s].seconds / tuned[s].seconds:.1f}"] for s in tuned]
-    ours, theirs = folder / "tuned" / "features", folder / "plain" / "features"
+    baseline = timed(folder / "tuned", "baseline", "pipeline.benchmarks").seconds
+    exact = cold(new_project(folder / "fp32", params.overridden({"runtime.precision": "fp32"}), workspace))
+    rows = [[stage, *tuned[stage].cells, *exact[stage].cells] for stage in tuned]
+    ratios = [baseline / costs["total"].seconds for costs in (tuned, exact)]
+    ours, theirs = folder / "tuned" / "features", folder / "fp32" / "features"
     quality = agreement(ours, theirs)
     for name in ("frames.parquet", "boxes.parquet"):  # the crop encoder apart from the detector
         shutil.copy(theirs / name, ours)
@@ -84,7 +84,11 @@ def extraction(params: Params, workspace: Workspace, folder: Path, reference: bo
     if value := cosines(ours / "vision", theirs / "vision", "vectors"):
         quality.append(["Cosine of pooled vision vectors, on the same boxes", value])
     return [
-        Table(["Stage", "Tuned: seconds", "Peak GB", "Unbatched fp32: seconds", "Peak GB", "Speed-up"], rows),
+        Table(["Stage", "Tuned: seconds", "Peak GB", "Tuned, in fp32: seconds", "Peak GB"], rows),
+        Paragraph(
+            f"The libraries' own calls, unbatched in fp32, take {baseline:.1f} s. "
+            f"The stages are {ratios[0]:.2f} times as fast, and {ratios[1]:.2f} times in fp32."
+        ),
         Paragraph("The tuned features against the fp32 ones:"),
         Table(["Measure", "Value"], quality),
     ]

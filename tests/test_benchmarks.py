@@ -1,0 +1,37 @@
+"""The benchmarks run and compare what they say they do. No test here looks at a time."""
+
+from collections import Counter
+
+import numpy as np
+
+from pipeline.benchmarks import baseline, plain, scale
+from pipeline.benchmarks.quality import cosines
+from pipeline.core.store import Store, writing_store
+from tests.support import table_rows
+
+
+def test_the_baseline_encodes_as_many_items_as_the_stages(project, monkeypatch):
+    project.with_table(table_rows(2), clips=True).set({"vision.max_people": 2}).extract()
+    calls, people = Counter(), np.array([[0, 0, 20, 20, 0.9]] * 3)
+    for name in ("bert", "wav2vec", "detr", "dino"):
+        monkeypatch.setattr(plain, name, lambda *_, name=name: lambda *_: calls.update([name]) or people)
+    baseline.run(project.params, project.workspace)
+    frames, sounds = {(row["id"], row["frame"]) for row in project.rows("frames")}, project.entries("audio")
+    turns = sum(len(np.unique(project.store("text").read(key)["turns.back"])) for key in ("s0", "s1"))
+    assert frames and calls == {"bert": 2 + turns, "wav2vec": len(sounds), "detr": len(frames), "dino": 2 * len(frames)}
+
+
+def test_cosines_are_of_each_records_mean(tmp_path):
+    for name, second in (("ours", [[1.0, 0], [0, 1]]), ("theirs", [[1.0, 0]])):
+        with writing_store(tmp_path / name) as store:
+            store.add("same", {"x": np.array([[3.0, 4]], np.float32)})
+            store.add("apart", {"x": np.array(second, np.float32)})
+    assert cosines(tmp_path / "ours", tmp_path / "theirs", "x") == "0.8536, lowest 0.7071, 50.0% at 0.99"
+
+
+def test_the_scale_benchmark_trains_on_generated_features(project, monkeypatch):
+    monkeypatch.setattr(scale, "MUSTARD_SAMPLES", 10)
+    project.set({"models": ["pcmnet"]})
+    _, table = scale.many_samples(project.params, project.folder / "scale")
+    assert [row[0] for row in table.rows] == ["align", "train pcmnet"]
+    assert len(list(Store(project.folder / "scale" / "100" / "features" / "aligned"))) == 100
