@@ -1,12 +1,15 @@
 """The benchmarks run and compare what they say they do. No test here looks at a time."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
+import pytest
 
-from pipeline.benchmarks import baseline, plain, scale
+from pipeline.benchmarks import baseline, plain, scale, stages
 from pipeline.benchmarks.quality import cosines
 from pipeline.core.store import Store, writing_store
+from pipeline.reports.document import to_markdown
 from tests.support import table_rows
 
 
@@ -35,3 +38,20 @@ def test_the_scale_benchmark_trains_on_generated_features(project, monkeypatch):
     _, table = scale.many_samples(project.params, project.folder / "scale")
     assert [row[0] for row in table.rows] == ["align", "train pcmnet"]
     assert len(list(Store(project.folder / "scale" / "100" / "features" / "aligned"))) == 100
+
+
+@pytest.mark.parametrize(("precision", "runs"), [("fp32", ["tuned"]), ("bf16", ["tuned", "fp32"])])
+def test_agreement_is_reported_only_between_two_precisions(project, monkeypatch, precision, runs):
+    project.with_table(table_rows(2)).set({"runtime.precision": precision}).extract()
+    started = []
+
+    def timed(folder, stage, *_):
+        if stage == "ingest":
+            started.append(folder.name)
+            shutil.copytree(project.workspace.features, folder / "features")
+        return stages.Cost(1, 1)
+
+    monkeypatch.setattr(stages, "timed", timed)
+    blocks = stages.extraction(project.params, project.workspace, project.folder / "bench", reference=True)
+    assert started == runs
+    assert ("Cosine of pooled text" in to_markdown("", blocks)) == (precision != "fp32")

@@ -15,6 +15,7 @@ from pipeline.core.code import ROOT
 from pipeline.core.errors import DeadpanError
 from pipeline.core.files import write_text
 from pipeline.core.params import Params, flatten
+from pipeline.core.store import Store
 from pipeline.core.workspace import Workspace
 from pipeline.features import EXTRACTION
 from pipeline.reports.document import Block, Paragraph, Table
@@ -68,27 +69,40 @@ def cold(project: Path) -> dict[str, Cost]:
     return costs | {"total": Cost.total(costs.values())}
 
 
-def extraction(params: Params, workspace: Workspace, folder: Path, reference: bool) -> list[Block]:
-    tuned = cold(new_project(folder / "tuned", params, workspace))
-    if not reference:
-        return [Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])]
-    baseline = timed(folder / "tuned", "baseline", "pipeline.benchmarks").seconds
-    exact = cold(new_project(folder / "fp32", params.overridden({"runtime.precision": "fp32"}), workspace))
-    rows = [[stage, *tuned[stage].cells, *exact[stage].cells] for stage in tuned]
-    ratios = [baseline / costs["total"].seconds for costs in (tuned, exact)]
-    ours, theirs = folder / "tuned" / "features", folder / "fp32" / "features"
-    quality = agreement(ours, theirs)
+def _ran_in_fp32(project: Path) -> bool:
+    """Read from the features, since importing torch here would raise every later stage's peak."""
+    encoders = Store(project / "features" / "text").meta["encoders"].values()
+    return all(how.startswith("fp32") for encoder in encoders for how in encoder["computed_in"])
+
+
+def _quality(tuned: Path, exact: Path) -> list[list[str]]:
+    ours, theirs = tuned / "features", exact / "features"
+    rows = agreement(ours, theirs)
     for name in ("frames.parquet", "boxes.parquet"):  # the crop encoder apart from the detector
         shutil.copy(theirs / name, ours)
-    timed(folder / "tuned", "vision")
+    timed(tuned, "vision")
     if value := cosines(ours / "vision", theirs / "vision", "vectors"):
-        quality.append(["Cosine of pooled vision vectors, on the same boxes", value])
+        rows.append(["Cosine of pooled vision vectors, on the same boxes", value])
+    return rows
+
+
+def extraction(params: Params, workspace: Workspace, folder: Path, reference: bool) -> list[Block]:
+    tuned = cold(new_project(folder / "tuned", params, workspace))
+    table = Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])
+    if not reference:
+        return [table]
+    baseline = timed(folder / "tuned", "baseline", "pipeline.benchmarks").seconds
+    verdict = (
+        f"The libraries' own calls, unbatched in fp32, take {baseline:.1f} s. "
+        f"The stages are {baseline / tuned['total'].seconds:.2f} times as fast"
+    )
+    if _ran_in_fp32(folder / "tuned"):
+        return [table, Paragraph(f"{verdict}. They ran in fp32, so there are no other features to compare with.")]
+    exact = cold(new_project(folder / "fp32", params.overridden({"runtime.precision": "fp32"}), workspace))
+    rows = [[stage, *tuned[stage].cells, *exact[stage].cells] for stage in tuned]
     return [
         Table(["Stage", "Tuned: seconds", "Peak GB", "Tuned, in fp32: seconds", "Peak GB"], rows),
-        Paragraph(
-            f"The libraries' own calls, unbatched in fp32, take {baseline:.1f} s. "
-            f"The stages are {ratios[0]:.2f} times as fast, and {ratios[1]:.2f} times in fp32."
-        ),
+        Paragraph(f"{verdict}, and {baseline / exact['total'].seconds:.2f} times in fp32."),
         Paragraph("The tuned features against the fp32 ones:"),
-        Table(["Measure", "Value"], quality),
+        Table(["Measure", "Value"], _quality(folder / "tuned", folder / "fp32")),
     ]
