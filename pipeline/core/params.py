@@ -18,7 +18,7 @@ Config = TypeVar("Config", bound=BaseModel)
 
 def read_yaml(path: Path) -> Json:
     try:
-        content = YAML(typ="safe").load(path.read_bytes())
+        content = YAML(typ="safe", pure=True).load(path.read_bytes())  # the C parser does not quote a faulty line
     except FileNotFoundError as error:
         raise DeadpanError(
             f"{path} does not exist. Run this in a deadpan project; `deadpan init DIR` makes one."
@@ -43,7 +43,7 @@ def parse_overrides(settings: Iterable[str]) -> Json:
     for setting in settings:
         name, equals, value = setting.partition("=")
         try:
-            overrides[name] = YAML(typ="safe").load(value)
+            overrides[name] = YAML(typ="safe", pure=True).load(value)
         except YAMLError:
             equals = ""
         if not equals:
