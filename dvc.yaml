@@ -10,6 +10,7 @@ stages:
     - pipeline/core
     - pipeline/datasets
     - pipeline/preflight.py
+    - pipeline/extract/file_format.py
     - pipeline/extract/media.py
     - models/__init__.py
     params:
@@ -170,6 +171,7 @@ stages:
     - pipeline/stages/train.py
     - pipeline/__init__.py
     - pipeline/core
+    - pipeline/preflight.py
     - pipeline/training
     - pipeline/evaluation/folds.py
     - pipeline/evaluation/results.py
@@ -219,7 +221,9 @@ stages:
     - pipeline/__init__.py
     - pipeline/core
     - pipeline/evaluation
+    - pipeline/preflight.py
     - pipeline/reports
+    - models/__init__.py
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet

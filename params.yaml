@@ -9,6 +9,8 @@ data:
   - audio
   - video
   on_bad_clip: mask  # mask, drop, fail
+  valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
+  folds_from: null  # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
 
 # An encoder is a name on the Hugging Face hub, NAME@REVISION, or a local path.
 text:
@@ -77,6 +79,8 @@ train:
   standardize: true  # scale each feature by the training part's mean and deviation
   class_weights: false  # weigh the loss by inverse class frequency
   shuffle_labels: false  # a control: scores must fall to chance
+  by_fold: []  # each fold's own settings, as `deadpan tune` prints them
+  tuned_on: null  # the split that by_fold belongs to
 
 cuci:
   lr_scale: 1.0
@@ -130,6 +134,7 @@ tfn:
   text_width: 128
   nonverbal_width: 32
   fusion_width: 128
+  roles: true  # tell the model which tokens are context
   dropout: 0.15
 
 lmf:
@@ -137,18 +142,26 @@ lmf:
   text_width: 128
   nonverbal_width: 32
   rank: 4
+  roles: true
   dropout: 0.15
 
 mult:
   lr_scale: 2.5
   width: 40
   heads: 4
+  roles: true
+  scale_inputs: true  # by the root of the width, before positions are added
+  nonverbal_kernel: 1
+  min_self_layers: 3  # the self-attention has model.layers, or this many if that is more
   dropout: 0.1
 
 misa:
   lr_scale: 1.5
   width: 128
   heads: 2
+  roles: true
+  ffn_width: 2048  # of the fusion layer; 0 leaves its feed-forward part out
+  own_decoders: true  # one for each modality
   similarity_weight: 1.0
   difference_weight: 0.3
   reconstruction_weight: 1.0
@@ -163,6 +176,7 @@ mag:
 report:
   resamples: 2000  # for intervals and paired tests
   weak_alignment: 0.4  # a clip whose mean word score is lower is flagged
+  by: []  # columns to break the scores down by, besides show, speaker and any column with 2 to 25 values
 
 runtime:
   device: auto  # auto, cpu, mps, cuda, cuda:N

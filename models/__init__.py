@@ -1,12 +1,12 @@
 """The models, in plain PyTorch.
 
 Each is a folder: `__init__.py` holds its `Config` and imports no PyTorch, so that params are checked at once, and
-`model.py` holds its `Net`.
+`model.py` holds its `Net`. A default in a `Config` is for checkpoints and params from before the setting existed.
 """
 
 import pkgutil
 from importlib import import_module
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -29,6 +29,14 @@ class ModelConfig(BaseModel):
         """The reason, if the model makes no sense on these modalities."""
         return None
 
+    def in_effect(self, modalities: list[str]) -> dict[str, Any]:
+        """The settings that make a difference on these modalities. Studies train only one of two equal variants."""
+        return self.model_dump()
+
+    def caution(self, epochs: int) -> str | None:
+        """What the user should know, if this many epochs leave a part of the model untrained."""
+        return None
+
 
 class AttentionConfig(ModelConfig):
     width: int = Field(ge=2, multiple_of=2)
@@ -39,6 +47,12 @@ class AttentionConfig(ModelConfig):
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self
+
+
+class SubnetworksConfig(ModelConfig):
+    text_width: PositiveInt
+    nonverbal_width: PositiveInt
+    roles: bool = False
 
 
 def names() -> list[str]:

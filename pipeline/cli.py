@@ -54,7 +54,7 @@ def check(
     format_: Annotated[str, Option("--format", help="As data.format.")] = "auto",
     task: Annotated[str, Option(help="What a column called `label` holds.")] = "sarcasm",
 ) -> None:
-    """Read a dataset as ingest would, and list its problems."""
+    """Read a dataset as ingest would, and list its problems and what gives its labels away."""
     from pipeline.commands.check import check
 
     check(folder, format_, task, as_json)
@@ -134,11 +134,11 @@ def study(
 @app.command()
 def tune(
     model: Annotated[str | None, Argument(help="Default: the first of `models`.")] = None,
-    trials: Annotated[int, Option(min=1, help="In all, counting those of earlier runs.")] = 20,
+    trials: Annotated[int, Option(min=1, help="For each fold, counting those of earlier runs.")] = 20,
     space: Annotated[Path, Option(help="The params to search.")] = Path("studies/tuning/space.yaml"),
     settings: Settings = None,
 ) -> None:
-    """Search for good settings, on validation samples only."""
+    """Search for each fold's best settings, on its own validation samples."""
     from pipeline.studies.tuning import tune
 
     print(tune(model, trials, space, settings or []))

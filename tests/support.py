@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from pipeline.core.params import Params
 from pipeline.core.parquet import read_rows
 from pipeline.core.store import Store
 from pipeline.core.workspace import Workspace
+from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.results import FoldResult
 from pipeline.extract.encoding import write_clip
 from pipeline.stages import baselines, report, train
 
@@ -24,7 +27,7 @@ SMALL = {
     "tfn": {"text_width": 8, "nonverbal_width": 8, "fusion_width": 8},
     "lmf": {"text_width": 8, "nonverbal_width": 8},
     "mult.width": 8,
-    "misa.width": 8,
+    "misa": {"width": 8, "ffn_width": 16},
     "train.epochs": 2,
     "report.resamples": 200,
     "runtime.device": "cpu",
@@ -64,6 +67,15 @@ def table_rows(count, **columns):
     """A column is a value, or a function of the row's number."""
     fixed = {"id": lambda n: f"s{n}", "text": lambda n: f"line {'abcdefg'[n % 7]} {n}", "label": lambda n: n % 2}
     return [{k: v(n) if callable(v) else v for k, v in (fixed | columns).items()} for n in range(count)]
+
+
+def baseline_predictions(baseline, folds, dataset, split):
+    results = [
+        FoldResult(draw, number, [sample.id for sample in fold.test], outputs, {})
+        for number, fold in enumerate(folds)
+        for draw, outputs in enumerate(baseline(fold, dataset))
+    ]
+    return replace(Predictions.of(results, folds, dataset, split), trained=False)
 
 
 class Project:

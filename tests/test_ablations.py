@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pipeline.core.params import read_yaml
-from tests.networks import batch, network, sample, targets
+from tests.networks import ALL, batch, network, sample, targets
 from tests.support import ROOT
 
 SAMPLES = [sample(np.random.default_rng(n)) for n in range(4)]
@@ -34,6 +34,18 @@ def test_every_variant_changes_the_loss(name, overrides):
 
     changed = losses(network(name, overrides))
     assert np.isfinite(changed).all() and changed != losses(network(name))
+
+
+@pytest.mark.parametrize("modalities", [ALL[:1], ALL[1:2], ALL[:2], ALL[1:], ALL], ids="+".join)
+@pytest.mark.parametrize(("name", "overrides"), VARIANTS, ids=str)
+def test_a_variant_is_called_the_same_exactly_when_it_computes_the_same(name, overrides, modalities):
+    full, variant = (network(name, own, modalities) for own in ({}, overrides))
+    losses = [
+        [n.model.loss(run(n), targets([0, 1, 1, 0]), epoch, 3).item() for epoch in (0, 1)] for n in (full, variant)
+    ]
+    if not variant.config.cannot_run(list(modalities)):
+        same = full.config.in_effect(list(modalities)) == variant.config.in_effect(list(modalities))
+        assert same == (losses[0] == losses[1])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Decoding, joining by time, and clips that are missing or broken."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,17 @@ def test_limits(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(media, limit, value)
     with pytest.raises(ClipError, match="over the limit"):
         media.probe(make_clip(tmp_path / "a.mp4"))
+
+
+def test_an_ogg_whose_last_packet_has_a_negative_length(real_data):
+    assert media.probe(real_data / "mustard_audio/utterances_final/2_425.ogg") == pytest.approx(0.78, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated", "ticks"), [("audio", 2**32 - 39, 0), ("audio", 1024, 1024), ("video", None, 0)]
+)
+def test_a_packets_length(kind, stated, ticks):
+    assert media._ticks(SimpleNamespace(duration=stated, stream=SimpleNamespace(type=kind))) == ticks
 
 
 def test_words_take_the_mean_in_their_span_or_the_nearest_frame():

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from pipeline.commands.compare import compare
+from pipeline.commands.compare import _load, compare
 from pipeline.core.errors import DeadpanError
 from tests.support import table_rows
 
@@ -22,6 +22,14 @@ def test_names_the_sample_that_flipped(committed):
     (committed.reports / "predictions.csv").write_text("\n".join(map(",".join, rows)))
     text = compare("HEAD", None)
     assert f"| PC-MNet | {right[3]} | {right[4]} | {right[4]} | {right[5]} | broken |" in text and "| -5.0 (" in text
+
+
+def test_held_out_speakers_are_resampled(project):
+    rows = table_rows(60, speaker=lambda n: n // 10 + 1)
+    project.with_table(rows).set({"models": ["lmf"], "split.protocol": "grouped", "split.folds": 2}).build()
+    speakers = _load(None).systems["lmf"].speakers
+    assert len(set(speakers.values())) == 6 and speakers["s10"] == speakers["s19"] != speakers["s20"]
+    assert "the choice of the 6 held-out speakers" in project.report("summary.md")
 
 
 def test_says_when_splits_or_data_differ(committed):

@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pipeline.commands.check import check
 from pipeline.core.errors import DeadpanError
 from pipeline.core.manifest import read_manifest
 from pipeline.datasets import read_dataset
@@ -79,6 +80,36 @@ def test_mustard_pp_finds_targets_by_label_and_valence_next_door(tmp_path):
     (sample,) = read_dataset(tmp_path / "balanced")[0].samples
     assert (sample.turns, sample.context_speakers, sample.valence) == (["First line", "Last.", "Sure."], ["", "X"], 0.5)
     assert sample.clip == "all_videos/final_utterance_videos/a_u.mp4"
+
+
+@pytest.mark.parametrize(("choice", "valence"), [("own", None), ("none", None), ("plus", 0.5), ("nearby", 0.5)])
+def test_another_folders_valence_is_used_only_when_asked_for(project, choice, valence):
+    project.with_table(table_rows(2)).set({"data.name": "mine", "data.valence": choice})
+    (project.raw / "mine").mkdir()
+    (project.raw / "mine" / "sarcasm_data.json").write_text('{"a": {"utterance": "Sure.", "sarcasm": true}}')
+    write_table(project.raw / "plus" / "mustard++_text.csv", [{"SCENE": "a", "Valence": 7}])
+    assert project.run("ingest").rows("samples")[0]["valence"] == valence
+    with pytest.raises(DeadpanError, match=r"data\.valence is minus, and .*minus/mustard\+\+_text\.csv does not exist"):
+        project.set({"data.valence": "minus"}).run("ingest")
+    with pytest.raises(DeadpanError, match="has no valence for any id"):
+        project.set({"data.valence": "plus", "data.name": "own"}).run("ingest")
+
+
+def test_a_part_of_a_dataset_keeps_the_official_folds(project):
+    whole = {sample.id: sample.fold for sample in read_dataset(DEMO)[0].samples[::2]}
+    project.with_demo().with_table(table_rows(15, id=lambda n: list(whole)[n])).set({"data.folds_from": "demo"})
+    tested = {row["id"]: row["fold"] for row in project.run("ingest", "split").rows("splits") if row["role"] == "test"}
+    assert tested == whole
+    with pytest.raises(DeadpanError, match="has no official fold for s0, s1"):
+        project.with_table(table_rows(2)).run("ingest")
+
+
+def test_the_split_of_mustard_pp_is_labelled_as_ours(project, capsys):
+    rows = [{"SCENE": n, "KEY": f"{n}_u", "SENTENCE": "Sure.", "Sarcasm": n % 2} for n in range(20)]
+    write_table(project.raw / "plus" / "mustard++_text.csv", rows)
+    project.set({"data.name": "plus", "data.modalities": ["text"], "split.protocol": "fixed", "models": ["lmf"]})
+    check(project.build().raw / "plus", "auto", "sarcasm", as_json=False)
+    assert all("split made by deadpan" in text for text in (capsys.readouterr().out, project.report("summary.md")))
 
 
 def test_cmu_is_a_regression_with_pseudo_context(project):

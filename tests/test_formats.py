@@ -1,4 +1,7 @@
-"""What release 0.1 stored keeps opening. `tests/format_1` is that release's output: never write it again."""
+"""What release 0.1 stored keeps opening. `tests/format_1` is that release's output: never write it again.
+
+`tests/release_0_1` has its `params.yaml`, and comparators that it trained on the same features.
+"""
 
 import json
 
@@ -7,12 +10,16 @@ import pytest
 
 from pipeline.api import AlignedDataset, Predictor
 from pipeline.commands.compare import _load
+from pipeline.core.params import Params
 from pipeline.core.store import Store
 from pipeline.evaluation.folds import read_folds
 from pipeline.evaluation.results import read_results
-from tests.support import ROOT
+from pipeline.inference.ensemble import Ensemble
+from tests.networks import CPU
+from tests.support import ROOT, table_rows
 
 STORED = ROOT / "tests" / "format_1"
+RELEASE = ROOT / "tests" / "release_0_1"
 
 
 def test_features_open():
@@ -29,6 +36,19 @@ def test_checkpoints_give_the_stored_predictions(model):
     found = Predictor(STORED, [model], device="cpu").ensembles[model]([store.read(id_) for id_ in stored.id])
     assert found[:, 1].tolist() == pytest.approx(stored.p_1.tolist(), abs=1e-4)
     assert read_results(STORED / "runs" / model)[0][0].ids == stored.id.tolist()
+
+
+@pytest.mark.parametrize("model", ["tfn", "lmf", "mult", "misa"])
+def test_comparators_give_the_stored_outputs(model):
+    store, ((stored,), _) = Store(STORED / "features" / "aligned"), read_results(RELEASE / "runs" / model)
+    found = Ensemble(RELEASE / "runs" / model, STORED, None, CPU)([store.read(id_) for id_ in stored.ids])
+    assert found.numpy() == pytest.approx(stored.arrays["output"], abs=1e-5)
+
+
+def test_the_released_params_run(project, tiny):
+    project.params = Params.load(RELEASE / "params.yaml")
+    project.set(tiny | {"misa": {"width": 8}, "models": ["cuci", "pcmnet", "tfn", "lmf", "misa"], "split.folds": 2})
+    assert {"misa", "probe_text"} <= set(project.with_table(table_rows(12)).build().report("metrics.json"))
 
 
 def test_reports_open(monkeypatch):

@@ -86,6 +86,14 @@ def test_an_experiment_retrains_both_models_and_compare_shows_it(shell):
     assert "| model.layers | 2 | 4 |" in text and "| PC-MNet | Weighted F1 |" in text and "different" not in text
 
 
+def test_the_line_that_tuning_prints_runs(shell):
+    settings = "-S split.protocol=grouped -S split.folds=2 -S 'data.modalities=[text]'"
+    with shell.then_back_to_head():
+        shell("python -m " + shell(f"deadpan tune pcmnet --trials 1 {settings}"))
+        params = json.loads((shell.folder / "reports/details.json").read_text())["params"]
+    assert [0 < own["train.lr"] < 1 for own in params["train.by_fold"]] == [True, True]
+
+
 def test_temp_and_queued_experiments_share_the_cache(shell):
     cached = set(shell.folder.glob("features/.cache/[tabc]*/*/*"))
     assert shell.stages("exp run --temp -n temp -S model.layers=3 -S 'models=[cuci]'") == TRAINING - {"train@pcmnet"}

@@ -89,21 +89,19 @@ CONFLICTS = {
 }
 
 
-@pytest.mark.parametrize("both_sides", [True, False])
-@pytest.mark.parametrize("conflict", CONFLICTS)
-@pytest.mark.parametrize("name", ["cuci", "pcmnet"])
-def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, project):
+def trained_on(project, name, planted, overrides=None, count=600):
+    """The accuracy and the history. `planted(rng)` gives a sample's offsets and its label."""
     rng, samples = np.random.default_rng(0), []
+    encoder = resolve(project.params.values["text"]["dialogue_encoder"], Path(), "").provenance()
     with writing_store(project.features / "aligned") as store:
-        for n in range(600):
-            signs = rng.choice([-1.5, 1.5], 2)
-            store.add(str(n), sample(rng, dict(zip(CONFLICTS[conflict], signs * [1, both_sides], strict=True))))
-            split = "train" if n < 400 else "test"
-            samples.append(Sample(str(n), "x", labels={"sarcasm": int(signs[0] != signs[1])}, split=split))
+        for n in range(count):
+            offsets, label = planted(rng)
+            store.add(str(n), sample(rng, offsets))
+            samples.append(Sample(str(n), "x", labels={"sarcasm": label}, split="train" if n < count - 200 else "test"))
         store.meta = {
-            "dataset": {"modalities": ALL},
-            "params": {},
-            "encoders": {},
+            "dataset": {"modalities": ALL, "classes": [0, 1]},
+            "params": {"text": {"dialogue_layers": [2]}},
+            "encoders": {"text.dialogue_encoder": encoder},
             "lengths": {s.id: 1 for s in samples},
         }
     write_manifest(project.features, samples, Dataset("made", "table", "sarcasm", [0, 1], list(ALL), "mask", "fixed"))
@@ -113,12 +111,57 @@ def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, 
         f"{name}.lr_scale": 1,
         "cuci.nonverbal_lr": 5e-3,
         "cuci.video_layers": 1,
+        "mag.text_lr": 5e-3,
         "model.layers": 1,
         "pcmnet.warmup_epochs": 5,
     }
-    project.set({"train": training, "runtime.precision": "fp32"} | small).run("split")
+    project.set({"train": training, "runtime.precision": "fp32"} | small).set(overrides or {}).run("split")
     (job,) = plan(name, project.params, project.workspace, keep_weights=False)
     train_missing([job], name)
-    accuracy = np.mean(result_of(job).predictions == [s.labels["sarcasm"] for s in samples[400:]])
+    result = result_of(job)
+    return np.mean(result.predictions == [s.labels["sarcasm"] for s in samples[-200:]]), result.course["history"]
+
+
+@pytest.mark.parametrize("both_sides", [True, False])
+@pytest.mark.parametrize("conflict", CONFLICTS)
+@pytest.mark.parametrize("name", ["cuci", "pcmnet"])
+def test_learns_a_conflict_only_from_both_its_sides(name, conflict, both_sides, project):
+    def planted(rng):
+        signs = rng.choice([-1.5, 1.5], 2)
+        return dict(zip(CONFLICTS[conflict], signs * [1, both_sides], strict=True)), int(signs[0] != signs[1])
+
     low, high = (0.9, 1) if both_sides else (0.38, 0.62)
-    assert low <= accuracy <= high
+    assert low <= trained_on(project, name, planted)[0] <= high
+
+
+def in_the_utterance(modality):
+    """The context has a signal of the same kind, which says nothing of the label."""
+
+    def planted(rng):
+        signs = rng.choice([-1.5, 1.5], 2)
+        return {(modality, "context"): signs[0], (modality, "utterance"): signs[1]}, int(signs[1] > 0)
+
+    return planted
+
+
+@pytest.mark.parametrize(
+    ("name", "modality"),  # MAG reads token ids, not the text's vectors
+    [(name, m) for name in ("tfn", "lmf", "mult", "misa", "mag") for m in ALL if (name, m) != ("mag", "text")],
+)
+def test_each_comparator_learns_a_planted_signal(name, modality, project):
+    assert trained_on(project, name, in_the_utterance(modality))[0] >= 0.9
+
+
+@pytest.mark.parametrize("name", ["tfn", "lmf", "mult", "misa", "mag"])
+def test_each_comparator_knows_which_tokens_are_context(name, build):
+    net = build(name)
+    moved = batch(net, varied())
+    before = net(moved).logits
+    moved.views["tokens"]["text"].index[:, 2] = 1
+    assert not torch.allclose(net(moved).logits, before, atol=1e-6)
+
+
+def test_the_contrastive_loss_falls_where_there_is_something_to_learn(project):
+    _, history = trained_on(project, "pcmnet", in_the_utterance("audio"), {"pcmnet.warmup_epochs": 2})
+    assert history[1]["contrastive_gain"] < 0.2 and history[-1]["contrastive_gain"] > 0.5  # it is at most about log 2
+    assert history[-1]["contrast_collapse"] < history[1]["contrast_collapse"]

@@ -39,11 +39,20 @@ def open_page():
 
 def test_the_summary_has_every_section(demo):
     summary = demo.report("summary.md")
-    sections = ("Results", "Paired tests", "Breakdowns", "Calibration", "Data audit", "Published figures", "Provenance")
+    sections = (
+        "Verdict",
+        "Results",
+        "Paired tests",
+        "Breakdowns",
+        "Calibration",
+        "Data audit",
+        "Published figures",
+        "Provenance",
+    )
     assert all(f"## {section}" in summary for section in sections)
     for expected in (
         "synthetic",
-        "does not beat the shortcut",
+        "does not beat the baselines",
         "| demo_15, demo_16 |",
         "| svm_all |",
         "| STUDIO | 10 |",
@@ -66,7 +75,7 @@ def test_identical_representations_get_no_t_sne(demo):
     samples = {sample.id: sample for sample in samples}
     for vectors, figures in ((np.full((30, 8), 0.1, np.float32), 0), (np.eye(30, dtype=np.float32), 1)):
         result = FoldResult(0, 0, list(samples), {"embedding": vectors}, {})
-        assert len(analyses("Model", [result], samples, dataset)) == figures
+        assert len(analyses({"title": "Model"}, [result], samples, dataset)) == figures
 
 
 def test_the_report_page_filters_its_errors(demo, open_page):
@@ -75,7 +84,7 @@ def test_the_report_page_filters_its_errors(demo, open_page):
         "Loss",
         "Confusion",
         "Reliability",
-        "routing",
+        "training batches",
         "modality weights",
         "fusion weights",
         "valence",

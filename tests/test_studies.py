@@ -1,14 +1,14 @@
 import csv
-import shlex
 
+import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 from pipeline.core.errors import DeadpanError
-from pipeline.core.params import parse_overrides, read_yaml
-from pipeline.preflight import check_params
+from pipeline.core.params import read_yaml
+from pipeline.evaluation.uncertainty import holm
 from pipeline.studies.study import study
-from pipeline.studies.tuning import tune
-from tests.support import ROOT, Project, table_rows
+from tests.support import ROOT, table_rows
 
 QUICK = ["train.epochs=1", "split.protocol=speaker_independent", "split.held_out_show=STUDIO", "split.folds=2"]
 
@@ -44,16 +44,39 @@ def test_what_cannot_apply_is_skipped_and_what_is_wrong_is_named(project):
         study("bad.yaml", [])
 
 
-def test_tuning_resumes_and_ignores_test_labels(tmp_path, tiny, monkeypatch):
-    def search(name, flip, *trials):
-        rows = table_rows(20, label=lambda n: (n + flip * (n < 5)) % 2, split=lambda n: "test" if n < 5 else "train")
-        project = Project(tmp_path / name, tiny).with_table(rows)
-        monkeypatch.chdir(project.folder)
-        line = [tune("pcmnet", count, ROOT / "studies/tuning/space.yaml", []) for count in trials][-1]
-        assert len(project.entries("folds")) == trials[-1]
-        return project, line
+def rows_of(project, name):
+    return {row["variant"]: row for row in csv.DictReader(project.report(f"studies/{name}.csv").splitlines())}
 
-    project, line = search("resumed", False, 2, 4)
-    assert search("flipped", True, 4)[1] == line
-    assert line.startswith("dvc exp run -S 'models=[pcmnet]' -S train.lr=") and "cuci" not in line
-    check_params(project.params.overridden(parse_overrides(shlex.split(line)[4::2])))
+
+@pytest.mark.parametrize(("name", "repeats", "trained"), [("cuci_ablations", 5, 6), ("pcmnet_ablations", 1, 7)])
+def test_on_text_alone_idle_ablations_are_marked_and_not_trained(project, capsys, name, repeats, trained):
+    project.with_demo().with_table(table_rows(20, split=lambda n: "test" if n < 8 else "train"))
+    study(name, [])
+    assert f"Trained {trained} folds" in capsys.readouterr().out
+    rows = rows_of(project, name).values()
+    same = [row for row in rows if row["remark"] == "same as the full model"]
+    assert len(same) == repeats == project.report(f"studies/{name}.md").count("| same as the full model |")
+    tested = [row for row in rows if row["p"]]
+    assert len(tested) == trained - 1
+    assert [float(row["p_holm"]) for row in tested] == holm([float(row["p"]) for row in tested])
+
+
+def test_both_subsets_and_macro_f1(project):
+    rows = table_rows(40, label=lambda n: n % 3 - 1, sarcasm=lambda n: n % 2)
+    project.with_demo().with_table(rows).set({"data.task": "sentiment", "split.folds": 2, "models": ["lmf"]}).build()
+    (project.folder / "one.yaml").write_text("title: One\nvariants:\n  rank 1: {lmf.rank: 1}")
+    study("one.yaml", [])
+    full, table = rows_of(project, "one")["full model"], pd.read_csv(project.reports / "predictions.csv")
+    plain = table[(table.model == "lmf") & (table.id.str[1:].astype(int) % 2 == 0)]
+    expected = 100 * f1_score(plain.label, plain.prediction, average="weighted")
+    assert float(full["non_sarcastic"]) == pytest.approx(expected, abs=0.01) and full["sarcastic"]
+    assert float(full["f1_macro"]) == project.report("metrics.json")["lmf"]["f1_macro"]
+    assert "| Macro F1 | Sarcastic subset | Non-sarcastic subset |" in project.report("studies/one.md")
+
+
+def test_routing_is_drawn_only_for_a_prior_that_never_saw_the_label(demo):
+    study("routing", QUICK)
+    assert "routing is not drawn" in demo.report("index.html") and "mean routing" not in demo.report("index.html")
+    text = demo.report("studies/routing.md")
+    assert text.count("mean routing weights") == 1 and "the paper's prior: mean routing weights" in text
+    assert "consistency per layer" in demo.report("studies/routing-routing-1.svg")

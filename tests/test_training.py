@@ -28,7 +28,39 @@ def test_protocols(project, protocol, count, apart):
     for fold in folds:
         assert fold.valid and len({s.id for s in fold.train + fold.valid + fold.test}) == 30
         assert not {getattr(s, apart) for s in fold.test} & {getattr(s, apart) for s in fold.train + fold.valid}
+        assert bool({s.speaker for s in fold.valid} & {s.speaker for s in fold.train}) == (protocol == "kfold")
     assert Counter(s.id for fold in folds for s in fold.test) == {f"s{n}": 1 for n in range(30 if count > 1 else 10)}
+
+
+def test_a_fixed_split_that_holds_speakers_out_gets_such_a_validation_part(project):
+    rows = table_rows(60, speaker=lambda n: "pP"[n % 3 == 0] + str(n // 6), split=lambda n: ("train", "test")[n >= 42])
+    (fold,), _, split = read_folds(project.with_table(rows).run().features)
+    assert len(fold.valid) == 6 and len({s.speaker.lower() for s in fold.valid}) == 1
+    assert split["speakers_held_out"] and not split["notes"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "protocol", "note"),
+    [
+        ({"speaker": lambda n: "AB"[n < 10]}, "speaker_independent", "the validation part does not"),
+        (
+            {"speaker": lambda n: "AAB"[n // 10], "split": lambda n: "test" if n >= 20 else ("valid", "train")[n > 4]},
+            "fixed",
+            "the validation part does not",
+        ),
+        ({"speaker": lambda n: "ABC"[n % 3]}, "speaker_independent", "in the test part and outside it: A, B, C"),
+    ],
+)
+def test_speakers_that_cannot_be_held_out_are_reported(project, columns, protocol, note):
+    project.with_table(table_rows(30, show=lambda n: "Friends" if n < 10 else "BBT", **columns))
+    assert note in project.set({"split.protocol": protocol, "models": ["lmf"]}).build().report("summary.md")
+
+
+@pytest.mark.parametrize(("epochs", "warned"), [(1, True), (2, False)])
+def test_epochs_that_end_within_the_warm_up_get_a_message(project, capsys, epochs, warned):
+    project.with_table(table_rows(12)).set({"models": ["pcmnet"], "split.folds": 2, "train.epochs": epochs}).build()
+    for text in (capsys.readouterr().err, project.report("summary.md")):
+        assert ("PC-MNet never leaves its warm-up" in text) == warned
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,10 @@ class Model(nn.Module):
         """`epoch` counts from 0."""
         return task_loss(output.logits, targets)
 
+    def watched(self, output: Output, targets: Targets) -> dict[str, Tensor]:
+        """Numbers about a training batch. Their means over each epoch are kept beside the losses."""
+        return {}
+
     def own_learning_rates(self) -> list[tuple[nn.Module, float]]:
         """The modules that do not learn at the trainer's rate."""
         return []

@@ -3,19 +3,22 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models import SubnetworksConfig
 from models.common.batch import Stream, Streams
 from models.common.layers import close_gaps, last_row, masked_mean, recur
 
 
 class LanguageNet(nn.Module):
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, dropout: float, with_roles: bool) -> None:
         super().__init__()
+        self.roles = nn.Embedding(2, inputs) if with_roles else None
         self.lstm = nn.LSTM(inputs, width, batch_first=True)
         self.out = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width))
 
     def forward(self, stream: Stream) -> Tensor:
         stream = close_gaps(stream)
-        return self.out(last_row(recur(self.lstm, stream.values), stream.mask))
+        words = stream.values if self.roles is None else stream.values + self.roles(stream.index)
+        return self.out(last_row(recur(self.lstm, words), stream.mask))
 
 
 class PooledNet(nn.Module):
@@ -32,13 +35,15 @@ class PooledNet(nn.Module):
 
 
 class Subnetworks(nn.Module):
-    def __init__(self, inputs: dict[str, int], text_width: int, nonverbal_width: int, dropout: float) -> None:
+    def __init__(self, inputs: dict[str, int], config: SubnetworksConfig) -> None:
         super().__init__()
-        widths = {m: text_width if m == "text" else nonverbal_width for m in inputs}
-        self.nets = nn.ModuleDict(
-            {m: (LanguageNet if m == "text" else PooledNet)(inputs[m], widths[m], dropout) for m in inputs}
-        )
-        self.widths = [width + 1 for width in widths.values()]
+        self.nets = nn.ModuleDict()
+        for m, size in inputs.items():
+            if m == "text":
+                self.nets[m] = LanguageNet(size, config.text_width, config.dropout, config.roles)
+            else:
+                self.nets[m] = PooledNet(size, config.nonverbal_width, config.dropout)
+        self.widths = [1 + (config.text_width if m == "text" else config.nonverbal_width) for m in inputs]
 
     def forward(self, streams: Streams) -> list[Tensor]:
         """[z; 1] for each modality. The 1 keeps the lower-order terms in a product of them."""

@@ -1,6 +1,6 @@
 """CUCI-Net's settings. `model.py` describes the model."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -40,7 +40,28 @@ class Config(AttentionConfig):
     def cannot_run(self, modalities: list[str]) -> str | None:
         if self.finetune_text and "text" not in modalities:
             return "cuci.finetune_text needs text"
-        initials = {modality[0] for modality in modalities}
-        if len(initials) > 1 and not any(set(pair) <= initials for pair in self.pairs):
+        if len(modalities) > 1 and not self._pairs_formed(modalities):
             return "none of cuci.pairs can be formed"
         return None
+
+    def _pairs_formed(self, modalities: list[str]) -> set[str]:
+        return {pair for pair in self.pairs if set(pair) <= {modality[0] for modality in modalities}}
+
+    def in_effect(self, modalities: list[str]) -> dict[str, Any]:
+        nonverbal = modalities != ["text"]
+        matters = {
+            "nonverbal_lr": nonverbal,
+            "ffn_width": nonverbal,
+            "dual_experts": nonverbal,
+            "gate_weight": nonverbal and self.dual_experts,
+            "prior_weight": nonverbal and self.dual_experts,
+            "audio_layers": "audio" in modalities,
+            "video_layers": "video" in modalities,
+            "text_lr": self.finetune_text,
+            "local_cue": self.guidance,
+            "global_cue": self.guidance,
+            "pairs": self.guidance and self.local_cue,
+            "adaptive_aggregation": len(modalities) > 1,
+        }
+        settings = self.model_dump() | {"pairs": sorted(self._pairs_formed(modalities))}
+        return {name: value for name, value in settings.items() if matters.get(name, True)}

@@ -2,12 +2,10 @@
 
 from pydantic import PositiveInt
 
-from models import ModelConfig
+from models import SubnetworksConfig
 
 
-class Config(ModelConfig):
+class Config(SubnetworksConfig):
     title = "LMF"
 
-    text_width: PositiveInt
-    nonverbal_width: PositiveInt
     rank: PositiveInt

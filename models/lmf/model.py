@@ -1,6 +1,7 @@
 """LMF, from "Efficient Low-rank Multimodal Fusion with Modality-Specific Factors": TFN's tensor, never formed.
 
-Departure: the language subnetwork reads the cached dialogue states.
+Departures: the language subnetwork reads the cached dialogue states, marked as context or utterance. Audio and video
+are of the utterance alone.
 """
 
 import torch
@@ -27,7 +28,7 @@ class LowRankFusion(nn.Module):
 class Net(Model):
     def __init__(self, config: Config, dims: Dims) -> None:
         super().__init__()
-        self.subnetworks = Subnetworks(dims.widths, config.text_width, config.nonverbal_width, config.dropout)
+        self.subnetworks = Subnetworks(dims.widths, config)
         self.fusion = LowRankFusion(self.subnetworks.widths, config.rank, dims.outputs)
 
     def forward(self, batch: Batch) -> Output:

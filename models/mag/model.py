@@ -1,7 +1,10 @@
 """MAG, from "Integrating Multimodal Information in Large Pretrained Transformers": audio and video shift each
 word's embedding, and the whole encoder is fine-tuned.
 
-Departures: the encoder is the dialogue encoder (ALBERT), and [CLS] is read from the mean of `text.dialogue_layers`.
+Departures: the encoder is the dialogue encoder (ALBERT), whose segment embeddings tell context from utterance; [CLS] is
+read from the mean of `text.dialogue_layers`. The widths are the other way round: the authors shift 768-wide embeddings
+by 74 acoustic and 47 visual features, and here ALBERT's 128-wide embeddings meet the encoders' whole vectors (768 wide
+for audio). The gate so has far more nonverbal weights to fit, and `mag.beta` bounds the shift all the same.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """MISA's settings. `model.py` describes the model."""
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from models import AttentionConfig
 
@@ -11,3 +11,6 @@ class Config(AttentionConfig):
     similarity_weight: NonNegativeFloat
     difference_weight: NonNegativeFloat
     reconstruction_weight: NonNegativeFloat
+    roles: bool = False
+    ffn_width: NonNegativeInt = 0
+    own_decoders: bool = False

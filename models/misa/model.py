@@ -2,7 +2,10 @@
 
 B batch, M modalities, D width.
 
-Departures: text is the mean of the cached dialogue states; audio and video pass one bidirectional LSTM layer.
+The fusion's feed-forward layer and a decoder for each modality follow the authors' code.
+
+Departures: text is the mean of the context's cached states beside the mean of the utterance's; audio and video, marked
+as context or utterance, pass one bidirectional LSTM layer, not two; the fusion and the classifier use GELU.
 """
 
 from itertools import combinations
@@ -33,19 +36,49 @@ def overlap(a: Tensor, b: Tensor) -> Tensor:
 
 
 class MeanText(nn.Module):
+    def __init__(self, inputs: int, with_roles: bool) -> None:
+        super().__init__()
+        self.with_roles = with_roles
+        self.width = 2 * inputs if with_roles else inputs
+
     def forward(self, stream: Stream) -> Tensor:
-        return masked_mean(stream.values, stream.mask)
+        parts = [stream.where(0), stream.where(1)] if self.with_roles else [stream.mask]
+        return torch.cat([masked_mean(stream.values, part) for part in parts], -1)
 
 
 class EndStates(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, width: int, with_roles: bool) -> None:
         super().__init__()
+        self.width = width
+        self.roles = nn.Embedding(2, inputs) if with_roles else None
         self.lstm = Bidirectional(nn.LSTM, inputs, width // 2)
 
     def forward(self, stream: Stream) -> Tensor:
         stream = close_gaps(stream)
-        ahead, back = self.lstm(stream.values, stream.mask).chunk(2, -1)
+        rows = stream.values if self.roles is None else stream.values + self.roles(stream.index)
+        ahead, back = self.lstm(rows, stream.mask).chunk(2, -1)
         return torch.cat([last_row(ahead, stream.mask), back[:, 0]], -1)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.mlp = mlp(config.width, config.ffn_width, config.width, config.dropout)
+        self.dropout = nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x + self.dropout(self.mlp(x)))
+
+
+class OwnDecoders(nn.Module):
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.decoders = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
+
+    def forward(self, h: Tensor) -> Tensor:
+        """B M D -> B M D"""
+        return torch.stack([decode(h[:, i]) for i, decode in enumerate(self.decoders)], 1)
 
 
 class Net(Model):
@@ -54,12 +87,13 @@ class Net(Model):
         self.config, width, count = config, config.width, len(dims.widths)
         self.encoders = nn.ModuleDict()
         for m, size in dims.widths.items():
-            summary, size = (MeanText(), size) if m == "text" else (EndStates(size, width), width)
-            self.encoders[m] = nn.Sequential(summary, nn.Linear(size, width), nn.ReLU(), nn.LayerNorm(width))
+            summary = MeanText(size, config.roles) if m == "text" else EndStates(size, width, config.roles)
+            self.encoders[m] = nn.Sequential(summary, nn.Linear(summary.width, width), nn.ReLU(), nn.LayerNorm(width))
         self.shared = nn.Linear(width, width)
         self.private = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
-        self.decoder = nn.Linear(width, width)
+        self.decoder = OwnDecoders(width, count) if config.own_decoders else nn.Linear(width, width)
         self.fusion = SelfAttention(width, config.heads, config.dropout)
+        self.feed_forward = FeedForward(config) if config.ffn_width else nn.Identity()
         self.classifier = mlp(2 * count * width, count * width, dims.outputs, config.dropout)
 
     def forward(self, batch: Batch) -> Output:
@@ -67,7 +101,8 @@ class Net(Model):
         shared = self.shared(u).sigmoid()
         private = torch.stack([encode(u[:, i]) for i, encode in enumerate(self.private)], 1).sigmoid()
         rows = torch.cat([shared, private], 1)
-        fused = self.fusion(rows, torch.ones_like(rows[..., 0], dtype=torch.bool)).flatten(1)
+        attended = self.fusion(rows, torch.ones_like(rows[..., 0], dtype=torch.bool))
+        fused = self.feed_forward(attended).flatten(1)
         internals = {"u": u, "shared": shared, "private": private, "decoded": self.decoder(shared + private)}
         return Output(self.classifier(fused), fused, internals={name: x.float() for name, x in internals.items()})
 

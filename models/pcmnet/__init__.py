@@ -1,6 +1,6 @@
 """PC-MNet's settings. `model.py` describes the model."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -31,3 +31,23 @@ class Config(AttentionConfig):
         if not (self.atomic or self.context_graph or self.direct_fusion):
             raise ValueError("the classifier needs one of atomic, context_graph and direct_fusion")
         return self
+
+    def in_effect(self, modalities: list[str]) -> dict[str, Any]:
+        matters = {
+            "tripartite": len(modalities) > 2,
+            "polarity_attention": self.atomic,
+            "context_layers": self.context_graph,
+            "alpha_ctx": self.context_graph,
+            "valence_weight": self.warmup_epochs > 0,
+            "temperature": self.contrastive_weight > 0,
+        }
+        return {name: value for name, value in self.model_dump().items() if matters.get(name, True)}
+
+    def caution(self, epochs: int) -> str | None:
+        if epochs > self.warmup_epochs:
+            return None
+        return (
+            f"With train.epochs={epochs} and pcmnet.warmup_epochs={self.warmup_epochs}, PC-MNet never leaves its "
+            "warm-up: the contrastive loss is not used, and no epoch is picked on validation. "
+            "Raise train.epochs, or lower pcmnet.warmup_epochs."
+        )

@@ -77,6 +77,17 @@ class Net(Model):
         if epoch < self.warmup_epochs:
             errors = (output.analysis["valence"] - targets.valence.nan_to_num()) ** 2
             return task + config.valence_weight * mean_of_known(errors, ~targets.valence.isnan())
+        return config.task_weight * task + config.contrastive_weight * self._contrast(output.internals["z"], targets)
+
+    def _contrast(self, z: Tensor, targets: Targets) -> Tensor:
         groups = targets.label.sign() if targets.label.is_floating_point() else targets.label
-        contrast = contrastive_loss(output.internals["z"], groups, config.temperature)
-        return config.task_weight * task + config.contrastive_weight * contrast
+        return contrastive_loss(z, groups, self.config.temperature)
+
+    def watched(self, output: Output, targets: Targets) -> dict[str, Tensor]:
+        """How far the contrastive loss is below that of identical vectors, and how near to identical they are."""
+        z = output.internals["z"]
+        collapsed = self._contrast(torch.zeros_like(z), targets)
+        return {
+            "contrastive_gain": collapsed - self._contrast(z, targets),
+            "contrast_collapse": z.mean(0).square().sum(),
+        }

@@ -2,12 +2,10 @@
 
 from pydantic import PositiveInt
 
-from models import ModelConfig
+from models import SubnetworksConfig
 
 
-class Config(ModelConfig):
+class Config(SubnetworksConfig):
     title = "TFN"
 
-    text_width: PositiveInt
-    nonverbal_width: PositiveInt
     fusion_width: PositiveInt

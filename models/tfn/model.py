@@ -1,6 +1,7 @@
 """TFN, from "Tensor Fusion Network for Multimodal Sentiment Analysis": the outer product of the modalities.
 
-Departure: the language subnetwork reads the cached dialogue states, and passes on its last state.
+Departures: the language subnetwork reads the cached dialogue states, marked as context or utterance, and passes on its
+last state. Audio and video are of the utterance alone.
 """
 
 import math
@@ -21,7 +22,7 @@ def outer_product(vectors: list[Tensor]) -> Tensor:
 class Net(Model):
     def __init__(self, config: Config, dims: Dims) -> None:
         super().__init__()
-        self.subnetworks = Subnetworks(dims.widths, config.text_width, config.nonverbal_width, config.dropout)
+        self.subnetworks = Subnetworks(dims.widths, config)
         self.inference = nn.Sequential(
             nn.Linear(math.prod(self.subnetworks.widths), config.fusion_width),
             nn.ReLU(),

@@ -2,16 +2,17 @@
 
 import json
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.core.errors import DeadpanError
 from pipeline.core.files import Json, unstamped
-from pipeline.evaluation.metrics import TITLES
+from pipeline.evaluation.metrics import SECONDARY, TITLES
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.evaluation.statistics import paired
+from pipeline.evaluation.uncertainty import holm
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value, to_markdown
 from pipeline.reports.summary import notices
 
@@ -50,7 +51,9 @@ def _load(rev: str | None) -> Revision:
 
     try:
         details = unstamped(json.loads(read("details.json")), f"reports/details.json of {name}")
-        return Revision(name, details, from_csv(read("predictions.csv"), details["dataset"]["classes"]))
+        systems = from_csv(read("predictions.csv"), details["dataset"]["classes"])
+        speakers = {id_: ids[0] for ids in details["split"].get("test_speakers", []) for id_ in ids}
+        return Revision(name, details, {key: replace(system, speakers=speakers) for key, system in systems.items()})
     except (ValueError, KeyError) as error:
         raise DeadpanError(f"reports/ of {name} is damaged ({error!r}). Run `dvc repro` there.") from error
 
@@ -93,6 +96,22 @@ def _flips(title: str, old: Predictions, new: Predictions) -> list[list[object]]
     ]
 
 
+def _metric_rows(old: Revision, new: Revision, tests: Json) -> list[list[str]]:
+    """`tests` has each shared model's paired test, or None. A metric's p is corrected for the number of models."""
+    paired_tests, rows = {model: test for model, test in tests.items() if test}, []
+    for model, test in tests.items():
+        a, b = (r.details["systems"][model]["overall"] for r in (old, new))
+        for m in (metric for metric in b if metric in a and metric not in SECONDARY):
+            change = ["not paired", ""]
+            if test and m in test["p"]:
+                corrected = dict(zip(paired_tests, holm([t["p"][m] for t in paired_tests.values()]), strict=True))
+                change = [interval(test["difference"][m], m, "+"), p_value(corrected[model])]
+            elif test:
+                change = [f"{number(b[m][0] - a[m][0], m, '+')}, not tested", ""]
+            rows.append([new.details["models"][model], TITLES[m], number(a[m][0], m), number(b[m][0], m), *change])
+    return rows
+
+
 def compare(rev: str, other: str | None) -> str:
     old, new = _load(rev), _load(other)
     warnings = [notice for r in (new, old) for notice in notices(r.details["dataset"], r.details["encoders"])]
@@ -101,23 +120,20 @@ def compare(rev: str, other: str | None) -> str:
         *_differences_in_data(old.details, new.details),
         *_params(old, new),
     ]
-    rows, flips, remarks = [], [], {}
+    tests, flips, remarks = {}, [], {}
     for model, title in (old.details["models"] | new.details["models"]).items():
         if model not in old.systems or model not in new.systems:
             remarks[f"{title} is only in {(old if model in old.systems else new).name}."] = True
             continue
-        a, b = (r.details["systems"][model]["overall"] for r in (old, new))
-        test = paired(new.systems[model], old.systems[model], new.details["params"]["report.resamples"])
-        for m in [metric for metric in b if metric in a][:3]:
-            change = [interval(test["difference"][m], m, "+"), p_value(test["p"][m])] if test else ["not paired", ""]
-            rows.append([title, TITLES[m], number(a[m][0], m), number(b[m][0], m), *change])
+        test = tests[model] = paired(new.systems[model], old.systems[model], new.details["params"]["report.resamples"])
         if not test:
             remarks["The test samples or their labels differ, so nothing can be paired."] = True
             continue
         flips += _flips(title, old.systems[model], new.systems[model])
         if test["pooled"]:
             remarks["The folds differ, so the changes are over the pooled test samples."] = True
-    blocks += [Heading("Metrics"), Table(["Model", "Metric", old.name, new.name, "Change (95% interval)", "p"], rows)]
+    header = ["Model", "Metric", old.name, new.name, "Change (95% interval)", "p (Holm)"]
+    blocks += [Heading("Metrics"), Table(header, _metric_rows(old, new, tests))]
     blocks += [*map(Paragraph, remarks), Heading("Samples that flipped")]
     fixed, broken = (sum(flip[-1] == verdict for flip in flips) for verdict in ("fixed", "broken"))
     blocks.append(Paragraph(f"{len(flips)} paired predictions flipped: {fixed} fixed, {broken} broken."))

@@ -1,7 +1,10 @@
 """The manifest: every dataset as the same samples, so that no later stage knows a layout."""
 
+import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,6 +12,12 @@ from pipeline.core.files import Json, read_json, write_json
 from pipeline.core.parquet import read_rows, write_rows
 
 Label = int | float | str
+
+OUR_SPLIT = "a fixed split made by deadpan, not an official one (the sorted ids cut 8:1:1)"
+
+
+def column_name(header: Any) -> str:
+    return re.sub(r"[\W_]+", "_", str("" if header is None else header).lower()).strip("_")
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,26 @@ class Sample:
     context_clip: str | None = None
     context_clip_sha256: str | None = None
     shared_clip: bool = False  # `clip` holds the context as well
+    clip_format: Json | None = None  # FORMAT_FIELDS; None without a usable clip
+    context_clip_format: Json | None = None
+    clip_s: float | None = None
+    other_columns: dict[str, str] = field(default_factory=dict)  # of the user's table, for breakdowns
+
+    @property
+    def voice(self) -> str:
+        """Who speaks, in any letter case. A show's unnamed speakers cannot be told apart, and count as one."""
+        return self.speaker.casefold() or f"\n{self.show.casefold()}"
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """What scores can be broken down by."""
+        labels = {column_name(task): str(label) for task, label in self.labels.items()}
+        return self.other_columns | labels | {"show": self.show, "speaker": self.speaker}
+
+    @property
+    def formats(self) -> str:
+        """Equal for samples whose clips are stored alike."""
+        return json.dumps([self.clip_format, self.context_clip_format], sort_keys=True)
 
     @property
     def turns(self) -> list[str]:
@@ -86,6 +115,9 @@ class Dataset:
     modalities: list[str]
     on_bad_clip: str
     protocol: str = "kfold"  # the dataset's own
+    split_is_ours: bool = False  # the samples' `split` was made by deadpan, not by the publishers
+    valence: str = "nearby"
+    folds_from: str | None = None
     synthetic: bool = False
     released: bool = False  # word-level features take the place of clips
     pseudo_context: bool = False
@@ -100,6 +132,15 @@ class Dataset:
         return not self.released and any(modality in self.modalities for modality in modalities)
 
 
+FORMAT_FIELDS = {
+    "container": pa.string(),
+    "audio_codec": pa.string(),
+    "sample_rate": pa.int32(),
+    "channels": pa.int32(),
+    "video_codec": pa.string(),
+    "frame_size": pa.string(),
+    "frame_rate": pa.float64(),
+}
 COLUMNS = {
     **dict.fromkeys(["id", "utterance", "speaker"], pa.string()),
     **dict.fromkeys(["context", "context_speakers"], pa.list_(pa.string())),
@@ -108,6 +149,9 @@ COLUMNS = {
     "fold": pa.int32(),
     **dict.fromkeys(["split", "clip", "clip_sha256", "context_clip", "context_clip_sha256"], pa.string()),
     "shared_clip": pa.bool_(),
+    **dict.fromkeys(["clip_format", "context_clip_format"], pa.struct(FORMAT_FIELDS)),
+    "clip_s": pa.float64(),
+    "other_columns": pa.string(),  # a JSON object
 }
 _LABEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
@@ -115,14 +159,18 @@ _LABEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 def write_manifest(features: Path, samples: list[Sample], dataset: Dataset) -> None:
     tasks = {task: _LABEL_TYPES[type(label)] for sample in samples for task, label in sample.labels.items()}
     rows = [{name: getattr(sample, name) for name in COLUMNS} | sample.labels for sample in samples]
+    for row in rows:
+        row["other_columns"] = json.dumps(row["other_columns"], ensure_ascii=False)
     write_rows(features / "samples.parquet", rows, COLUMNS | tasks, {"tasks": list(tasks)})
     write_json(features / "dataset.json", asdict(dataset))
 
 
 def read_manifest(features: Path) -> tuple[list[Sample], Dataset]:
     rows, meta = read_rows(features / "samples.parquet")
-    samples = [
-        Sample(**{name: row[name] for name in COLUMNS}, labels={t: row[t] for t in meta["tasks"] if row[t] is not None})
-        for row in rows
-    ]
+    samples = []
+    for row in rows:
+        labels = {task: label for task in meta["tasks"] if (label := row.pop(task)) is not None}
+        other_columns = json.loads(row.pop("other_columns", "{}"))
+        fields = {name: row[name] for name in COLUMNS if name in row}  # an older file lacks some
+        samples.append(Sample(**fields, labels=labels, other_columns=other_columns))
     return samples, Dataset(**read_json(features / "dataset.json"))

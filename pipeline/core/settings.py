@@ -1,7 +1,10 @@
-"""The typed sections of `params.yaml`. Values and their meanings live in that file."""
+"""The typed sections of `params.yaml`. Values and their meanings live in that file.
+
+A default here is for a `params.yaml` from before the setting existed, and gives the behaviour of that time.
+"""
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
@@ -21,6 +24,8 @@ class Data(Section):
     task: str
     modalities: list[Modality] = Field(min_length=1)
     on_bad_clip: Literal["mask", "drop", "fail"]
+    valence: str = Field("nearby", min_length=1)
+    folds_from: str | None = Field(None, min_length=1)
 
     @field_validator("modalities")
     @classmethod
@@ -87,6 +92,8 @@ class Train(Section):
     standardize: bool
     class_weights: bool
     shuffle_labels: bool
+    by_fold: list[dict[str, Any]] = []
+    tuned_on: str | None = None
 
     @field_validator("seeds")
     @classmethod
@@ -99,6 +106,7 @@ class Train(Section):
 class Report(Section):
     resamples: int = Field(ge=100)
     weak_alignment: Share
+    by: list[str] = []
 
 
 class Runtime(Section):

@@ -5,12 +5,15 @@ from pathlib import Path
 from pipeline.core.errors import DeadpanError
 from pipeline.datasets import cmu, hkt, mustard, mustard_pp, own_table, urfunny
 from pipeline.datasets.source import Corpus, Source
+from pipeline.datasets.valence import settle_valence
 
 # In the order in which they are tried.
 READERS = {"mustard": mustard, "mustard_pp": mustard_pp, "urfunny": urfunny, "cmu": cmu, "hkt": hkt, "table": own_table}
 
 
-def read_dataset(path: Path, format_: str = "auto", task: str = "sarcasm") -> tuple[Corpus, str]:
+def read_dataset(
+    path: Path, format_: str = "auto", task: str = "sarcasm", valence: str = "nearby"
+) -> tuple[Corpus, str]:
     """Read a folder, or one annotation file in it. Every problem found is reported in one error."""
     source = Source(path, task)
     if format_ == "auto":
@@ -26,6 +29,9 @@ def read_dataset(path: Path, format_: str = "auto", task: str = "sarcasm") -> tu
     source.raise_problems()
     if not corpus.samples:
         raise DeadpanError(f"{path} holds no samples. Add rows to its table.")
+    settle_valence(source, corpus, valence)
+    for sample in corpus.samples:
+        sample.other_columns = {k: v for k, v in sample.other_columns.items() if k not in source.columns_read}
     corpus.notes += source.notes
     corpus.synthetic = source.synthetic
     return corpus, format_

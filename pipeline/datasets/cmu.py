@@ -2,7 +2,7 @@
 
 from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
-from pipeline.datasets.dialogue import read_label
+from pipeline.datasets.dialogue import plain_cells, read_label
 from pipeline.datasets.source import Corpus, Source
 
 SIZES = {2199: "mosi", 22856: "mosei"}
@@ -25,6 +25,7 @@ def read(source: Source) -> Corpus:
         video, clip, text = (source.parse(row, column, cells.text) or "" for column in ("video_id", "clip_id", "text"))
         sample = Sample(f"{video}_{clip}", text, speaker=video, split=source.parse(row, "mode", cells.split))
         sample.clip = source.clip(f"{video}/{clip}") or f"Raw/{video}/{clip}.mp4"
+        sample.other_columns = plain_cells(row)
         source.claim(sample.id, row.where)
         read_label(source, row, sample, "sentiment", "label", _score)
         samples.append(sample)

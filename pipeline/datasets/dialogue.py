@@ -4,6 +4,13 @@ from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import Row
+from pipeline.datasets.text import clean
+
+
+def plain_cells(row: Row) -> dict[str, str]:
+    """The row's single values as categories. `read_dataset` keeps those of the columns that no reader took."""
+    single = {name: value for name, value in row.cells.items() if name and isinstance(value, str | int | float)}
+    return {name: cells.category(value) for name, value in single.items() if clean(str(value))}
 
 
 def read_dialogue(source: Source, row: Row, utterance: str, context: str = "context") -> Sample:
@@ -22,6 +29,7 @@ def read_dialogue(source: Source, row: Row, utterance: str, context: str = "cont
         context=[turn for turn, _ in spoken],
         context_speakers=[name for _, name in spoken],
         show=source.parse(row, "show", cells.text, required=False) or "",
+        other_columns=plain_cells(row),
     )
 
 

@@ -13,6 +13,7 @@ from pipeline.core.files import write_bytes
 from pipeline.core.limits import MAX_UNPACKED_BYTES
 from pipeline.datasets import mustard, mustard_pp
 from pipeline.datasets.source import MEDIA_SUFFIXES, Source
+from pipeline.datasets.valence import SEARCHED, valence_file
 
 TIMEOUT_S = 20
 UNFINISHED = ".unpacking"  # lies in the dataset's folder while its clips arrive
@@ -74,13 +75,13 @@ def unpack(archive_path: Path, folder: Path) -> None:
     (folder / UNFINISHED).unlink()
 
 
-def _missing(folder: Path, with_clips: bool) -> list[str]:
+def _missing(folder: Path, with_clips: bool, valence: str) -> list[str]:
     source = Source(folder, "sarcasm")
     has_clips = any(path.suffix.lower() in MEDIA_SUFFIXES for path in source.files)
     present = {
         "annotations": source.find(mustard.ANNOTATIONS),
         "folds": source.find(mustard.FOLDS),
-        "valence": mustard_pp.valence_file(source),
+        "valence": valence not in SEARCHED or valence_file(source, valence),
         "clips": not with_clips or (has_clips and not (folder / UNFINISHED).exists()),
     }
     return [role for role, found in present.items() if not found]
@@ -100,14 +101,14 @@ def _fetch(role: str, folder: Path, scratch: Path) -> None:
             raise
 
 
-def fetch_mustard(folder: Path, with_clips: bool, scratch: Path) -> None:
+def fetch_mustard(folder: Path, with_clips: bool, valence: str, scratch: Path) -> None:
     if folder.is_symlink() and not folder.exists():
         raise DeadpanError(f"{folder} links to {folder.readlink()}, which does not exist. Correct the link.")
     folder.mkdir(parents=True, exist_ok=True)
     scratch.parent.mkdir(parents=True, exist_ok=True)
     failures = {}
     with FileLock(scratch.with_suffix(".lock")):
-        for role in _missing(folder, with_clips):
+        for role in _missing(folder, with_clips, valence):
             remote = REMOTES[role]
             try:
                 _fetch(role, folder, scratch)

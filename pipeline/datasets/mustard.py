@@ -5,11 +5,11 @@ from pipeline.core.files import digest
 from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, read_dialogue, read_label
-from pipeline.datasets.mustard_pp import join_valence
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import open_table
 
 ANNOTATIONS, FOLDS, SIZE = "sarcasm_data.json", "split_indices.p", 690
+NO_FOLDS = f"{FOLDS} is absent, so the folds are not the official ones."
 PUBLISHED_IDS, PUBLISHED_ORDER = "59977a79c086d86980fb675a94db1b16", "8aaa733dbbffc8aa8f58db9efc32cdbf"
 SENTIMENT_COLUMNS = {"sentiment": "sentiment_implicit", "explicit_sentiment": "sentiment_explicit"}
 
@@ -21,7 +21,7 @@ def recognises(source: Source) -> bool:
 def _read_folds(source: Source, samples: list[Sample]) -> None:
     if not (path := source.find(FOLDS)):
         if not source.synthetic:
-            source.notes.append(f"{FOLDS} is absent, so the folds are not the official ones.")
+            source.notes.append(NO_FOLDS)
         return
     from pipeline.datasets.pickles import load_pickle
 
@@ -66,5 +66,4 @@ def read(source: Source) -> Corpus:
         samples.append(sample)
     _read_folds(source, samples)
     _read_sentiment(source, samples)
-    join_valence(source, samples)
-    return Corpus(samples, benchmark="mustard" if len(samples) == SIZE else None)
+    return Corpus(samples, benchmark="mustard" if len(samples) == SIZE else None, borrows_valence=True)

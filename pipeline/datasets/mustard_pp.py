@@ -2,14 +2,12 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
 
-from pipeline.core.errors import DeadpanError
 from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
-from pipeline.datasets.dialogue import find_clip_pair, read_label
+from pipeline.datasets.dialogue import find_clip_pair, plain_cells, read_label
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import Row, open_table
+from pipeline.datasets.tables import Row
 
 ANNOTATIONS, SIZE = "mustard++_text.csv", 1202
 COLUMNS = ("scene", "key", "sentence", "sarcasm")
@@ -20,35 +18,6 @@ EMOTION = cells.one_of(
 
 def recognises(source: Source) -> bool:
     return bool(source.tables(*COLUMNS[:3]))
-
-
-def valence_file(source: Source) -> Path | None:
-    """MUStARD++'s table, in this folder or in one beside it."""
-    beside = [] if source.synthetic else sorted(source.folder.absolute().parent.glob(f"*/{ANNOTATIONS}"))
-    real = (path for path in beside if not Source(path, source.task).synthetic)
-    return source.find(ANNOTATIONS) or next(real, None)
-
-
-def join_valence(source: Source, samples: list[Sample]) -> None:
-    if not (path := valence_file(source)):
-        source.notes.append(
-            f"No sample has a valence, so PC-MNet warms up without that loss. Put {ANNOTATIONS} beside the annotations."
-        )
-        return
-    table, valences = Source(path, source.task), {}
-    try:
-        for row in table.rows(open_table(path), ["scene", "valence"]):
-            if not row.is_empty("valence"):
-                valences[table.parse(row, "scene", cells.text)] = table.parse(row, "valence", cells.valence)
-        table.raise_problems()
-    except DeadpanError as error:
-        if path in source.files:
-            source.problems += table.problems or [str(error)]
-        else:  # another dataset's mistake does not stop this one
-            source.notes.append(f"No sample has a valence: {ANNOTATIONS} in {path.parent.name}/ has problems.")
-        return
-    for sample in samples:
-        sample.valence = valences.get(sample.id)
 
 
 def _turn_number(row: Row) -> int | None:
@@ -75,11 +44,12 @@ def _scene(source: Source, id_: str, rows: list[Row]) -> Sample | None:
     sample = Sample(
         id=id_,
         utterance=source.parse(target, "sentence", cells.text) or "",
-        speaker=cells.speaker(target.cells.get("speaker")),
+        speaker=source.parse(target, "speaker", cells.speaker, required=False) or "",
         context=[source.parse(row, "sentence", cells.text) or "" for row in context],
         context_speakers=[cells.speaker(row.cells.get("speaker")) for row in context],
         show=source.parse(target, "show", cells.text, required=False) or "",
         valence=source.parse(target, "valence", cells.valence, required=False),
+        other_columns=plain_cells(target),
     )
     read_label(source, target, sample, "sarcasm", "sarcasm", cells.binary)
     for task in cells.EMOTION_TASKS:
@@ -105,7 +75,10 @@ def read(source: Source) -> Corpus:
         if id_ := source.parse(row, "scene", cells.text):
             scenes[id_].append(row)
     samples = [sample for id_, rows in scenes.items() if (sample := _scene(source, id_, rows))]
-    if table.path.name.lower() != ANNOTATIONS and all(sample.valence is None for sample in samples):
-        join_valence(source, samples)
     _mark_sorted_split(samples)
-    return Corpus(samples, benchmark="mustard_pp" if len(samples) == SIZE else None)
+    return Corpus(
+        samples,
+        benchmark="mustard_pp" if len(samples) == SIZE else None,
+        split_is_ours=True,
+        borrows_valence=table.path.name.lower() != ANNOTATIONS and all(sample.valence is None for sample in samples),
+    )

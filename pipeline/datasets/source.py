@@ -27,6 +27,8 @@ class Corpus:
     released: dict[str, Any] = field(default_factory=dict)  # id -> {"audio": W x D, "video": W x D}
     notes: list[str] = field(default_factory=list)
     synthetic: bool = False
+    split_is_ours: bool = False
+    borrows_valence: bool = False  # from MUStARD++'s table, by id
 
 
 class Source:
@@ -40,6 +42,7 @@ class Source:
         self.task = task  # what a column called `label` means
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self.columns_read: set[str] = set()
         self._missing: set[str] = set()
         self._first_seen: dict[str, str] = {}
 
@@ -99,6 +102,7 @@ class Source:
 
     def parse(self, row: Row, column: str, parser: Callable[[Any], T], required: bool = True) -> T | None:
         """A cell's value. What the parser refuses is noted as a problem, and reading goes on."""
+        self.columns_read.add(column)
         if row.is_empty(column):
             if required and column not in self._missing:
                 self.problem(row.where, f"`{column}` is empty; fill it in or remove the sample")

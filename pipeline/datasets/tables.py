@@ -14,6 +14,7 @@ from typing import Any
 
 from pipeline.core.errors import DeadpanError
 from pipeline.core.limits import MAX_TABLE_BYTES
+from pipeline.core.manifest import column_name
 from pipeline.datasets.text import decode
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson")
@@ -22,10 +23,6 @@ HEADER_SEARCH_ROWS = 30
 
 Report = Callable[[str, str], None]  # where, cause
 Grid = Iterator[tuple[int, list[Any]]]  # row number, cells
-
-
-def column_name(header: Any) -> str:
-    return re.sub(r"[\W_]+", "_", str("" if header is None else header).lower()).strip("_")
 
 
 def _is_blank(value: Any) -> bool:

@@ -1,58 +1,64 @@
-"""Every number of a report, as the plain data that `reports/details.json` holds."""
+"""Every score of a report, as the plain data that `reports/details.json` holds."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
 
 from pipeline.core.files import Json
 from pipeline.core.manifest import Sample
+from pipeline.core.settings import Report
 from pipeline.evaluation.baselines import SHORTCUTS
-from pipeline.evaluation.metrics import calibration, gain, headline
+from pipeline.evaluation.breakdowns import by_class, by_group, groupings, subsets
+from pipeline.evaluation.metrics import calibration, headline
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.statistics import estimate, on_subset, paired
-
-GROUPINGS: dict[str, Callable[[Sample], str | None]] = {
-    "subset": lambda s: {1: "sarcastic", 0: "non-sarcastic"}.get(int(s.labels.get("sarcasm", -1))),
-    "show": lambda s: s.show,
-    "speaker": lambda s: s.speaker,
-}
+from pipeline.evaluation.statistics import each_fold, matched_pairs, overall
+from pipeline.evaluation.uncertainty import holm
+from pipeline.evaluation.verdict import headline_test, matched_verdicts, strongest, verdicts
 
 
-def _groups(system: Predictions, samples: Mapping[str, Sample]) -> Json:
-    pooled, found = system.pooled(), {}
-    for name, group_of in GROUPINGS.items():
-        groups = np.array([group_of(samples[id_]) or "" for id_ in pooled.ids])
-        largest_first = sorted(Counter(groups.tolist()).items(), key=lambda pair: (-pair[1], pair[0]))
-        found[name] = {g: {"n": n} | on_subset(system, pooled, groups == g) for g, n in largest_first if g}
-    return found
+def _calibration(system: Predictions) -> Json:
+    pooled = system.pooled()
+    if pooled.probabilities is None:
+        return {}
+    return {"calibration": calibration(np.tile(pooled.labels, len(system.seeds)), np.vstack([*pooled.probabilities]))}
 
 
-def _describe(system: Predictions, samples: Mapping[str, Sample], resamples: int) -> Json:
-    found, pooled = estimate(system, resamples) | {"by": _groups(system, samples)}, system.pooled()
-    if pooled.probabilities is not None:
-        found["calibration"] = calibration(
-            np.tile(pooled.labels, len(system.seeds)), np.vstack(list(pooled.probabilities))
-        )
-    return found
+def _tests(systems: Mapping[str, Predictions], verdict: Json, rival: str, resamples: int) -> list[Json]:
+    """The verdicts' comparisons, then the others, which are corrected for their own number."""
+    kept = ("difference", "p", "p_samples", "p_holm")
+    first = [{"a": model, "b": rival} | {key: own[key] for key in kept} for model, own in verdict.items()]
+    pairs = [(model, name) for model in verdict for name in SHORTCUTS if name != rival] + [*combinations(verdict, 2)]
+    others: list[Json] = [{"a": a, "b": b} | headline_test(systems[a], systems[b], resamples) for a, b in pairs]
+    return first + [test | {"p_holm": p} for test, p in zip(others, holm([t["p"] for t in others]), strict=True)]
 
 
 def assess(
     models: Mapping[str, Predictions],
     baselines: Mapping[str, Predictions],
     samples: Mapping[str, Sample],
-    resamples: int,
+    report: Report,
 ) -> Json:
-    systems = {**models, **baselines}
-    metric = headline(next(iter(models.values())).class_count)
-    described = {name: _describe(system, samples, resamples) for name, system in models.items()}
-    described |= {name: estimate(system, resamples) for name, system in baselines.items()}
-    strongest = max(baselines, key=lambda name: gain(metric, described[name]["overall"][metric][0]))
-    pairs = [(model, rival) for model in models for rival in dict.fromkeys([strongest, *SHORTCUTS])]
-    tests = []
-    for a, b in [*pairs, *combinations(models, 2)]:
-        result = paired(systems[a], systems[b], resamples)
-        assert result, "models and baselines share their folds"
-        tests.append({"a": a, "b": b, "difference": result["difference"][metric], "p": result["p"][metric]})
-    return {"metric": metric, "systems": described, "strongest_baseline": strongest, "tests": tests}
+    systems, resamples = {**models, **baselines}, report.resamples
+    first, rival = next(iter(models.values())), strongest(baselines)
+    described: Json = {
+        name: {"overall": overall(system, resamples), "folds": each_fold(system, resamples)}
+        for name, system in systems.items()
+    }
+    parts = groupings(samples, report.by)
+    parts.setdefault("subset", subsets(samples))
+    for name in [*models, rival]:
+        described[name]["classes"] = by_class(systems[name])
+        described[name]["by"] = {column: by_group(systems[name], grouping) for column, grouping in parts.items()}
+    for name, system in models.items():
+        described[name] |= _calibration(system)
+    verdict = verdicts(models, baselines[rival], resamples)
+    return {
+        "metric": headline(first.class_count),
+        "strongest_baseline": rival,
+        "verdict": verdict,
+        "matched_pairs": matched_pairs(first)[0] if first.ranks else None,
+        "matched_verdict": matched_verdicts(models, resamples),
+        "systems": described,
+        "tests": _tests(systems, verdict, rival, resamples),
+    }

@@ -6,10 +6,11 @@ from pathlib import Path
 from statistics import mean
 
 from pipeline.core.files import Json
-from pipeline.core.manifest import Sample
+from pipeline.core.manifest import Sample, read_manifest
 from pipeline.core.parquet import read_rows
 from pipeline.core.store import Store
 from pipeline.evaluation.folds import Fold
+from pipeline.evaluation.shortcuts import find_shortcuts
 
 
 def _line(sample: Sample) -> str:
@@ -38,8 +39,9 @@ def weak_alignments(words: list[Json], threshold: float) -> list[Json]:
     return [{"id": id_, "part": part, "score": round(score, 2)} for id_, part, score in means if score < threshold]
 
 
-def audit(features: Path, folds: list[Fold], threshold: float) -> Json:
-    samples = folds[0].train + folds[0].valid + folds[0].test
+def audit(features: Path, folds: list[Fold], task: str, threshold: float) -> Json:
+    kept = {sample.id for sample in folds[0].train + folds[0].valid + folds[0].test}
+    samples = [sample for sample in read_manifest(features)[0] if sample.id in kept]  # in the order of `deadpan check`
     words, frames = (read_rows(features / f"{name}.parquet")[0] for name in ("words", "frames"))
     heard = Store(features / "audio")
     return {
@@ -53,4 +55,5 @@ def audit(features: Path, folds: list[Fold], threshold: float) -> Json:
         "frames": len(frames),
         "frames_with_nobody": sum(frame["people"] == 0 for frame in frames),
         "repeated_lines": repeated_lines(folds),
+        "shortcuts": find_shortcuts(samples, task),
     }

@@ -1,81 +1,142 @@
-"""What can be had without a neural model, on the same folds. The shortcuts alone may see speakers and shows."""
+"""What can be had without a neural model. Like the models, each is fitted on a fold's training part alone.
 
-from collections.abc import Callable
+Only the shortcuts see speakers, shows and file formats.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
+from pipeline.core.files import Json
 from pipeline.core.manifest import Dataset, Sample
 from pipeline.core.store import Store
 from pipeline.core.tensors import Arrays
 from pipeline.evaluation.folds import Fold, target_values
 
-SHORTCUTS = ("majority", "speaker_only", "show_only", "length_only")
-SVM_PENALTIES = (1, 10, 30)  # chosen on the validation part
+SHORTCUTS = ("chance", "majority", "speaker_only", "show_only", "length_only", "format_only", "shortcuts_all")
+CHANCE_DRAWS = 4
+SVM_PENALTIES = (1, 10, 30)  # each C is chosen on the validation part
+PROBE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1)
 
-Features = Callable[[list[Sample]], np.ndarray]
-Baseline = Callable[[Fold, Dataset], Arrays]
+Baseline = Callable[[Fold, Dataset], list[Arrays]]  # the test samples' outputs, for each draw
+Encoder = Callable[[], Any]  # makes a transformer from samples to a matrix
 
 
-def _fit_and_test(steps: list[object], features: Features, fold: Fold, dataset: Dataset) -> Arrays:
-    known = fold.train + fold.valid
-    labels = target_values(known, dataset)
+def _fit(encoder: Encoder, estimator: Any, fold: Fold, dataset: Dataset) -> Any:
+    labels = target_values(fold.train, dataset)
     if len(set(labels)) == 1:
-        steps = [DummyClassifier() if dataset.classes else DummyRegressor()]
-    model = make_pipeline(*steps).fit(features(known), labels)
+        estimator = DummyClassifier() if dataset.classes else DummyRegressor()
+    return make_pipeline(encoder(), estimator).fit(fold.train, labels)
+
+
+def _outputs(model: Any, samples: list[Sample], dataset: Dataset) -> Arrays:
     if not dataset.classes or not hasattr(model, "predict_proba"):
-        return {"prediction": model.predict(features(fold.test))}
-    probabilities = np.zeros((len(fold.test), len(dataset.classes)))
-    probabilities[:, model.classes_] = model.predict_proba(features(fold.test))
+        return {"prediction": model.predict(samples)}
+    probabilities = np.zeros((len(samples), len(dataset.classes)))
+    probabilities[:, model.classes_] = model.predict_proba(samples)
     return {"output": probabilities}
 
 
-def _majority(fold: Fold, dataset: Dataset) -> Arrays:
+def _linear_model(dataset: Dataset, penalty: float = 1) -> Any:
+    return LogisticRegression(C=penalty, max_iter=1000) if dataset.classes else Ridge(1 / penalty)
+
+
+def _each(value: Callable[[Sample], Any]) -> FunctionTransformer:
+    return FunctionTransformer(lambda samples: [value(sample) for sample in samples])
+
+
+def _one_hot(categories: Callable[[Sample], Json]) -> Any:
+    return make_pipeline(_each(categories), DictVectorizer())
+
+
+def _format_categories(sample: Sample) -> Json:
+    """Each field alone, which carries over to unseen formats, and all of them together."""
+    clips = {"clip": sample.clip_format, "context": sample.context_clip_format}
+    fields = {f"{clip} {name}": str(value) for clip, own in clips.items() for name, value in (own or {}).items()}
+    return fields | {"all": sample.formats}
+
+
+def _lengths() -> Any:
+    logs = _each(lambda s: np.log([len(s.utterance.split()), np.nan if s.clip_s is None else s.clip_s + 0.1]))
+    return make_pipeline(logs, SimpleImputer(keep_empty_features=True), StandardScaler())
+
+
+def _chance(fold: Fold, dataset: Dataset) -> list[Arrays]:
+    """Guesses from the training labels. Each sample's draws are evenly spread, so their mean holds little luck."""
+    labels = np.sort(target_values(fold.train, dataset))
+    luck = np.random.default_rng(len(fold.test)).random(len(fold.test))
+    shares = (luck + np.arange(CHANCE_DRAWS)[:, None] / CHANCE_DRAWS) % 1
+    draws = [{"prediction": labels[(own * len(labels)).astype(int)]} for own in shares]
+    return [draw | _majority(fold, dataset)[0] if dataset.classes else draw for draw in draws]
+
+
+def _majority(fold: Fold, dataset: Dataset) -> list[Arrays]:
     dummy = DummyClassifier() if dataset.classes else DummyRegressor(strategy="median")
-    return _fit_and_test([dummy], lambda samples: np.zeros((len(samples), 1)), fold, dataset)
+    return [_outputs(_fit(lambda: _each(lambda _: [0]), dummy, fold, dataset), fold.test, dataset)]
 
 
-def _linear(encoder: Callable[[], object], value: Callable[[Sample], object], fold: Fold, dataset: Dataset) -> Arrays:
-    model = LogisticRegression(max_iter=1000) if dataset.classes else LinearRegression()
-    return _fit_and_test([encoder(), model], lambda samples: np.array([[value(s)] for s in samples]), fold, dataset)
+def _shortcut(encoders: Sequence[Encoder], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    model = _fit(lambda: make_union(*(make() for make in encoders)), _linear_model(dataset), fold, dataset)
+    return [_outputs(model, fold.test, dataset)]
 
 
-def _svm(vectors: list[dict[str, np.ndarray]], fold: Fold, dataset: Dataset) -> Arrays:
-    """An RBF SVM on mean utterance vectors, as in MUStARD's own paper."""
+def _validation_loss(model: Any, fold: Fold, dataset: Dataset) -> float:
+    outputs, truth = _outputs(model, fold.valid, dataset), target_values(fold.valid, dataset)
+    if "output" in outputs:
+        return log_loss(truth, outputs["output"], labels=range(outputs["output"].shape[1]))
+    return float(np.mean(outputs["prediction"] != truth if dataset.classes else np.abs(outputs["prediction"] - truth)))
 
-    def features(samples: list[Sample]) -> np.ndarray:
-        return np.array([np.concatenate([modality[sample.id] for modality in vectors]) for sample in samples])
 
-    def run(penalty: int, on: Fold) -> Arrays:
-        return _fit_and_test([StandardScaler(), (SVC if dataset.classes else SVR)(C=penalty)], features, on, dataset)
+def _best(vectors: list[Json], estimators: list[Any], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    def encoder() -> Any:
+        return make_pipeline(_each(lambda s: np.concatenate([own[s.id] for own in vectors])), StandardScaler())
 
-    def validation_error(penalty: int) -> float:
-        found, truth = run(penalty, Fold(fold.train, [], fold.valid)), target_values(fold.valid, dataset)
-        said = found["prediction"] if "prediction" in found else found["output"].argmax(1)
-        return float(np.mean(said != truth if dataset.classes else np.abs(said - truth)))
+    fitted = (_fit(encoder, estimator, fold, dataset) for estimator in estimators)
+    return [_outputs(min(fitted, key=lambda model: _validation_loss(model, fold, dataset)), fold.test, dataset)]
 
-    return run(min(SVM_PENALTIES, key=validation_error), fold)
+
+def _probe(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    return _best(vectors, [_linear_model(dataset, penalty) for penalty in PROBE_PENALTIES], fold, dataset)
+
+
+def _svm(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    """An RBF SVM, as in MUStARD's own paper."""
+    return _best(vectors, [(SVC if dataset.classes else SVR)(C=penalty) for penalty in SVM_PENALTIES], fold, dataset)
 
 
 def _pooled(store: Store, modality: str) -> dict[str, np.ndarray]:
     name = f"utterance.{modality}"
     rows = ((id_, store.read(id_, [name])[name]) for id_ in store)
-    return {id_: values.sum(0, dtype=np.float32) / max(len(values), 1) for id_, values in rows}
+    return {id_: values.sum(0, dtype=np.float64) / max(len(values), 1) for id_, values in rows}
+
+
+def shortcut_baselines() -> dict[str, Baseline]:
+    encoders: dict[str, Encoder] = {
+        "speaker_only": partial(_one_hot, lambda sample: {"speaker": sample.speaker.casefold()}),
+        "show_only": partial(_one_hot, lambda sample: {"show": sample.show.casefold()}),
+        "length_only": _lengths,
+        "format_only": partial(_one_hot, _format_categories),
+    }
+    found: dict[str, Baseline] = {"chance": _chance, "majority": _majority}
+    found |= {name: partial(_shortcut, [encoder]) for name, encoder in encoders.items()}
+    return found | {"shortcuts_all": partial(_shortcut, list(encoders.values()))}
 
 
 def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
-    one_hot = partial(OneHotEncoder, handle_unknown="ignore")
-    pooled = {modality: _pooled(store, modality) for modality in modalities}
-    found: dict[str, Baseline] = {
-        "majority": _majority,
-        "speaker_only": partial(_linear, one_hot, lambda sample: sample.speaker),
-        "show_only": partial(_linear, one_hot, lambda sample: sample.show),
-        "length_only": partial(_linear, StandardScaler, lambda sample: np.log(len(sample.utterance.split()))),
-    }
-    found |= {f"svm_{modality}": partial(_svm, [vectors]) for modality, vectors in pooled.items()}
-    return found | ({"svm_all": partial(_svm, list(pooled.values()))} if len(pooled) > 1 else {})
+    inputs = {modality: [_pooled(store, modality)] for modality in modalities}
+    if len(inputs) > 1:
+        inputs["all"] = [vectors for (vectors,) in inputs.values()]
+    found = shortcut_baselines()
+    for kind, baseline in (("probe", _probe), ("svm", _svm)):
+        found |= {f"{kind}_{name}": partial(baseline, vectors) for name, vectors in inputs.items()}
+    return found

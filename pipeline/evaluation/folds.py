@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.core.errors import DeadpanError
-from pipeline.core.files import Json
+from pipeline.core.files import Json, digest
 from pipeline.core.manifest import Dataset, Sample, read_manifest
 from pipeline.core.parquet import read_rows
 from pipeline.core.store import Store
@@ -25,6 +25,11 @@ def target_values(samples: list[Sample], dataset: Dataset) -> np.ndarray:
     return np.array([dataset.classes.index(label) for label in labels] if dataset.classes else labels)
 
 
+def split_name(folds: list[Fold]) -> str:
+    """The same for any two splits whose folds test the same samples."""
+    return "split-" + digest([sorted(sample.id for sample in fold.test) for fold in folds])[:8]
+
+
 def read_folds(features: Path) -> tuple[list[Fold], Dataset, Json]:
     """The folds, the dataset, and a description of the split."""
     samples, dataset = read_manifest(features)
@@ -40,4 +45,4 @@ def read_folds(features: Path) -> tuple[list[Fold], Dataset, Json]:
             raise DeadpanError(
                 f"dropping broken clips left a part of fold {number} empty. Repair them, or set data.on_bad_clip=mask."
             )
-    return folds, dataset, split
+    return folds, dataset, {"speakers_held_out": False, "notes": []} | split

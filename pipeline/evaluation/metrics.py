@@ -17,9 +17,12 @@ TITLES = {
     "recall_weighted": "Weighted R",
     "precision_macro": "Macro P",
     "recall_macro": "Macro R",
+    "auc": "AUC",
+    "auc_matched": "Matched AUC",
     "mae": "MAE",
     "acc2": "Acc-2",
 }
+SECONDARY = ("precision_weighted", "recall_weighted", "precision_macro", "recall_macro")
 CALIBRATION_BINS = 10
 
 
@@ -40,19 +43,27 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom == 0, 1, bottom)
 
 
-def _classification(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
-    true, said = np.eye(classes)[labels], np.eye(classes)[predictions]
-    hits, support, predicted = weights @ (true * said), weights @ true, weights @ said
-    occurs = support + predicted > 0
-    per_class = {
+def per_class(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
+    """N, N, R N -> R C for each count, and for each score as a fraction."""
+    true, answered = np.eye(classes)[labels], np.eye(classes)[predictions]
+    hits, support, predicted = weights @ (true * answered), weights @ true, weights @ answered
+    return {
+        "hits": hits,
+        "support": support,
+        "predicted": predicted,
         "f1": _ratio(2 * hits, support + predicted),
         "precision": _ratio(hits, predicted),
         "recall": _ratio(hits, support),
     }
-    found = {"accuracy": _ratio(hits.sum(1), support.sum(1))}
-    for name, values in per_class.items():
-        found[f"{name}_weighted"] = _ratio((values * support).sum(1), support.sum(1))
-        found[f"{name}_macro"] = _ratio(values.sum(1), occurs.sum(1))
+
+
+def _classification(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
+    own = per_class(labels, predictions, weights, classes)
+    support, occurs = own["support"], own["support"] + own["predicted"] > 0
+    found = {"accuracy": _ratio(own["hits"].sum(1), support.sum(1))}
+    for name in ("f1", "precision", "recall"):
+        found[f"{name}_weighted"] = _ratio((own[name] * support).sum(1), support.sum(1))
+        found[f"{name}_macro"] = _ratio(own[name].sum(1), occurs.sum(1))
     return {name: 100 * found[name] for name in TITLES if name in found}
 
 

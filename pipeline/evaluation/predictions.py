@@ -4,11 +4,12 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from pipeline.core.files import Json
 from pipeline.core.manifest import Dataset, Label
 from pipeline.evaluation.folds import Fold, target_values
 from pipeline.evaluation.results import FoldResult
@@ -26,24 +27,63 @@ class Tested:
     predictions: np.ndarray  # S N
     probabilities: np.ndarray | None = None  # S N C
 
+    def positive(self, seed: int) -> np.ndarray:
+        """The probability of the second class, for the seed at this position."""
+        assert self.probabilities is not None
+        return self.probabilities[seed, :, 1]
+
 
 @dataclass(frozen=True)
 class Predictions:
     folds: list[Tested]
     seeds: list[int]
     classes: list[Label] | None
+    trained: bool = True  # false where the seeds are draws of a guess, and their variation says nothing
+    speakers: Mapping[str, str] = field(default_factory=dict)  # by id, where the test parts hold speakers out
+    matches: Mapping[str, str] = field(default_factory=dict)  # by id; equal for one show, speaker and file format
 
     @staticmethod
-    def of(results: Sequence[FoldResult], folds: Sequence[Fold], dataset: Dataset) -> "Predictions":
+    def of(results: Sequence[FoldResult], folds: Sequence[Fold], dataset: Dataset, split: Json) -> "Predictions":
+        """Rounded as in `predictions.csv`, so that every score follows from that file."""
         tested = []
         for number, fold in enumerate(folds):
             own = [result for result in results if result.fold == number]
-            said = np.stack([result.predictions for result in own])
-            said = said if dataset.classes else said.astype(float).round(DECIMALS)
-            has_probabilities = dataset.classes and "output" in own[0].arrays
-            probabilities = np.stack([result.arrays["output"] for result in own]) if has_probabilities else None
-            tested.append(Tested(own[0].ids, target_values(fold.test, dataset), said, probabilities))
-        return Predictions(tested, list(dict.fromkeys(result.seed for result in results)), dataset.classes)
+            answers, probabilities = np.stack([result.predictions for result in own]), None
+            if not dataset.classes:
+                answers = answers.astype(float).round(DECIMALS)
+            elif "output" in own[0].arrays:
+                probabilities = np.stack([result.arrays["output"] for result in own]).astype(float).round(DECIMALS)
+            tested.append(Tested(own[0].ids, target_values(fold.test, dataset), answers, probabilities))
+        samples = [sample for fold in folds for sample in fold.test]
+        return Predictions(
+            tested,
+            list(dict.fromkeys(result.seed for result in results)),
+            dataset.classes,
+            speakers={sample.id: sample.voice for sample in samples if split["speakers_held_out"]},
+            matches={sample.id: repr((sample.show.casefold(), sample.voice, sample.formats)) for sample in samples},
+        )
+
+    @property
+    def ranks(self) -> bool:
+        """Whether it has an AUC."""
+        return self.class_count == 2 and self.folds[0].probabilities is not None
+
+    @property
+    def resamples_speakers(self) -> bool:
+        return len(set(self.speakers.values())) > 1
+
+    def ids_by_speaker(self) -> list[list[str]]:
+        """The groups that are resampled, without their names; none where only samples are."""
+        groups = defaultdict(list)
+        for id_, speaker in self.speakers.items() if self.resamples_speakers else ():
+            groups[speaker].append(id_)
+        return [groups[speaker] for speaker in sorted(groups)]
+
+    def matches_in(self, fold: Tested) -> np.ndarray:
+        return np.unique([self.matches[id_] for id_ in fold.ids], return_inverse=True)[1]
+
+    def answers_only(self) -> "Predictions":
+        return replace(self, folds=[replace(fold, probabilities=None) for fold in self.folds])
 
     @property
     def class_count(self) -> int | None:

@@ -4,21 +4,26 @@ import warnings
 from collections import Counter
 
 import numpy as np
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_test_split
 
 from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import Dataset, Sample
+from pipeline.core.files import Json
+from pipeline.core.manifest import OUR_SPLIT, Dataset, Sample
 from pipeline.core.settings import Split
 from pipeline.evaluation.folds import Fold, target_values
 
 Tests = tuple[list[np.ndarray], str]  # each fold's test positions, and the protocol in words
+
+SPEAKER_DRAWS = 200
 
 
 def _kfold(samples: list[Sample], dataset: Dataset, split: Split) -> Tests:
     if all(sample.fold is not None for sample in samples):
         official = np.array([sample.fold for sample in samples])
         numbers = np.unique(official)
-        return [np.flatnonzero(official == n) for n in numbers], f"the dataset's own {len(numbers)} folds"
+        whose = f"{dataset.folds_from}'s official" if dataset.folds_from else "the dataset's own"
+        return [np.flatnonzero(official == n) for n in numbers], f"{whose} {len(numbers)} folds"
     labels = target_values(samples, dataset)
     most = max(Counter(labels).values()) if dataset.classes else len(samples)
     if most < split.folds:
@@ -35,7 +40,8 @@ def _fixed(samples: list[Sample], dataset: Dataset, split: Split) -> Tests:
             f"split.protocol is fixed, and raw/{dataset.name} marks no train and test samples. "
             "Use kfold, or add a `split` column to your table."
         )
-    return [np.flatnonzero([sample.split == "test" for sample in samples])], "the dataset's fixed split"
+    description = OUR_SPLIT if dataset.split_is_ours else "the dataset's fixed split"
+    return [np.flatnonzero([sample.split == "test" for sample in samples])], description
 
 
 def _speaker_independent(samples: list[Sample], dataset: Dataset, split: Split) -> Tests:
@@ -51,7 +57,7 @@ def _speaker_independent(samples: list[Sample], dataset: Dataset, split: Split) 
 
 
 def _grouped(samples: list[Sample], dataset: Dataset, split: Split) -> Tests:
-    speakers = [sample.speaker for sample in samples]
+    speakers = [sample.speaker.casefold() for sample in samples]
     if len(set(speakers)) < split.folds:
         raise DeadpanError(
             f"raw/{dataset.name} names {len(set(speakers) - {''})} speakers, too few for {split.folds} folds "
@@ -64,14 +70,18 @@ def _grouped(samples: list[Sample], dataset: Dataset, split: Split) -> Tests:
 PROTOCOLS = {"kfold": _kfold, "fixed": _fixed, "speaker_independent": _speaker_independent, "grouped": _grouped}
 
 
-def _take_validation(samples: list[Sample], dataset: Dataset, split: Split) -> set[str]:
+def _validation_size(samples: list[Sample], dataset: Dataset, split: Split) -> int:
     size = max(1, round(split.validation * len(samples)))
     if size >= len(samples):
         raise DeadpanError(
             f"a training part of raw/{dataset.name} has {len(samples)} samples, too few to set some aside for "
             "validation. Add samples, or lower split.validation."
         )
-    labels = target_values(samples, dataset)
+    return size
+
+
+def _some_samples(samples: list[Sample], dataset: Dataset, split: Split) -> set[str]:
+    size, labels = _validation_size(samples, dataset, split), target_values(samples, dataset)
     counts = Counter(labels)
     can_stratify = dataset.classes and min(counts.values()) > 1 and len(counts) <= min(size, len(samples) - size)
     ids = [sample.id for sample in samples]
@@ -80,14 +90,56 @@ def _take_validation(samples: list[Sample], dataset: Dataset, split: Split) -> s
     )
 
 
-def make_folds(samples: list[Sample], dataset: Dataset, split: Split) -> tuple[list[Fold], str]:
+def _some_speakers(samples: list[Sample], dataset: Dataset, split: Split) -> set[str]:
+    """Of many random sets of speakers, the one nearest to a stratified part that leaves every class to train on."""
+    _, speakers = np.unique([sample.voice for sample in samples], return_inverse=True)
+    classes = target_values(samples, dataset) if dataset.classes else np.zeros(len(samples), int)
+    counts = contingency_matrix(speakers, classes)
+    totals = counts.sum(0)
+    wanted = totals * _validation_size(samples, dataset, split) / len(samples)
+    rng, candidates = np.random.default_rng(split.seed), []
+    for _ in range(SPEAKER_DRAWS):
+        order = rng.permutation(len(counts))[:-1]
+        taken = counts[order].cumsum(0)
+        cost = np.abs(taken - wanted).sum(1) + len(samples) * (taken == totals).any(1)
+        candidates.append((cost.min(), order[: cost.argmin() + 1]))
+    _, chosen = min(candidates, key=lambda candidate: candidate[0])
+    return {samples[i].id for i in np.flatnonzero(np.isin(speakers, chosen))}
+
+
+def _shared_names(part: list[Sample], other: list[Sample]) -> list[str]:
+    known = {sample.voice for sample in other}
+    return sorted({sample.speaker for sample in part if sample.speaker and sample.voice in known})
+
+
+def _leaks(folds: list[Fold]) -> list[str]:
+    """Where speakers are meant to be held out, and the data did not allow it."""
+    found = []
+    if names := sorted({name for fold in folds for name in _shared_names(fold.test, fold.train + fold.valid)}):
+        found.append(f"These speakers' names occur both in the test part and outside it: {', '.join(names[:10])}.")
+    if any({s.voice for s in fold.valid} & {s.voice for s in fold.train} for fold in folds):
+        found.append(
+            "The test part holds speakers out and the validation part does not, so the epoch is picked on known "
+            "speakers. Name two or more speakers outside the test part, and mark none of a speaker's rows `valid` "
+            "while others are `train`."
+        )
+    return found
+
+
+def make_folds(samples: list[Sample], dataset: Dataset, split: Split) -> tuple[list[Fold], Json]:
+    """The folds, with the `protocol` in words, whether it has `speakers_held_out`, and `notes` on its leaks."""
     protocol = dataset.protocol if split.protocol == "auto" else split.protocol
-    tests, description = PROTOCOLS[protocol](samples, dataset, split)
+    positions, description = PROTOCOLS[protocol](samples, dataset, split)
+    tests = [[samples[i] for i in test] for test in positions]
+    rests = [[samples[i] for i in np.setdiff1d(np.arange(len(samples)), test)] for test in positions]
+    held_out = protocol in ("grouped", "speaker_independent") or (
+        all(any(sample.speaker for sample in test) for test in tests) and not any(map(_shared_names, tests, rests))
+    )
     folds = []
-    for test in tests:
-        rest = [samples[i] for i in np.setdiff1d(np.arange(len(samples)), test)]
-        given = {sample.id for sample in rest if sample.split == "valid"} if protocol == "fixed" else set()
-        valid = given or _take_validation(rest, dataset, split)
-        parts = ([sample for sample in rest if (sample.id in valid) == wanted] for wanted in (False, True))
-        folds.append(Fold(next(parts), next(parts), [samples[i] for i in test]))
-    return folds, description
+    for test, rest in zip(tests, rests, strict=True):
+        valid = {sample.id for sample in rest if sample.split == "valid"} if protocol == "fixed" else set()
+        if not valid:
+            by_speaker = held_out and len({sample.voice for sample in rest}) > 1
+            valid = (_some_speakers if by_speaker else _some_samples)(rest, dataset, split)
+        folds.append(Fold([s for s in rest if s.id not in valid], [s for s in rest if s.id in valid], test))
+    return folds, {"protocol": description, "speakers_held_out": held_out, "notes": _leaks(folds) if held_out else []}

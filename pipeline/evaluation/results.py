@@ -1,8 +1,9 @@
 """A model's held-out outputs, as the report and the studies read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,18 @@ class FoldResult:
             return self.arrays["prediction"]
         output = self.arrays["output"]
         return output[:, 0] if output.shape[1] == 1 else output.argmax(1)
+
+
+def shared_names(folds: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The arrays that all folds have, with rows of one shape. Under `train.by_fold` their models can differ."""
+    first = folds[0]
+    return [n for n in first if all(n in fold and fold[n].shape[1:] == first[n].shape[1:] for fold in folds)]
+
+
+def watched_names(results: Sequence[FoldResult]) -> list[str]:
+    """What the model's `watched` added to every epoch."""
+    first, *others = (result.course["history"][0] for result in results)
+    return [name for name in first if name not in ("epoch", "train", "valid") and all(name in own for own in others)]
 
 
 def write_results(folder: Path, results: Sequence[FoldResult], description: Json) -> None:

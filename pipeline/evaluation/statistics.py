@@ -1,7 +1,7 @@
 """Intervals and paired tests for a score that is the mean over folds and seeds.
 
-The unit that is resampled is the test sample, within its fold. All seeds share each resample, since they saw the same
-samples: more seeds steady the score, and do not narrow the interval as more data would.
+Test samples are resampled within their fold and, where speakers are held out, speakers across the folds. All seeds
+share each resample, since they saw the same samples. R resamples, N samples.
 """
 
 import math
@@ -9,16 +9,33 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from pipeline.core.files import Json
 from pipeline.evaluation.metrics import Scores, digits, score
 from pipeline.evaluation.predictions import Predictions, Tested
+from pipeline.evaluation.ranking import ordered_pairs, pairs_by_luck, share
+from pipeline.evaluation.uncertainty import Estimate
+
+Estimates = dict[str, Estimate]
 
 
-def _weights(size: int, resamples: int, fold: int) -> np.ndarray:
+def _resample_counts(size: int, resamples: int, seed: list[int]) -> np.ndarray:
+    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), resamples)
+
+
+def _sample_weights(fold: Tested, number: int, resamples: int) -> np.ndarray:
     """The data as they are, then their bootstrap resamples."""
-    drawn = np.random.default_rng([0, fold]).multinomial(size, np.full(size, 1 / size), resamples)
-    return np.vstack([np.ones(size), drawn])
+    return np.vstack([np.ones(len(fold.ids)), _resample_counts(len(fold.ids), resamples, [0, number])])
+
+
+def _speaker_weights(system: Predictions, resamples: int) -> tuple[list[np.ndarray], float]:
+    """For each fold R N, how often each sample's speaker is drawn; and Kish's effective number of speakers."""
+    names = [system.speakers[id_] for fold in system.folds for id_ in fold.ids]
+    _, speaker_of, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    drawn = _resample_counts(len(sizes), resamples, [2])[:, speaker_of]
+    ends = np.cumsum([len(fold.ids) for fold in system.folds])
+    return np.split(drawn, ends[:-1], axis=1), sizes.sum() ** 2 / np.square(sizes).sum()
 
 
 def _mean(scores: Iterable[Scores]) -> Scores:
@@ -26,35 +43,90 @@ def _mean(scores: Iterable[Scores]) -> Scores:
     return {metric: np.mean([each[metric] for each in scores], 0) for metric in scores[0]}
 
 
-def _resampled(system: Predictions, resamples: int) -> dict[tuple[int, int], Scores]:
-    found = {}
-    for number, fold in enumerate(system.folds):
-        weights = _weights(len(fold.ids), resamples, number)
-        for seed, said in zip(system.seeds, fold.predictions, strict=True):
-            found[seed, number] = score(fold.labels, said, weights, system.class_count)
+def _fold_scores(system: Predictions, fold: Tested, seed: int, weights: np.ndarray) -> Scores:
+    found = score(fold.labels, fold.predictions[seed], weights, system.class_count)
+    if system.ranks:
+        found["auc"] = share(*ordered_pairs(fold.labels, fold.positive(seed), np.zeros(len(fold.ids)), weights))
     return found
 
 
-def _intervals(scores: Scores) -> dict[str, list[float]]:
-    """metric -> [value, low, high]"""
-    return {
-        metric: [round(float(x), digits(metric)) + 0.0 for x in (values[0], *np.percentile(values[1:], [2.5, 97.5]))]
-        for metric, values in scores.items()
-    }
+def _over_folds(system: Predictions, seed: int, weights: list[np.ndarray]) -> Scores:
+    """A fold counts by how much of it a resample drew, and not at all for a score that it lacks."""
+    by_fold = [_fold_scores(system, fold, seed, own) for fold, own in zip(system.folds, weights, strict=True)]
+    drawn, found = np.stack([own.mean(1) for own in weights]), {}
+    for metric in by_fold[0]:
+        values = np.stack([scores[metric] for scores in by_fold])
+        total = (drawn * ~np.isnan(values)).sum(0)
+        found[metric] = np.nansum(values * drawn, 0) / np.where(total > 0, total, np.nan)
+    return found
 
 
-def estimate(system: Predictions, resamples: int) -> Json:
-    """95% intervals: `overall`, and for each of the `folds`."""
-    resampled = _resampled(system, resamples)
-    folds = [{"seed": seed, "fold": fold} | _intervals(scores) for (seed, fold), scores in sorted(resampled.items())]
-    return {"overall": _intervals(_mean(resampled.values())), "folds": folds}
+def _matched(system: Predictions, seed: int, weights: list[np.ndarray]) -> np.ndarray:
+    counts = [
+        ordered_pairs(fold.labels, fold.positive(seed), system.matches_in(fold), own)
+        for fold, own in zip(system.folds, weights, strict=True)
+    ]
+    return share(*np.sum(counts, 0))
 
 
-def on_subset(system: Predictions, pooled: Tested, chosen: np.ndarray) -> dict[str, float]:
-    """Scores on some of the pooled test samples, as the mean over seeds."""
-    labels, weights = pooled.labels[chosen], np.ones((1, chosen.sum()))
-    scores = _mean(score(labels, said[chosen], weights, system.class_count) for said in pooled.predictions)
-    return {metric: round(float(values[0]), digits(metric)) for metric, values in scores.items()}
+def _by_seed(system: Predictions, weights: list[np.ndarray], pair_weights: list[np.ndarray]) -> list[Scores]:
+    found = [_over_folds(system, seed, weights) for seed in range(len(system.seeds))]
+    for seed, scores in enumerate(found if system.ranks and system.matches else ()):
+        scores["auc_matched"] = _matched(system, seed, pair_weights)
+    return found
+
+
+def estimates(system: Predictions, resamples: int) -> Estimates:
+    """Every metric that the system's test samples allow."""
+    weights = [_sample_weights(fold, number, resamples) for number, fold in enumerate(system.folds)]
+    by_seed = _by_seed(system, weights, weights)
+    by_speaker, speakers = {}, 0.0
+    if system.resamples_speakers:
+        weights, speakers = _speaker_weights(system, resamples)
+        # A matched pair has one speaker: drawn twice, the pair counts twice, and not four times.
+        by_speaker = _mean(_by_seed(system, weights, [np.sqrt(own) for own in weights]))
+    found, seeds = {}, len(by_seed)
+    for metric, values in _mean(by_seed).items():
+        if not np.isnan(values[0]):
+            varies = system.trained and seeds > 1
+            term = [(np.var([own[metric][0] for own in by_seed], ddof=1) / seeds, seeds - 1)] if varies else []
+            found[metric] = Estimate(values[0], values[1:], by_speaker.get(metric, np.zeros(0)), speakers, (*term,))
+    return found
+
+
+def rounded(estimate: Estimate, metric: str, is_difference: bool = False) -> list[float]:
+    """[value, low, high]"""
+    top = math.inf if metric == "mae" else 100
+    bounded = np.clip([estimate.value, *estimate.interval()], -top if is_difference else 0, top)
+    return [round(float(x), digits(metric)) + 0.0 for x in bounded]
+
+
+def overall(system: Predictions, resamples: int) -> dict[str, list[float]]:
+    return {metric: rounded(estimate, metric) for metric, estimate in estimates(system, resamples).items()}
+
+
+def each_fold(system: Predictions, resamples: int) -> list[Json]:
+    """The intervals of one fold and seed are over its samples alone."""
+    found = []
+    for position, seed in enumerate(system.seeds):
+        for number, fold in enumerate(system.folds):
+            scores = _fold_scores(system, fold, position, _sample_weights(fold, number, resamples))
+            known = {m: Estimate(x[0], x[1:], np.zeros(0), 0, ()) for m, x in scores.items() if not np.isnan(x[0])}
+            found.append({"seed": seed, "fold": number} | {m: rounded(each, m) for m, each in known.items()})
+    return sorted(found, key=lambda row: (row["seed"], row["fold"]))
+
+
+def matched_pairs(system: Predictions) -> tuple[int, float]:
+    """How many pairs `auc_matched` has for one seed, and the variance of how many luck orders rightly."""
+    pairs, variances = zip(*(pairs_by_luck(fold.labels, system.matches_in(fold)) for fold in system.folds), strict=True)
+    return sum(pairs), sum(variances)
+
+
+def p_of_matched(system: Predictions, matched: Estimate) -> float:
+    """Two-sided, against 50. With few pairs the bootstrap can be sure of a lucky order, so it is not asked alone."""
+    pairs, variance = matched_pairs(system)
+    z = abs(matched.value - 50) / 100 * pairs / math.sqrt(variance)
+    return round(matched.p(float(2 * stats.norm.sf(z)), null=50), 4)
 
 
 def _same_samples(a: Predictions, b: Predictions) -> bool:
@@ -76,19 +148,21 @@ def _swap_test(a: Predictions, b: Predictions, resamples: int) -> Scores:
 
 
 def paired(a: Predictions, b: Predictions, resamples: int) -> Json | None:
-    """`a` minus `b`: `difference` with its bootstrap interval, and the two-sided `p` of a permutation test.
+    """`a` minus `b` in the metrics of their answers: each `difference` with its interval, and its two-sided `p`.
 
+    `p_samples` is that of these speakers and seeds alone.
     Systems tested on the same samples in other folds are `pooled` first. None if the samples or labels differ.
     """
-    pooled = not _same_samples(a, b)
-    if pooled:
-        a, b = (replace(system, folds=[system.pooled()]) for system in (a, b))
+    pooled, speakers = not _same_samples(a, b), a.speakers or b.speakers
+    a, b = (system.answers_only() for system in (a, b))
+    a, b = (replace(s, folds=[s.pooled()] if pooled else s.folds, speakers=speakers) for s in (a, b))
     if a.classes != b.classes or not _same_samples(a, b):
         return None
-    ours, theirs = (_mean(_resampled(system, resamples).values()) for system in (a, b))
-    p = {m: float((np.abs(d) >= abs(d[0]) - 1e-9).mean()) for m, d in _swap_test(a, b, resamples).items()}
-    return {
-        "difference": _intervals({metric: ours[metric] - theirs[metric] for metric in ours}),
-        "p": {metric: round(value, 4) for metric, value in p.items()},
-        "pooled": pooled,
-    }
+    ours, theirs = estimates(a, resamples), estimates(b, resamples)
+    differences, p, p_samples = {}, {}, {}
+    for metric, swapped in _swap_test(a, b, resamples).items():
+        difference = ours[metric] - theirs[metric]
+        differences[metric] = rounded(difference, metric, is_difference=True)
+        p_samples[metric] = round(float((np.abs(swapped) >= abs(swapped[0]) - 1e-9).mean()), 4)
+        p[metric] = round(difference.p(p_samples[metric]), 4)
+    return {"difference": differences, "p": p, "p_samples": p_samples, "pooled": pooled}

@@ -26,7 +26,7 @@ class Sound:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def opened(path: Path) -> Iterator[InputContainer]:
     try:
         # With only the file protocol, a playlist that poses as a clip cannot reach the network.
         with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as file:
@@ -37,7 +37,7 @@ def _opened(path: Path) -> Iterator[InputContainer]:
         raise ClipError(f"it cannot be decoded ({error.strerror}); it may be truncated or not a media file") from error
 
 
-def _picture(file: InputContainer) -> av.VideoStream | None:
+def picture_stream(file: InputContainer) -> av.VideoStream | None:
     cover_art = av.stream.Disposition.attached_pic
     return next((stream for stream in file.streams.video if not stream.disposition & cover_art), None)
 
@@ -54,10 +54,16 @@ def _check_limits(duration_s: float, picture: av.VideoStream | None) -> None:
         raise ClipError(f"its frames are {size}, over the limit of {MAX_FRAME_SIDE_PX} pixels a side; scale it down")
 
 
+def _ticks(packet: av.Packet) -> int:
+    """A packet's length. The last one of a short Ogg file can have a negative length, which is read as unsigned."""
+    ticks = packet.duration or 0
+    return 0 if packet.stream.type == "audio" and ticks >= 2**31 else ticks
+
+
 def probe(path: Path) -> float:
     """Check a clip against its own header and the limits, without decoding it. Returns its length."""
-    with _opened(path) as file:
-        picture = _picture(file)
+    with opened(path) as file:
+        picture = picture_stream(file)
         streams = [stream for stream in (picture, *file.streams.audio[:1]) if stream]
         if not streams or any(stream.codec_context is None for stream in streams):
             raise ClipError("it has no audio or video that can be decoded")
@@ -71,7 +77,7 @@ def probe(path: Path) -> float:
             if packet.is_corrupt and packet.stream.type == "video":
                 raise ClipError("it is truncated or damaged: a frame is incomplete")
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                end_s = max(end_s, float((stamp + (packet.duration or 0)) * packet.time_base) - _origin_s(file))
+                end_s = max(end_s, float((stamp + _ticks(packet)) * packet.time_base) - _origin_s(file))
         _check_limits(end_s, picture)
         guessed = file.format.name in ("mp3", "aac")  # their length is only estimated, from the bit rate
         if end_s <= 0 or (not guessed and end_s < stated_s - max(CUT_SHORT_S, 0.02 * stated_s)):
@@ -81,7 +87,7 @@ def probe(path: Path) -> float:
 
 def read_sound(path: Path) -> Sound:
     clip_s = probe(path)
-    with _opened(path) as file:
+    with opened(path) as file:
         pieces, start_s, end_s = [np.zeros(0, np.float32)], 0.0, None
         resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
         for frame in file.decode(audio=0) if file.streams.audio else ():
@@ -102,8 +108,8 @@ def read_sound(path: Path) -> Sound:
 
 def sample_frames(path: Path, fps: float) -> Iterator[tuple[float, av.VideoFrame]]:
     """The first frame at or after each multiple of 1/fps, with its time. Nothing for a file without a picture."""
-    with _opened(path) as file:
-        if not (picture := _picture(file)):
+    with opened(path) as file:
+        if not (picture := picture_stream(file)):
             return
         picture.thread_type = "SLICE"  # frame threading would hide decoding errors
         due = 0

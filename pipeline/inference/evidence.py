@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from pipeline.core.tensors import Arrays
+from pipeline.evaluation.results import shared_names
 from pipeline.inference.ensemble import Ensemble
 
 
@@ -22,7 +23,8 @@ def without_context(tensors: Arrays, alone: Arrays) -> Arrays:
 def inner_weights(ensemble: Ensemble, tensors: Arrays) -> dict[str, np.ndarray]:
     """The model's analysis values, and each utterance token's mean contradiction with each modality that is there."""
     outputs = ensemble.outputs([tensors])
-    found = {name: torch.stack([o.analysis[name][0] for o in outputs]).mean(0) for name in outputs[0].analysis}
+    shared = shared_names([output.analysis for output in outputs])
+    found = {name: torch.stack([o.analysis[name][0] for o in outputs]).mean(0) for name in shared}
     for name in (name for name in outputs[0].internals if name.startswith("contradiction_")):
         keys = len(tensors[f"utterance.{name.removeprefix('contradiction_')}"])
         if keys and "utterance.text" in tensors:

@@ -18,7 +18,7 @@ from pipeline.core.settings import Runtime
 from pipeline.core.store import Store, writing_store
 from pipeline.core.workspace import Workspace
 from pipeline.datasets import cells
-from pipeline.datasets.clips import attach_hashes
+from pipeline.datasets.clips import attach_clips
 from pipeline.datasets.text import clean
 from pipeline.extract.weights import fetch_again, pinned
 from pipeline.features import EXTRACTION, run_stages
@@ -127,7 +127,7 @@ class Predictor:
         """A temporary workspace with the samples' features, built by the dataset's own stages."""
         dataset = replace(self.dataset, name="the input", on_bad_clip="fail", released=False)
         dataset.modalities = ["text"] if text_only else dataset.modalities
-        if dataset.decodes("audio", "video") and (bad := attach_hashes(Path(), samples, None)):
+        if dataset.decodes("audio", "video") and (bad := attach_clips(Path(), samples, None)):
             raise DeadpanError(listing("the models need a usable clip. Give another file for:", describe(bad)))
         for sample in samples:
             if dataset.pseudo_context and not sample.context and not text_only:

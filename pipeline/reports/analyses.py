@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.manifold import TSNE
 
+from pipeline.core.files import Json
 from pipeline.core.manifest import Dataset, Sample
-from pipeline.evaluation.results import FoldResult
-from pipeline.reports.document import Figure
+from pipeline.core.params import flatten
+from pipeline.evaluation.results import FoldResult, shared_names
+from pipeline.reports.document import Figure, Paragraph
 from pipeline.reports.drawing import heatmap, panels, to_svg
 
 PAPER_LAYER = 5  # the visual layer that CUCI-Net's Fig. 5 shows
@@ -20,8 +22,20 @@ def routing_matrices(rho: np.ndarray, sarcastic: np.ndarray) -> np.ndarray:
     return np.stack([consistent, 1 - consistent], 2)
 
 
-def _routing(title: str, stored: Mapping[str, np.ndarray], sarcastic: np.ndarray) -> list[Figure]:
-    matrices = {}
+def _stored(results: Sequence[FoldResult]) -> dict[str, np.ndarray]:
+    names = sorted(set(shared_names([result.arrays for result in results])) - {"valid_output", "embedding"})
+    return {name: np.concatenate([result.arrays[name] for result in results]) for name in names}
+
+
+def prior_is_taught(description: Json) -> bool:
+    """Whether the routers were trained toward the sarcasm label. That they then follow it would show nothing."""
+    weight = description["config"].get("prior_weight")
+    return any(flatten(own).get("cuci.prior_weight", weight) for own in description.get("by_fold") or [{}])
+
+
+def routing(title: str, results: Sequence[FoldResult], samples: Mapping[str, Sample]) -> list[Figure]:
+    stored, matrices = _stored(results), {}
+    sarcastic = np.array([samples[id_].labels.get("sarcasm", -1) for result in results for id_ in result.ids])
     for name in (name for name in stored if name.startswith("routing_")):
         known = ~np.isnan(stored[name][:, 0])
         if {0, 1} <= set(sarcastic[known]):
@@ -88,12 +102,18 @@ def _embedding(
 
 
 def analyses(
-    title: str, results: Sequence[FoldResult], samples: Mapping[str, Sample], dataset: Dataset
-) -> list[Figure]:
-    names = sorted(set(results[0].arrays) - {"valid_output", "embedding"})
-    stored = {name: np.concatenate([result.arrays[name] for result in results]) for name in names}
+    description: Json, results: Sequence[FoldResult], samples: Mapping[str, Sample], dataset: Dataset
+) -> list[Figure | Paragraph]:
+    title, stored = description["title"], _stored(results)
     tested = [samples[id_] for result in results for id_ in result.ids]
-    figures = _routing(title, stored, np.array([sample.labels.get("sarcasm", -1) for sample in tested]))
+    figures: list[Figure | Paragraph] = [*routing(title, results, samples)]
+    if figures and prior_is_taught(description):
+        figures = [
+            Paragraph(
+                f"{title}'s routing is not drawn: cuci.prior_weight trains it on the sarcasm label, so it would follow "
+                "that label by construction. Run `deadpan study routing`, or set cuci.prior_weight to 0."
+            )
+        ]
     if "modality_weights" in stored:
         by_modality = dict(zip(dataset.modalities, stored["modality_weights"].T, strict=True))
         figures += _weights(f"{title}: modality weights of the held-out samples.", by_modality)
@@ -101,4 +121,4 @@ def analyses(
     figures += _weights(f"{title}: fusion weights of the held-out samples.", fusion)
     if "valence" in stored:
         figures += _valence(title, stored["valence"], tested)
-    return figures + _embedding(title, results, samples, dataset)
+    return [*figures, *_embedding(title, results, samples, dataset)]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pipeline.evaluation.metrics import digits
 
@@ -41,6 +42,7 @@ class Table:
 class Figure:
     caption: str
     svg: str
+    file: str = ""  # where Markdown finds it
 
 
 Block = Heading | Paragraph | Notice | Table | Figure
@@ -59,6 +61,10 @@ def p_value(p: float) -> str:
     return "under 0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def p_clause(p: float) -> str:
+    return "p under 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
 def escape_markdown(text: object) -> str:
     # A backslash does not stop GitHub from reading @name as a mention; a zero-width space does.
     flat = " ".join(str(text).split())
@@ -68,16 +74,19 @@ def escape_markdown(text: object) -> str:
 def _markdown_table(table: Table) -> str:
     header, *rows = ("| " + " | ".join(map(escape_markdown, row)) + " |" for row in [table.header, *table.rows])
     text = "\n".join([header, "|" + "---|" * len(table.header), *rows])
-    return f"<details><summary>{table.folded_as}</summary>\n\n{text}\n\n</details>" if table.folded_as else text
+    return f"<details><summary>{escape(table.folded_as)}</summary>\n\n{text}\n\n</details>" if table.folded_as else text
 
 
 def to_markdown(title: str, blocks: Sequence[Block]) -> str:
-    """Figures are left out."""
+    """A figure without a file is left out."""
     parts = [f"# {escape_markdown(title)}"]
     for block in blocks:
         if isinstance(block, Table):
             parts.append(_markdown_table(block))
-        elif not isinstance(block, Figure):
+        elif isinstance(block, Figure):
+            if block.file:
+                parts.append(f"![{escape_markdown(block.caption)}]({quote(block.file)})")
+        else:
             parts.append({Heading: "## ", Notice: "> ", Paragraph: ""}[type(block)] + escape_markdown(block.text))
     return "\n\n".join(parts) + "\n"
 

@@ -7,7 +7,7 @@ from sklearn.metrics import confusion_matrix
 
 from pipeline.core.files import Json
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.results import FoldResult
+from pipeline.evaluation.results import FoldResult, watched_names
 from pipeline.reports.document import Figure
 from pipeline.reports.drawing import heatmap, panels, to_svg
 
@@ -24,6 +24,20 @@ def loss_curves(runs: Mapping[str, Sequence[FoldResult]]) -> Figure:
         ax.xaxis.get_major_locator().set_params(integer=True)
         ax.legend(["training", "validation"])
     return Figure("Loss, one line for each fold and seed. A dot marks the epoch that was kept.", to_svg(figure))
+
+
+def watched_curves(title: str, results: Sequence[FoldResult]) -> list[Figure]:
+    if not (names := watched_names(results)):
+        return []
+    figure, axes = panels(len(names), width=4)
+    for ax, name in zip(axes, names, strict=True):
+        for history in (result.course["history"] for result in results):
+            ax.plot([h["epoch"] for h in history], [h[name] for h in history], "C0", alpha=0.6, linewidth=1)
+        ax.set(title=name.replace("_", " "), xlabel="epoch", ylim=(min(0, *ax.get_ylim()), max(1.05, *ax.get_ylim())))
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    return [
+        Figure(f"{title} on its training batches, by fold and seed. docs/models.md says what is shown.", to_svg(figure))
+    ]
 
 
 def confusion(systems: Mapping[str, Predictions]) -> Figure:

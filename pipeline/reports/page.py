@@ -10,7 +10,7 @@ from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.results import FoldResult
 from pipeline.reports.analyses import analyses
 from pipeline.reports.document import Heading, to_html
-from pipeline.reports.figures import confusion, loss_curves, reliability
+from pipeline.reports.figures import confusion, loss_curves, reliability, watched_curves
 from pipeline.reports.summary import summary
 
 
@@ -33,6 +33,7 @@ def _errors(title: str, system: Predictions, samples: Mapping[str, Sample]) -> l
 
 def page(
     details: Json,
+    descriptions: Mapping[str, Json],
     runs: Mapping[str, Sequence[FoldResult]],
     systems: Mapping[str, Predictions],
     samples: Mapping[str, Sample],
@@ -41,12 +42,13 @@ def page(
     titles = details["models"]
     title, blocks = summary(details)
     blocks += [Heading("Training and mistakes"), loss_curves({titles[m]: runs[m] for m in titles})]
+    blocks += [figure for m in titles for figure in watched_curves(titles[m], runs[m])]
     blocks.append(confusion({titles[m]: systems[m] for m in titles}))
     if dataset.classes:
         blocks.append(reliability({titles[m]: details["systems"][m]["calibration"] for m in titles}))
     blocks += [
         Heading("Analyses"),
-        *(figure for m in titles for figure in analyses(titles[m], runs[m], samples, dataset)),
+        *(figure for m in titles for figure in analyses(descriptions[m], runs[m], samples, dataset)),
     ]
     errors = [error for m in titles for error in _errors(titles[m], systems[m], samples)]
     return to_html("report.html", title, blocks, errors=errors, models=list(titles.values()))

@@ -1,4 +1,4 @@
-"""Fit the shortcuts and the SVMs on the models' folds."""
+"""Fit the shortcuts, the probes and the SVMs on the models' folds."""
 
 from pipeline.core.files import new_folder, write_json
 from pipeline.core.params import Params
@@ -19,8 +19,9 @@ def run(params: Params, workspace: Workspace) -> None:
     with new_folder(workspace.runs / "baselines") as folder:
         for name, baseline in progress(systems.items(), "baselines", len(systems), "baseline"):
             results = [
-                FoldResult(0, number, [sample.id for sample in fold.test], baseline(fold, dataset), {})
+                FoldResult(draw, number, [sample.id for sample in fold.test], outputs, {})
                 for number, fold in enumerate(folds)
+                for draw, outputs in enumerate(baseline(fold, dataset))
             ]
             write_results(folder / name, results, {})
         write_json(folder / "index.json", {"names": list(systems)})

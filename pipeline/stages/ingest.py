@@ -1,21 +1,24 @@
 """Read `raw/<data.name>` into the manifest. It runs on every `dvc repro`, so it is quick and its output byte-stable."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from pipeline.core.bad_clips import apply_policy, describe
 from pipeline.core.errors import DeadpanError, listing, warn, without_traceback
-from pipeline.core.files import digest
-from pipeline.core.manifest import COLUMNS, Dataset, Label, Sample, write_manifest
+from pipeline.core.files import Json, digest
+from pipeline.core.manifest import COLUMNS, Dataset, Label, Sample, read_manifest, write_manifest
 from pipeline.core.params import Params
 from pipeline.core.settings import Data
 from pipeline.core.store import writing_store
 from pipeline.core.workspace import Workspace
 from pipeline.datasets import read_dataset
 from pipeline.datasets.cells import BINARY_TASKS
-from pipeline.datasets.clips import attach_hashes
+from pipeline.datasets.clips import attach_clips
 from pipeline.datasets.download import fetch_mustard
+from pipeline.datasets.mustard import NO_FOLDS
 from pipeline.datasets.published import published_figures
-from pipeline.preflight import check_params
+from pipeline.datasets.source import Corpus
+from pipeline.preflight import check_columns, check_params, warn_of_settings
 
 SECTIONS = ("data",)
 
@@ -37,13 +40,33 @@ def _classes(samples: list[Sample], data: Data) -> list[Label] | None:
     return None if any(isinstance(label, float) for label in labels) else sorted(labels)
 
 
+def _borrow_folds(corpus: Corpus, folder: Path, task: str) -> None:
+    """For a part of a dataset: each sample keeps the official fold that it has in the whole."""
+    official = {sample.id: sample.fold for sample in read_dataset(folder, task=task, valence="none")[0].samples}
+    if unknown := [sample.id for sample in corpus.samples if official.get(sample.id) is None]:
+        raise DeadpanError(
+            f"data.folds_from is {folder.name}, and {folder} has no official fold for {', '.join(unknown[:5])}. "
+            "Name a dataset that has folds for every sample, or set it to null."
+        )
+    for sample in corpus.samples:
+        sample.fold = official[sample.id]
+    corpus.protocol = "kfold"
+    corpus.notes = [note for note in corpus.notes if note != NO_FOLDS]
+
+
+def _annotations(sample: Sample) -> Json:
+    return {name: value for name, value in asdict(sample).items() if "clip" not in name and name != "other_columns"}
+
+
 def run(params: Params, workspace: Workspace) -> None:
     data = params[Data]
     folder, needs_clips = workspace.raw / data.name, data.modalities != ["text"]
     if data.name == "mustard" and data.format in ("auto", "mustard"):
-        fetch_mustard(folder, needs_clips, workspace.cache_folder / "downloads" / "mustard")
-    corpus, format_ = read_dataset(folder, data.format, data.task)
+        fetch_mustard(folder, needs_clips, data.valence, workspace.cache_folder / "downloads" / "mustard")
+    corpus, format_ = read_dataset(folder, data.format, data.task, data.valence)
     samples = corpus.samples
+    if data.folds_from:
+        _borrow_folds(corpus, workspace.raw / data.folds_from, data.task)
     dataset = Dataset(
         name=data.name,
         format=format_,
@@ -52,21 +75,26 @@ def run(params: Params, workspace: Workspace) -> None:
         modalities=list(data.modalities),
         on_bad_clip=data.on_bad_clip,
         protocol=corpus.protocol,
+        split_is_ours=corpus.split_is_ours,
+        valence=data.valence,
+        folds_from=data.folds_from,
         synthetic=corpus.synthetic,
         released=bool(corpus.released),
         pseudo_context=not any(sample.context for sample in samples),
         notes=corpus.notes,
         published=[] if corpus.synthetic else published_figures(corpus.benchmark, data.task),
-        fingerprint=digest([{k: v for k, v in asdict(s).items() if "clip" not in k} for s in samples])[:16],
+        fingerprint=digest([_annotations(sample) for sample in samples])[:16],
     )
     for note in corpus.notes:
         warn(note)
     if dataset.decodes("audio", "video"):
-        dataset.bad_clips = attach_hashes(folder, samples, workspace.cache_folder / "clips")
+        dataset.bad_clips = attach_clips(folder, samples, workspace.cache_folder / "clips")
         samples = apply_policy(samples, dataset, dataset.bad_clips)
         dataset.media_fingerprint = digest([(s.clip_sha256, s.context_clip_sha256) for s in samples])[:16]
         if bad := dataset.bad_clips:
             warn(listing(f"{len(bad)} unusable clips (data.on_bad_clip: {data.on_bad_clip}):", describe(bad, 3)))
+    elif not dataset.released:  # the audit and `auc_matched` still use the formats of the clips that are there
+        attach_clips(folder, samples, workspace.cache_folder / "clips", decoded=False)
     if dataset.pseudo_context:
         for sample in samples:
             sample.repeat_as_context()
@@ -80,6 +108,8 @@ def run(params: Params, workspace: Workspace) -> None:
 
 if __name__ == "__main__":
     with without_traceback():
-        everything = Params.load()
+        everything, here = Params.load(), Workspace.current()
         check_params(everything)
-        run(everything.only(SECTIONS), Workspace.current())
+        warn_of_settings(everything)
+        run(everything.only(SECTIONS), here)
+        check_columns(everything, *read_manifest(here.features))

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from pipeline.core.errors import warn
 from pipeline.core.manifest import read_manifest
 from pipeline.core.params import Params
 from pipeline.core.parquet import write_rows
@@ -16,14 +17,16 @@ COLUMNS = {"fold": pa.int32(), "role": pa.string(), "id": pa.string()}
 
 def run(params: Params, workspace: Workspace) -> None:
     split = params[Split]
-    folds, protocol = make_folds(*read_manifest(workspace.features), split)
+    folds, description = make_folds(*read_manifest(workspace.features), split)
+    for note in description["notes"]:
+        warn(note)
     rows = [
         {"fold": number, "role": role, "id": sample.id}
         for number, fold in enumerate(folds)
         for role in ("train", "valid", "test")
         for sample in getattr(fold, role)
     ]
-    meta = {"protocol": protocol, "folds": len(folds), "params": split.model_dump()}
+    meta = description | {"folds": len(folds), "params": split.model_dump()}
     write_rows(workspace.features / "splits.parquet", rows, COLUMNS, meta)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 import models
+from pipeline.core.by_fold import overridden_in_every_fold
 from pipeline.core.errors import DeadpanError
 from pipeline.core.params import Params, read_yaml, validated
 from pipeline.core.settings import Data, Section
@@ -57,7 +58,7 @@ def expand(study: Study, base: Params, path: Path) -> tuple[list[Arm], list[str]
     arms, skipped = [], []
     for variant, overrides in {FULL: {}, **study.variants}.items():
         try:
-            params = base.overridden(overrides)
+            params = overridden_in_every_fold(base, overrides)
             for model in params.models:
                 if reason := _why_not(model, params, base):
                     skipped.append(f"Skipped {variant} ({model}): {reason}.")

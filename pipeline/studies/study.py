@@ -1,71 +1,43 @@
 """`deadpan study`: train every arm through the fold cache, and compare each with its full model."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from urllib.parse import quote
+from dataclasses import replace
 
-import numpy as np
-
-import models
-from pipeline.core.files import Json, digest, write_text
+from pipeline.core.files import write_text
 from pipeline.core.params import Params, parse_overrides
 from pipeline.core.settings import Report, Train
 from pipeline.core.workspace import Workspace
-from pipeline.evaluation.folds import read_folds
-from pipeline.evaluation.metrics import headline
-from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.statistics import estimate, on_subset, paired
-from pipeline.features import scratch_features, sections
-from pipeline.reports.document import Block, Paragraph, to_markdown
+from pipeline.preflight import cautions
+from pipeline.reports.analyses import prior_is_taught, routing
+from pipeline.reports.document import Block, Figure, Notice, Paragraph, to_markdown
 from pipeline.reports.summary import notices
-from pipeline.studies.declaration import FOLDER, FULL, Arm, expand, find, read_study
+from pipeline.reports.wording import counted, interval_method
+from pipeline.studies.arms import Outcome, train_arms
+from pipeline.studies.declaration import FOLDER, expand, find, read_study
+from pipeline.studies.rows import POOLED, SAME, compared
 from pipeline.studies.table import as_csv, as_plot, as_table
-from pipeline.training.folds import plan, result_of, train_missing
 
 
-@dataclass(frozen=True)
-class Outcome:
-    arm: Arm
-    predictions: Predictions
-    sarcastic: set[str]
-    features: Json
-    protocol: str
+def _routing_figures(outcomes: list[Outcome], stem: str) -> list[Figure]:
+    figures = [
+        figure
+        for outcome in outcomes
+        if not outcome.same_as_full and not prior_is_taught(outcome.description)
+        for figure in routing(f"{outcome.title}, {outcome.arm.variant}", outcome.results, outcome.samples)
+    ]
+    return [replace(figure, file=f"{stem}-routing-{n}.svg") for n, figure in enumerate(figures, 1)]
 
 
-def train_arms(arms: list[Arm], workspace: Workspace) -> tuple[list[Outcome], int]:
-    """The outcomes in the arms' order, and how many folds had to be trained."""
-    groups, outcomes, trained = defaultdict(list), {}, 0
-    for position, arm in enumerate(arms):
-        groups[digest(arm.params.only(sections()).values)].append(position)
-    for positions in groups.values():
-        with scratch_features(arms[positions[0]].params, workspace) as scratch:
-            plans = {i: plan(arms[i].model, arms[i].params, scratch, keep_weights=False) for i in positions}
-            trained += train_missing([job for jobs in plans.values() for job in jobs], "training")
-            folds, dataset, split = read_folds(scratch.features)
-        sarcastic = {sample.id for fold in folds for sample in fold.test if sample.labels.get("sarcasm") == 1}
-        for i, jobs in plans.items():
-            predictions = Predictions.of([result_of(job) for job in jobs], folds, dataset)
-            outcomes[i] = Outcome(arms[i], predictions, sarcastic, jobs[0].description["features"], split["protocol"])
-    return [outcomes[position] for position in range(len(arms))], trained
-
-
-def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
-    arm, system = outcome.arm, outcome.predictions
-    metric, pooled = headline(system.class_count), system.pooled()
-    full = next((o for o in outcomes if (o.arm.variant, o.arm.model) == (FULL, arm.model)), outcomes[0])
-    test = None if full is outcome else paired(system, full.predictions, resamples)
-    sarcastic = np.isin(pooled.ids, list(outcome.sarcastic))
-    by_subset = sarcastic.any() and outcome.features["dataset"]["task"] != "sarcasm"
-    return {
-        "model": models.config_class(arm.model).title,
-        "variant": arm.variant,
-        "metric": metric,
-        "score": estimate(system, resamples)["overall"][metric],
-        "sarcastic": on_subset(system, pooled, sarcastic)[metric] if by_subset else None,
-        "difference": test and test["difference"][metric],
-        "p": test and test["p"][metric],
-        "remark": "reference" if full is outcome else "other test samples" if not test else "pooled" * test["pooled"],
-    }
+def _method(outcomes: list[Outcome], remarks: set[str], seeds: int) -> str:
+    system = outcomes[0].predictions
+    method = interval_method(seeds, len(set(system.speakers.values())) if system.resamples_speakers else 0)
+    method += " p is from a paired test, with Holm's correction for the number of variants that were tested."
+    if outcomes[0].description["features"]["dataset"]["task"] == "sarcasm":
+        method += " Each subset is one class here, and its score is that class's F1."
+    if SAME in remarks:
+        method += " A variant that is the same as the full model changes nothing on this data, and was not trained."
+    if POOLED in remarks:
+        method += " Pooled: the folds differ, so all samples are compared at once."
+    return method
 
 
 def study(name: str | None, settings: list[str]) -> None:
@@ -77,29 +49,33 @@ def study(name: str | None, settings: list[str]) -> None:
     declared = read_study(path)
     arms, skipped = expand(declared, base, path)
     outcomes, trained = train_arms(arms, workspace)
-    rows = [_row(outcome, outcomes, base[Report].resamples) for outcome in outcomes]
-    titles = [row["model"] for row in rows]
-    rows.sort(key=lambda row: titles.index(row["model"]))
+    rows = compared(outcomes, base[Report].resamples)
 
-    dataset, encoders = outcomes[0].features["dataset"], outcomes[0].features["encoders"]
-    title = f"{declared.title}: {dataset['task']} on {dataset['name']}" + " (synthetic)" * dataset["synthetic"]
+    features, seeds = outcomes[0].description["features"], base[Train].seeds
+    dataset, encoders = features["dataset"], features["encoders"]
+    title = f"{declared.title}: {dataset['task']} on {dataset['name']}"
+    if dataset["synthetic"]:
+        title += " (synthetic)"
     about = (
-        f"Modalities: {', '.join(dataset['modalities'])}. Protocol: {outcomes[0].protocol}. "
-        f"Seeds: {', '.join(map(str, base[Train].seeds))}. Overrides: {', '.join(settings) or 'nothing'}. "
+        f"Modalities: {', '.join(dataset['modalities'])}. Protocol: {outcomes[0].split['protocol']}. "
+        f"{counted(len(seeds), 'seed')}. Overrides: {', '.join(settings) or 'nothing'}. "
         f"Data: {dataset['fingerprint']}. Encoders: {', '.join(encoder['name'] for encoder in encoders.values())}."
     )
-    method = "95% bootstrap intervals. p is from a paired permutation test, uncorrected for the number of variants."
-    method += " Pooled: the folds differ, so all samples are compared at once." * any(
-        r["remark"] == "pooled" for r in rows
-    )
+    warnings = [text for own in outcomes for text in (*own.split["notes"], *cautions(own.arm.model, own.arm.params))]
+    figures = [Figure("The scores with their intervals", as_plot(title, rows), f"{path.stem}.svg")]
+    figures += _routing_figures(outcomes, path.stem)
     blocks: list[Block] = [
         *notices(dataset, encoders),
+        *map(Notice, dict.fromkeys(warnings)),
         Paragraph(about),
         as_table(rows),
-        *map(Paragraph, [method, *skipped]),
+        Paragraph(_method(outcomes, {row["remark"] for row in rows}, len(seeds))),
+        *map(Paragraph, skipped),
     ]
-    text, folder = to_markdown(title, blocks), workspace.reports / "studies"
-    write_text(folder / f"{path.stem}.svg", as_plot(title, rows))
+    folder = workspace.reports / "studies"
+    for figure in figures:
+        write_text(folder / figure.file, figure.svg)
     write_text(folder / f"{path.stem}.csv", as_csv(rows))
-    write_text(folder / f"{path.stem}.md", f"{text}\n![The scores with their intervals]({quote(path.stem)}.svg)\n")
-    print(f"{text}\nTrained {trained} folds; the rest were cached. Wrote reports/studies/{path.stem}.md, .csv, .svg.")
+    write_text(folder / f"{path.stem}.md", to_markdown(title, [*blocks, *figures]))
+    print(to_markdown(title, blocks))
+    print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{path.stem}.md, .csv, .svg.")

@@ -1,8 +1,13 @@
-"""`deadpan tune`: an Optuna search that reads validation losses and nothing else."""
+"""`deadpan tune`: a search of its own for each fold, which reads that fold's validation loss and nothing else.
 
+One search for all folds would leak: a fold's test samples are the other folds' training and validation samples.
+"""
+
+import json
 import math
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 from typing import Any, Self
@@ -10,14 +15,17 @@ from typing import Any, Self
 from pydantic import model_validator
 
 import models
+from pipeline.core.by_fold import can_differ, with_by_fold
 from pipeline.core.errors import DeadpanError, DivergedError, warn
-from pipeline.core.files import Json, digest
-from pipeline.core.params import Params, parse_overrides, read_yaml, validated
+from pipeline.core.files import Json
+from pipeline.core.params import Params, flatten, parse_overrides, read_yaml, validated
 from pipeline.core.settings import Section
 from pipeline.core.workspace import Workspace
+from pipeline.evaluation.folds import read_folds, split_name
 from pipeline.features import scratch_features
-from pipeline.preflight import check_params
+from pipeline.preflight import cautions, check_params
 from pipeline.training.folds import plan, result_of, train_missing
+from pipeline.training.job import FoldJob
 
 
 class Range(Section):
@@ -48,57 +56,81 @@ def read_space(path: Path, model: str, params: Params) -> dict[str, Range]:
     space = {}
     for name, values in read_yaml(path).items():
         section, span = name.partition(".")[0], validated(Range, values, name, str(path))
-        if section in ("train", "model", model):
+        if can_differ(name, [model]):
             for value in span.choices or (span.low, span.high):
                 check_params(params.overridden({name: value}))
             space[name] = span
         elif section not in models.names():
-            raise DeadpanError(f"{path}: {name} cannot be searched. Use params of train, model and the models.")
+            raise DeadpanError(
+                f"{path}: {name} cannot be searched. Use the trainer's params, model.layers and the models'."
+            )
     return space
 
 
+def _validation_loss(jobs: list[FoldJob], label: str) -> float:
+    try:
+        train_missing(jobs, label)
+    except DivergedError as error:
+        warn(str(error))
+        return math.inf
+    return mean(result_of(job).course["valid_loss"] for job in jobs)
+
+
+def _losses(jobs: list[FoldJob], folds: int, label: str) -> list[float]:
+    with suppress(DivergedError):  # side by side; only if one diverges is each fold trained alone
+        train_missing(jobs, label)
+    return [_validation_loss([job for job in jobs if job.fold == fold], label) for fold in range(folds)]
+
+
+def _spelled(value: Any) -> str:
+    """As both YAML and `dvc exp run -S` read it."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_spelled(each)}" for name, each in value.items()) + "}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _command(given: Params, settings: list[str], model: str, best: list[Json], split: str) -> str:
+    chosen: Json = best[0] | ({"train.by_fold": []} if given.values["train"].get("by_fold") else {})
+    if len(best) > 1:
+        chosen = {"train.by_fold": best, "train.tuned_on": split}
+    known = flatten(given.values)  # DVC wants a + before a name that params.yaml lacks
+    found = [f"{'' if name in known else '+'}{name}={_spelled(value)}" for name, value in chosen.items()]
+    return shlex.join(["dvc", "exp", "run", *(x for s in [*settings, f"models=[{model}]", *found] for x in ("-S", s))])
+
+
 def tune(model: str | None, trials: int, space_path: Path, settings: list[str]) -> str:
-    """The `dvc exp run` line of the best settings."""
+    """The `dvc exp run` line of the best settings. The samplers are seeded, so a second run resumes from the cache."""
     try:
         import optuna
     except ImportError as error:
         raise DeadpanError("tuning needs Optuna. Run `pip install optuna`.") from error
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    params, workspace = Params.load().overridden(parse_overrides(settings)), Workspace.current()
-    model = model or params.models[0]
-    params = params.overridden({"models": [model]})
-    check_params(params)
+    given, workspace = Params.load().overridden(parse_overrides(settings)), Workspace.current()
+    model = model or given.models[0]
+    check_params(given.overridden({"models": [model]}))
+    params = with_by_fold(given.overridden({"models": [model]}), [], None)
     space = read_space(space_path, model, params)
     with scratch_features(params, workspace) as scratch:
-
-        def objective(trial: Any) -> float:
-            chosen: Json = {name: span.suggest(trial, name) for name, span in space.items()}
-            trial.set_user_attr("settings", chosen)
-            jobs = plan(model, params.overridden(chosen), scratch, keep_weights=False)
-            try:
-                train_missing(jobs, f"trial {trial.number + 1}")
-            except DivergedError as error:
-                warn(str(error))
-                return math.inf
-            loss = mean(result_of(job).course["valid_loss"] for job in jobs)
-            print(f"validation loss {loss:.4f} with {chosen}", file=sys.stderr)
-            return loss
-
-        search = digest(
-            [job.key for job in plan(model, params, scratch, False)], {k: v.model_dump() for k, v in space.items()}
-        )
-        (folder := workspace.cache_folder / "tuning").mkdir(exist_ok=True)
-        storage = optuna.storages.JournalStorage(
-            optuna.storages.journal.JournalFileBackend(str(folder / f"{search}.log"))
-        )
-        study = optuna.create_study(storage=storage, study_name=search, load_if_exists=True)
-        while (done := len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))) < trials:
-            study.sampler = optuna.samplers.TPESampler(seed=done)  # so a resumed search asks what it was asking
-            study.optimize(objective, n_trials=1)
-        best = study.best_trial
-    print(f"The best of {done} trials has a validation loss of {best.value:.4f}. To test it:", file=sys.stderr)
-    found = [
-        f"{name}={str(value).lower() if isinstance(value, bool) else value}"
-        for name, value in best.user_attrs["settings"].items()
-    ]
-    return shlex.join(["dvc", "exp", "run", *(x for s in [*settings, f"models=[{model}]", *found] for x in ("-S", s))])
+        folds = read_folds(scratch.features)[0]
+        split = split_name(folds)
+        searches = [optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)) for _ in folds]
+        tried: list[list[Json]] = []  # by trial and fold
+        for number in range(1, trials + 1):
+            asked = [search.ask() for search in searches]
+            tried.append([{name: span.suggest(trial, name) for name, span in space.items()} for trial in asked])
+            jobs = plan(model, with_by_fold(params, tried[-1], split), scratch, keep_weights=False)
+            losses = _losses(jobs, len(folds), f"trial {number}")
+            for search, trial, loss in zip(searches, asked, losses, strict=True):
+                search.tell(trial, loss)
+            print(f"trial {number}, validation loss by fold: {' '.join(f'{x:.4f}' for x in losses)}", file=sys.stderr)
+    best = [tried[search.best_trial.number][fold] for fold, search in enumerate(searches)]
+    for fold, search in enumerate(searches):
+        if math.isinf(search.best_value):
+            raise DeadpanError(f"every trial diverged in fold {fold}. Lower the learning rates in {space_path}.")
+        print(f"fold {fold}: validation loss {search.best_value:.4f} with {best[fold]}", file=sys.stderr)
+    for message in dict.fromkeys(text for own in best for text in cautions(model, params.overridden(own))):
+        warn(message)
+    print(f"These are the best of {trials} trials. To test them:", file=sys.stderr)
+    return _command(given, settings, model, best, split)

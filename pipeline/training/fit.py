@@ -107,7 +107,7 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     label = f"{job.description['model']}, fold {job.fold}"
     for epoch in progress(range(train.epochs), label, train.epochs, "epoch", after_s=60):
         network.train()
-        total = torch.zeros((), device=device)
+        totals: dict[str, torch.Tensor] = {}
         for rows, batch in loader.batches(job.train.ids, train.batch_size, rng):
             with torch.autocast(device.type, DTYPES[precision], enabled=precision != "fp32"):
                 output = network(batch)
@@ -121,7 +121,9 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
             if train.schedule == "cosine":
                 schedule.step()
             averaged.update_parameters(network)
-            total += task_loss(output.logits.detach(), targets) * len(rows)
+            with torch.no_grad():
+                watched = {"train": task_loss(output.logits, targets), **network.model.watched(output, targets)}
+            totals = {name: totals.get(name, 0) + value * len(rows) for name, value in watched.items()}
 
         loss = task_loss(evaluate(averaged, loader, job.valid.ids, train.batch_size)["logits"].to(device), valid).item()
         if not math.isfinite(loss):
@@ -129,7 +131,8 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
                 f"{job.description['model']} diverged in fold {job.fold}, epoch {epoch + 1}. "
                 "Lower train.lr, or set runtime.precision to fp32."
             )
-        history.append({"epoch": epoch + 1, "train": total.item() / len(job.train.ids), "valid": loss})
+        means = {name: total.item() / len(job.train.ids) for name, total in totals.items()}
+        history.append({"epoch": epoch + 1, **means, "valid": loss})
         if stopping.should_stop(epoch, loss, averaged.module):
             break
 

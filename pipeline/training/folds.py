@@ -8,15 +8,17 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import models
+from pipeline.core.by_fold import of_each_fold
 from pipeline.core.cluster import on_cluster
 from pipeline.core.errors import DeadpanError
+from pipeline.core.files import Json
 from pipeline.core.manifest import Dataset, Sample
 from pipeline.core.params import Params
 from pipeline.core.progress import progress
 from pipeline.core.settings import Depth, Runtime, Train
 from pipeline.core.store import Store
 from pipeline.core.workspace import Workspace
-from pipeline.evaluation.folds import read_folds, target_values
+from pipeline.evaluation.folds import read_folds, split_name, target_values
 from pipeline.evaluation.results import FoldResult
 from pipeline.training.job import FoldJob, Part
 
@@ -31,30 +33,34 @@ def _part(samples: list[Sample], dataset: Dataset, shuffle: np.random.Generator 
     )
 
 
-def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -> list[FoldJob]:
-    config, train = params.section(model, models.config_class(model)), params[Train]
-    folds, dataset, _ = read_folds(workspace.features)
-    store = Store(workspace.features / "aligned")
-    description = {
+def describe(model: str, params: Params, store: Store) -> Json:
+    """What a checkpoint says about itself."""
+    config, dataset = params.section(model, models.config_class(model)), store.meta["dataset"]
+    return {
         "model": model,
         "config": config.model_dump(),
         "dims": {
-            "widths": {m: store.shapes[f"{config.views[0]}.{m}"][0] for m in dataset.modalities},
-            "outputs": len(dataset.classes) if dataset.classes else 1,
+            "widths": {m: store.shapes[f"{config.views[0]}.{m}"][0] for m in dataset["modalities"]},
+            "outputs": len(dataset["classes"]) if dataset["classes"] else 1,
             "layers": params[Depth].layers,
         },
-        "train": train.model_dump(exclude={"seeds"}),
+        "train": params[Train].model_dump(exclude={"seeds", "by_fold", "tuned_on"}),
         "features": {name: store.meta[name] for name in ("dataset", "params", "encoders")}
         | {"fingerprint": store.fingerprint},
     }
+
+
+def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -> list[FoldJob]:
+    train, runtime = params[Train], params[Runtime]
+    folds, dataset, _ = read_folds(workspace.features)
+    store = Store(workspace.features / "aligned")
+    descriptions = [describe(model, own, store) for own in of_each_fold(params, len(folds), split_name(folds))]
     jobs = []
     for seed in train.seeds:
-        for number, fold in enumerate(folds):
+        for number, (fold, description) in enumerate(zip(folds, descriptions, strict=True)):
             shuffle = np.random.default_rng([seed, number, 1]) if train.shuffle_labels else None
             parts = _part(fold.train, dataset, shuffle), _part(fold.valid, dataset, shuffle), [s.id for s in fold.test]
-            jobs.append(
-                FoldJob(description, seed, number, *parts, store.folder, workspace, params[Runtime], keep_weights)
-            )
+            jobs.append(FoldJob(description, seed, number, *parts, store.folder, workspace, runtime, keep_weights))
     return jobs
 
 

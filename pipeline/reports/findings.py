@@ -1,0 +1,102 @@
+"""The top of a report: the verdict on each model, and what gives the label away."""
+
+from pipeline.core.files import Json
+from pipeline.evaluation.metrics import TITLES
+from pipeline.evaluation.uncertainty import LEVEL
+from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval, number, p_clause
+from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
+from pipeline.reports.wording import counted
+
+SHORTCUTS_PLOT = "plots/shortcuts.svg"
+LONGEST_LABEL = 28
+
+
+def _against_baselines(details: Json, model: str) -> str:
+    verdict, metric, rival = details["verdict"][model], details["metric"], details["strongest_baseline"]
+    own, theirs = (number(details["systems"][name]["overall"][metric][0], metric) for name in (model, rival))
+    if verdict["beats"]:
+        finding = "beats the baselines"
+    elif not verdict["ahead"]:
+        finding = "does not beat the baselines"
+    elif (verdict["p_shuffled"] or 0) > verdict["p"]:
+        finding = "does not beat the baselines, since its own answers, shuffled, do as well within chance"
+    elif verdict["p_samples"] < LEVEL <= verdict["p"]:
+        varying = "speakers or seeds" if details["split"]["test_speakers"] else "seeds"
+        finding = f"does not beat the baselines, since its lead may not hold for other {varying}"
+    else:
+        finding = "does not beat the baselines, since its lead is within chance"
+    return (
+        f"{details['models'][model]} {finding}. Its {TITLES[metric]} is {own}, against {theirs} for the strongest, "
+        f"{rival}: {interval(verdict['difference'], metric, '+')}, {p_clause(verdict['p_holm'])}."
+    )
+
+
+def _among_matched(details: Json, model: str) -> str:
+    if not (verdict := details["matched_verdict"].get(model)):
+        return ""
+    if verdict["above_chance"]:
+        meaning = "more than a guess would, so it has learned something besides those three"
+    else:
+        meaning = "not shown to be better than a guess's 50%"
+        if any(each["linked"] and each["kind"] != "length" for each in details["audit"]["shortcuts"]):
+            meaning += ", so its score may come from a shortcut"
+    value, low, high = map(number, verdict["auc_matched"])
+    return (
+        f" Of {counted(details['matched_pairs'], 'pair')} of samples with the same show, speaker and file format, it "
+        f"orders {value}% rightly ({low} to {high}, {p_clause(verdict['p_holm'])}): {meaning}."
+    )
+
+
+def verdict_blocks(details: Json) -> list[Block]:
+    blocks: list[Block] = [Heading("Verdict")]
+    blocks += [Notice(_against_baselines(details, m) + _among_matched(details, m)) for m in details["models"]]
+    if details["matched_pairs"] == 0:
+        blocks.append(
+            Paragraph(
+                "No two test samples of different classes share a fold, show, speaker and file format, so there "
+                "is no matched AUC."
+            )
+        )
+    return blocks
+
+
+def _plot(links: list[Json], task: str) -> Figure:
+    height = 1.0 + 0.21 * max(len(link["groups"]) for link in links)
+    figure, axes = panels(len(links), 4.6, height, columns=2)
+    for ax, link in zip(axes, links, strict=True):
+        groups, rows = link["groups"], range(len(link["groups"]))
+        bars = ax.barh(rows, [group["mean"] for group in groups], color="#7fb0dc")
+        ax.bar_label(bars, [amount(link, group["mean"]) for group in groups], padding=2)
+        ax.axvline(link["mean"], color="grey", linestyle=":")
+        ax.set_yticks(rows, [f"{group['value'][:LONGEST_LABEL]} ({group['n']})" for group in groups])
+        ax.set(title=link["property"], xlabel=measure(link, task))
+        ax.invert_yaxis()
+        if link["class"] is None:
+            ax.margins(x=0.2)
+        else:
+            ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+            ax.set_xlim(0, 1.15)
+    caption = "The label in the largest groups, with their sizes. The dotted line is the mean over all groups."
+    return Figure(caption, to_svg(figure), SHORTCUTS_PLOT)
+
+
+def shortcut_blocks(details: Json) -> list[Block]:
+    """Nothing, for a dataset without a link."""
+    shortcuts, task = details["audit"]["shortcuts"], details["dataset"]["task"]
+    if not (links := strongest_links(shortcuts)):
+        return []
+
+    def group(link: Json, which: str) -> str:
+        return f"{link[which]['value']}: {amount(link, link[which]['mean'])} of {link[which]['n']}"
+
+    rows = [
+        [link["property"], f"{link['explained']:.0f}%", measure(link, task), group(link, "high"), group(link, "low")]
+        for link in sorted((each for each in shortcuts if each["linked"]), key=lambda each: -each["explained"])
+    ]
+    return [
+        Heading("Shortcuts"),
+        *(Notice(sentence(link, shortcuts, task)) for link in links),
+        Table(["Property", "Variance of the label explained", "Measure", "High", "Low"], rows),
+        _plot(links, task),
+    ]

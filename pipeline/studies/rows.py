@@ -1,0 +1,59 @@
+"""A study's numbers: each arm's scores, and its test against the full model."""
+
+from pipeline.core.files import Json
+from pipeline.evaluation.breakdowns import SUBSETS, by_class, by_group, subsets
+from pipeline.evaluation.metrics import headline
+from pipeline.evaluation.statistics import overall, paired
+from pipeline.evaluation.uncertainty import holm
+from pipeline.studies.arms import Outcome
+from pipeline.studies.declaration import FULL
+
+REFERENCE, SAME, POOLED, UNPAIRED = "reference", "same as the full model", "pooled", "other test samples"
+
+
+def _subset_scores(outcome: Outcome, metric: str) -> Json:
+    """Where sarcasm is the task, each subset is a class, and gets that class's F1."""
+    if outcome.description["features"]["dataset"]["task"] == "sarcasm":
+        classes = by_class(outcome.predictions)
+        return {name: classes[str(label)]["f1"] for label, name in SUBSETS.items()}
+    groups = by_group(outcome.predictions, subsets(outcome.samples))
+    return {name: groups.get(name, {}).get(metric) for name in SUBSETS.values()}
+
+
+def _against(outcome: Outcome, full: Outcome, metric: str, resamples: int) -> Json:
+    if outcome is full:
+        return {"remark": REFERENCE}
+    if outcome.same_as_full:
+        return {"remark": SAME}
+    if not (test := paired(outcome.predictions, full.predictions, resamples)):
+        return {"remark": UNPAIRED}
+    return {
+        "difference": test["difference"][metric],
+        "p": test["p"][metric],
+        "remark": POOLED if test["pooled"] else "",
+    }
+
+
+def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
+    metric, scores = headline(outcome.predictions.class_count), overall(outcome.predictions, resamples)
+    full = next((o for o in outcomes if (o.arm.variant, o.arm.model) == (FULL, outcome.arm.model)), outcomes[0])
+    return {
+        "model": outcome.title,
+        "variant": outcome.arm.variant,
+        "metric": metric,
+        "score": scores[metric],
+        **{name: scores[name][0] if name in scores else None for name in ("f1_macro", "auc_matched")},
+        **_subset_scores(outcome, metric),
+        **dict.fromkeys(["difference", "p", "p_holm"]),
+        **_against(outcome, full, metric, resamples),
+    }
+
+
+def compared(outcomes: list[Outcome], resamples: int) -> list[Json]:
+    """A row for each outcome, with each model's rows together."""
+    rows = [_row(outcome, outcomes, resamples) for outcome in outcomes]
+    tested = [row for row in rows if row["p"] is not None]
+    for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
+        row["p_holm"] = p
+    titles = [row["model"] for row in rows]
+    return sorted(rows, key=lambda row: titles.index(row["model"]))

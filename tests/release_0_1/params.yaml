@@ -1,0 +1,172 @@
+# Change a value here, or for one experiment: dvc exp run -S model.layers=4
+
+data:
+  name: demo  # the folder under raw/
+  format: auto  # auto, mustard, mustard_pp, urfunny, cmu, hkt, table
+  task: sarcasm  # any label of the dataset; `deadpan check` lists them
+  modalities:  # text alone needs no clips
+  - text
+  - audio
+  - video
+  on_bad_clip: mask  # mask, drop, fail
+
+# An encoder is a name on the Hugging Face hub, NAME@REVISION, or a local path.
+text:
+  turn_encoder: google-bert/bert-large-uncased  # reads each turn alone, for PC-MNet
+  turn_layers:  # the features are the mean of these layers; 0 is the embeddings
+  - 17
+  - 18
+  - 19
+  - 20
+  context_turns: 3  # PC-MNet's J
+  dialogue_encoder: albert/albert-base-v2  # reads context and utterance together, for the other models
+  dialogue_layers:
+  - 9
+  - 10
+  - 11
+  - 12
+  max_tokens: 128  # the oldest context is dropped first
+
+audio:
+  encoder: facebook/wav2vec2-base-960h  # needs a CTC head over English letters
+  layers:  # the last layers are specialised for spelling
+  - 5
+  - 6
+  - 7
+  window_s: 20  # longer clips are encoded in overlapping windows
+  trim_to_speech: false  # keep only the span of the aligned words, without the laugh that follows
+
+vision:
+  fps: 2  # frames sampled per second
+  detector: Ultralytics/YOLOv8/yolov8n.pt  # a YOLO .pt file, or a DETR model
+  detector_size: 640  # the long side of the detector's input, in pixels
+  min_score: auto  # auto is 0.25 for YOLO and 0.7 for DETR
+  max_people: 3  # crops per frame, the best scores first
+  encoder: timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors  # a CLIP ViT-B/32 file, or a DINOv2 model
+  stand_ins: demo  # when DETR and DINOv2 may replace weights that cannot be had: demo, always, never
+
+align:
+  audio_pool: 4  # PC-MNet reads the mean of this many 20 ms frames as one step
+  max_steps: 1024  # per turn and modality; longer turns are pooled further
+
+split:
+  protocol: auto  # auto, kfold, fixed, speaker_independent, grouped
+  folds: 5  # where the dataset has no folds of its own
+  validation: 0.15  # the share of the training part that picks the epoch
+  held_out_show: FRIENDS  # the test set of speaker_independent
+  seed: 0
+
+models:  # also: tfn, lmf, mult, misa, mag
+- cuci
+- pcmnet
+
+model:
+  layers: 2  # CUCI-Net's interaction depth, PC-MNet's graph depth, MulT's depth
+
+train:
+  seeds:
+  - 0
+  epochs: 12  # a cap
+  patience: 3  # epochs without a lower validation loss
+  batch_size: 16
+  lr: 2.0e-4  # AdamW; each model multiplies it by its lr_scale
+  schedule: cosine  # cosine, constant
+  weight_decay: 0.01
+  input_dropout: 0.5  # on the cached features
+  average_epochs: 1.0  # span of the moving average of the weights; 0 turns it off
+  standardize: true  # scale each feature by the training part's mean and deviation
+  class_weights: false  # weigh the loss by inverse class frequency
+  shuffle_labels: false  # a control: scores must fall to chance
+
+cuci:
+  lr_scale: 1.0
+  nonverbal_lr: 3.0e-4  # of the audio and visual encoders
+  finetune_text: false  # train ALBERT instead of reading its cached states
+  text_lr: 2.0e-5  # of ALBERT, when it is trained
+  width: 192
+  ffn_width: 384
+  heads: 4
+  audio_layers: 1
+  video_layers: 8
+  dropout: 0.4
+  gate_weight: 0.05  # Eq. 16
+  prior_weight: 0.1  # teaches the prior s to mean "not sarcastic"; 0 in the paper
+  # Ablations
+  role_embeddings: true
+  dual_experts: true
+  shared_branches: false
+  pairs:
+  - ta
+  - tv
+  - av
+  local_cue: true
+  global_cue: true
+  guidance: true
+  adaptive_aggregation: true
+
+pcmnet:
+  lr_scale: 0.1
+  width: 512
+  polarity_width: 16
+  heads: 8
+  window: 2  # edges within a modality reach this many steps
+  context_layers: 2
+  alpha_ctx: 0.1  # its starting value
+  dropout: 0.3
+  warmup_epochs: 5  # with the valence loss; 0 is the ablation
+  valence_weight: 1.0
+  task_weight: 0.2  # after the warm-up
+  contrastive_weight: 0.8  # after the warm-up; 0 is the ablation
+  temperature: 0.07
+  # Ablations
+  direct_fusion: false
+  tripartite: false
+  polarity_attention: true
+  atomic: true
+  context_graph: true
+
+tfn:
+  lr_scale: 1.5
+  text_width: 128
+  nonverbal_width: 32
+  fusion_width: 128
+  dropout: 0.15
+
+lmf:
+  lr_scale: 1.5
+  text_width: 128
+  nonverbal_width: 32
+  rank: 4
+  dropout: 0.15
+
+mult:
+  lr_scale: 2.5
+  width: 40
+  heads: 4
+  dropout: 0.1
+
+misa:
+  lr_scale: 1.5
+  width: 128
+  heads: 2
+  similarity_weight: 1.0
+  difference_weight: 0.3
+  reconstruction_weight: 1.0
+  dropout: 0.2
+
+mag:
+  lr_scale: 1.0
+  text_lr: 2.0e-5  # MAG always trains ALBERT
+  beta: 1.0  # the longest shift, relative to the word's vector
+  dropout: 0.1
+
+report:
+  resamples: 2000  # for intervals and paired tests
+  weak_alignment: 0.4  # a clip whose mean word score is lower is flagged
+
+runtime:
+  device: auto  # auto, cpu, mps, cuda, cuda:N
+  precision: auto  # auto, fp32, bf16, fp16
+  workers: auto  # batches or folds computed side by side; auto is one per core, up to 4
+  batch_size: auto  # of the encoders
+  scheduler: null  # a Dask scheduler's address, like tcp://HOST:8786
