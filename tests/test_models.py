@@ -149,7 +149,7 @@ def in_the_utterance(modality):
     [(name, m) for name in ("tfn", "lmf", "mult", "misa", "mag") for m in ALL if (name, m) != ("mag", "text")],
 )
 def test_each_comparator_learns_a_planted_signal(name, modality, project):
-    assert trained_on(project, name, in_the_utterance(modality))[0] >= 0.9
+    assert trained_on(project, name, in_the_utterance(modality), {"misa.width": 16})[0] >= 0.9
 
 
 @pytest.mark.parametrize("name", ["tfn", "lmf", "mult", "misa", "mag"])

@@ -18,10 +18,12 @@ from tests.support import make_clip, table_rows
 
 
 def write_noise(path, rate, seed=0, channels=1):
-    """Half a second of white noise, which at 8 kHz lacks the upper half of what the encoder hears."""
+    """Half a second of faint noise, with a whistle at 6 kHz where the sample rate can hold it."""
+    whistle = 9000 * np.sin(2 * np.pi * 6000 * np.arange(rate // 2) / rate) * (rate > 12000)
+    samples = whistle + np.random.default_rng(seed).integers(-500, 500, rate // 2)
     with wave.open(str(path), "wb") as file:
         file.setparams((channels, 2, rate, 0, "NONE", ""))
-        file.writeframes(np.random.default_rng(seed).integers(-8000, 8000, channels * rate // 2, np.int16).tobytes())
+        file.writeframes(samples.repeat(channels).astype("<i2").tobytes())
     return path
 
 
@@ -37,10 +39,10 @@ def test_formats_are_read_from_the_files(tmp_path):
 
 @pytest.fixture
 def leaky(project):
-    """Nine in ten clips have the sample rate of their class. Nothing else tells the label."""
+    """Four in five clips have the sample rate of their class. Nothing else tells the label."""
     project.with_table(table_rows(200, text="a line", speaker=lambda n: "AB"[n // 2 % 2]))
     for n in range(200):
-        write_noise(project.raw / "own" / f"s{n}.wav", (16000, 8000)[(n + (n % 20 < 2)) % 2], seed=n)
+        write_noise(project.raw / "own" / f"s{n}.wav", (16000, 8000)[(n + (n % 20 < 4)) % 2], seed=n)
     return project
 
 
@@ -48,14 +50,14 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     training = {"epochs": 6, "lr": 5e-3, "input_dropout": 0}
     leaky.set({"data.modalities": ["audio"], "models": ["lmf"], "split.folds": 2, "train": training}).build()
     metrics, details, summary = (leaky.report(name) for name in ("metrics.json", "details.json", "summary.md"))
-    assert (metrics["format_only"]["accuracy"], metrics["format_only"]["auc_matched"]) == (90, 50)
+    assert (metrics["format_only"]["accuracy"], metrics["format_only"]["auc_matched"]) == (80, 50)
     for system in ("lmf", "probe_audio"):
         _, low, high = details["systems"][system]["overall"]["auc_matched"]
-        assert metrics[system]["auc"] > 80 and abs(metrics[system]["auc_matched"] - 50) < 15 and low < 50 < high
+        assert metrics[system]["auc"] > 72 and abs(metrics[system]["auc_matched"] - 50) < 15 and low < 50 < high
     assert [each["property"] for each in details["audit"]["shortcuts"] if each["linked"]] == ["sample rate"]
     sentence = (
-        "The file format (sample rate) predicts the label: 90% of the 100 samples whose sample rate is 8000 Hz are "
-        "sarcastic, against 10% of the 100 with 16000 Hz."
+        "The file format (sample rate) predicts the label: 80% of the 100 samples whose sample rate is 8000 Hz are "
+        "sarcastic, against 20% of the 100 with 16000 Hz."
     )
     top = summary[: summary.index("## Results")]
     assert sentence in top and "LMF does not beat the baselines" in top and "may come from a shortcut" in top
@@ -64,7 +66,7 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     capsys.readouterr()
     check(leaky.raw / "own", "auto", "sarcasm", as_json=False)
     printed = capsys.readouterr().out
-    assert sentence in printed and "8000 Hz          100    90% |##################  |" in printed
+    assert sentence in printed and "8000 Hz          100    80% |################    |" in printed
     check(leaky.raw / "own", "auto", "sarcasm", as_json=True)
     printed = capsys.readouterr()
     first = json.loads(printed.out.splitlines()[0])

@@ -51,9 +51,20 @@ def coin(rng, fold):
 
 
 def ten_points_ahead_of(rival):
-    """Its mistakes are independent of the rival's."""
+    """Equally good on every speaker, also on those where the rival is better."""
     accuracy = overall(rival, RESAMPLES)["f1_weighted"][0] / 100 + 0.1
     return lambda rng, fold: np.where(rng.random(len(fold.ids)) < accuracy, fold.labels, 1 - fold.labels)
+
+
+def ten_points_ahead_on_every_speaker(rival):
+    """In accuracy. Within a speaker, its mistakes are independent of the rival's."""
+
+    def answer(rng, fold):
+        _, speakers = np.unique([rival.speakers.get(id_, "") for id_ in fold.ids], return_inverse=True)
+        accuracy = np.bincount(speakers, (fold.predictions == fold.labels).mean(0)) / np.bincount(speakers) + 0.1
+        return np.where(rng.random(len(fold.ids)) < accuracy[speakers], fold.labels, 1 - fold.labels)
+
+    return answer
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -69,8 +80,10 @@ def test_the_same_on_mustard(project, real_data, protocol):
     (project.raw / "real").symlink_to(real_data / "mustard_audio")
     project.set({"data.name": "real", "data.modalities": ["text"]}).run("ingest")
     rival = strongest_shortcut(*read_manifest(project.features), protocol)
-    false_wins, true_wins = wins(rival, coin, 200), wins(rival, ten_points_ahead_of(rival), 40)
-    print(f"\nMUStARD, {protocol}: a coin wins {false_wins} of 200, a 10-point lead {true_wins} of 40")
+    false_wins, true_wins = wins(rival, coin, 200), wins(rival, ten_points_ahead_on_every_speaker(rival), 40)
+    level = wins(rival, ten_points_ahead_of(rival), 40)
+    print(f"\nMUStARD, {protocol}: a coin wins {false_wins} of 200, a 10-point lead {level} of 40")
+    print(f"and a lead on every speaker {true_wins} of 40")
     assert false_wins <= 10 and true_wins > 20
 
 

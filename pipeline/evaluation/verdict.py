@@ -43,8 +43,9 @@ def _against(system: Predictions, rival: Predictions, resamples: int) -> Json:
     metric, test = headline(system.class_count), headline_test(system, rival, resamples)
     ahead, p_shuffled = gain(metric, test["difference"][0]) > 0, None
     if ahead and test["p"] < LEVEL:
-        luck = headline_test(system, _shuffled(system), resamples)
-        p_shuffled = luck["p"] if gain(metric, luck["difference"][0]) > 0 else 1.0
+        these_samples = replace(system, speakers={})
+        luck = headline_test(these_samples, _shuffled(these_samples), resamples)
+        p_shuffled = luck["p_samples"] if gain(metric, luck["difference"][0]) > 0 else 1.0
     return test | {"ahead": ahead, "p_shuffled": p_shuffled}
 
 
