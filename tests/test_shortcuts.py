@@ -137,13 +137,14 @@ def test_a_missing_clip_can_give_the_label_away():
 
 def test_scores_by_the_users_own_columns(project):
     columns = {"Genre <b>": lambda n: ("News", "Talk", "talk ")[n % 3], "take": lambda n: n // 2, "note": lambda n: n}
+    columns["subset"] = lambda n: "xy"[n < 10]
     project.with_table(table_rows(60, **columns)).set({"models": ["lmf"], "split.folds": 2, "report.by": ["Take"]})
     found = project.build().report("details.json")["systems"]["lmf"]["by"]
     table = pd.read_csv(project.reports / "predictions.csv").query("model == 'lmf'")
     news = table[table.id.str[1:].astype(int) % 3 == 0]
     assert found["genre_b"]["news"]["accuracy"] == pytest.approx(100 * (news.label == news.prediction).mean())
     assert (found["genre_b"]["talk"]["n"], len(found["take"]), "note" in found) == (40, 30, False)
-    assert "| news | 20 |" in project.report("summary.md")
+    assert all(row in project.report("summary.md") for row in ("| news | 20 |", "| y | 10 |"))
     with pytest.raises(DeadpanError, match=r"report\.by names mood.*Choose from genre_b, take, note"):
         check_columns(project.params.overridden({"report.by": ["mood"]}), *read_manifest(project.features))
 

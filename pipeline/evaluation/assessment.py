@@ -9,7 +9,7 @@ from pipeline.core.files import Json
 from pipeline.core.manifest import Sample
 from pipeline.core.settings import Report
 from pipeline.evaluation.baselines import SHORTCUTS
-from pipeline.evaluation.breakdowns import by_class, by_group, groupings, subsets
+from pipeline.evaluation.breakdowns import by_class, by_group, groupings
 from pipeline.evaluation.metrics import calibration, headline
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.statistics import each_fold, matched_pairs, overall
@@ -46,7 +46,6 @@ def assess(
         for name, system in systems.items()
     }
     parts = groupings(samples, report.by)
-    parts.setdefault("subset", subsets(samples))
     for name in [*models, rival]:
         described[name]["classes"] = by_class(systems[name])
         described[name]["by"] = {column: by_group(systems[name], grouping) for column, grouping in parts.items()}

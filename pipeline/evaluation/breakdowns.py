@@ -22,12 +22,15 @@ def subsets(samples: Mapping[str, Sample]) -> Grouping:
 
 
 def groupings(samples: Mapping[str, Sample], named: Sequence[str]) -> dict[str, Grouping]:
-    """Show, speaker, the `named` columns, and the table's other columns that sort samples into a few groups."""
+    """Subset, show, speaker, the `named` columns, and the table's others that sort samples into a few groups."""
     groups = {id_: sample.groups for id_, sample in samples.items()}
     values = Counter(name for name, _ in {cell for s in samples.values() for cell in s.other_columns.items()})
     few = sorted(name for name, count in values.items() if 2 <= count <= min(MOST_VALUES, len(samples) / 2))
     names = ["show", "speaker", *map(column_name, named), *few]
-    return {name: {id_: own.get(name, "") for id_, own in groups.items()} for name in names}
+    found = {name: {id_: own.get(name, "") for id_, own in groups.items()} for name in names}
+    if "subset" in found:  # the user's column gives way to the key that reports have for sarcasm
+        found["subset column"] = found.pop("subset")
+    return {"subset": subsets(samples)} | found
 
 
 def by_class(system: Predictions) -> Json:

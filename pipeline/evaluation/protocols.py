@@ -112,6 +112,11 @@ def _shared_names(part: list[Sample], other: list[Sample]) -> list[str]:
     return sorted({sample.speaker for sample in part if sample.speaker and sample.voice in known})
 
 
+def _has_own_speakers(test: list[Sample], rest: list[Sample]) -> bool:
+    mostly_named = sum(bool(sample.speaker) for sample in test) > len(test) / 2
+    return mostly_named and not _shared_names(test, rest)
+
+
 def _leaks(folds: list[Fold]) -> list[str]:
     """Where speakers are meant to be held out, and the data did not allow it."""
     found = []
@@ -132,9 +137,7 @@ def make_folds(samples: list[Sample], dataset: Dataset, split: Split) -> tuple[l
     positions, description = PROTOCOLS[protocol](samples, dataset, split)
     tests = [[samples[i] for i in test] for test in positions]
     rests = [[samples[i] for i in np.setdiff1d(np.arange(len(samples)), test)] for test in positions]
-    held_out = protocol in ("grouped", "speaker_independent") or (
-        all(any(sample.speaker for sample in test) for test in tests) and not any(map(_shared_names, tests, rests))
-    )
+    held_out = protocol in ("grouped", "speaker_independent") or all(map(_has_own_speakers, tests, rests))
     folds = []
     for test, rest in zip(tests, rests, strict=True):
         valid = {sample.id for sample in rest if sample.split == "valid"} if protocol == "fixed" else set()

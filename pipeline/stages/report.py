@@ -59,7 +59,7 @@ def _metrics(details: Json) -> Json:
 def _write_plot_data(folder: Path, model: str, results: Sequence[FoldResult], system: Predictions) -> None:
     columns = ["train", "valid", *watched_names(results)]
     losses = [
-        [epoch[0]["epoch"], *(f"{np.mean([fold[name] for fold in epoch]):.4f}" for name in columns)]
+        [epoch[0]["epoch"], *(round(float(np.mean([fold[name] for fold in epoch])), 4) + 0.0 for name in columns)]
         for epoch in zip(*(result.course["history"] for result in results), strict=False)
     ]  # the mean over folds and seeds, for the epochs that all of them ran
     write_text(folder / "loss" / f"{model}.csv", csv_text([["epoch", *columns], *losses]))
