@@ -75,7 +75,7 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
 
 def test_a_text_only_run_still_knows_the_formats(leaky):
     table = pd.read_parquet(leaky.run("ingest").features / "samples.parquet")
-    assert table.clip_format[2]["sample_rate"] == 16000 and table.clip_sha256.isna().all()
+    assert table.clip_format[4]["sample_rate"] == 16000 and table.clip_sha256.isna().all()
 
 
 def test_a_dataset_without_a_link_gets_no_warning(project, capsys):

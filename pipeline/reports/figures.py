@@ -33,7 +33,9 @@ def watched_curves(title: str, results: Sequence[FoldResult]) -> list[Figure]:
     for ax, name in zip(axes, names, strict=True):
         for history in (result.course["history"] for result in results):
             ax.plot([h["epoch"] for h in history], [h[name] for h in history], "C0", alpha=0.6, linewidth=1)
-        ax.set(title=name.replace("_", " "), xlabel="epoch", ylim=(min(0, *ax.get_ylim()), max(1.05, *ax.get_ylim())))
+        ax.set(
+            title=name.replace("_", " "), xlabel="epoch", ylim=(min(-0.05, *ax.get_ylim()), max(1.05, *ax.get_ylim()))
+        )
         ax.xaxis.get_major_locator().set_params(integer=True)
     return [
         Figure(f"{title} on its training batches, by fold and seed. docs/models.md says what is shown.", to_svg(figure))

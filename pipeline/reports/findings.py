@@ -27,7 +27,7 @@ def _against_baselines(details: Json, model: str) -> str:
     else:
         finding = "does not beat the baselines, since its lead is within chance"
     return (
-        f"{details['models'][model]} {finding}. Its {TITLES[metric]} is {own}, against {theirs} for the strongest, "
+        f"{details['models'][model]} {finding}. {TITLES[metric]} is {own}, against {theirs} for the strongest, "
         f"{rival}: {interval(verdict['difference'], metric, '+')}, {p_clause(verdict['p_holm'])}."
     )
 
