@@ -1,7 +1,7 @@
 """Checking every param before any long work starts."""
 
 import models
-from pipeline.core.by_fold import can_differ, names_by_fold, with_by_fold
+from pipeline.core.by_fold import can_differ, names_by_fold, variants, with_by_fold
 from pipeline.core.errors import DeadpanError, listing, warn
 from pipeline.core.manifest import Dataset, Sample, column_name
 from pipeline.core.params import Params, flatten
@@ -42,7 +42,7 @@ def check_params(params: Params) -> None:
 def cautions(model: str, params: Params) -> list[str]:
     """Settings that are allowed, and may not do what their user expects."""
     by_fold = params[Train].by_fold
-    each_fold = [params.overridden(settings) for settings in by_fold] or [params]
+    each_fold = variants(params) or [params]
     found = [own.section(model, models.config_class(model)).caution(own[Train].epochs) for own in each_fold]
     if by_fold:
         found.append(

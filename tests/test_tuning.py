@@ -66,7 +66,7 @@ def tuned(project):
 
 
 def test_each_fold_trains_with_its_own_settings(tuned):
-    tuned.build()
+    tuned.set({"models": ["cuci", "lmf"]}).build()
     stored = [load_tensors(tuned.workspace.runs / "cuci" / f"seed0-fold{n}.safetensors")[1] for n in (0, 1)]
     assert [(each["dims"]["layers"], each["config"]["audio_layers"]) for each in stored] == [(1, 2), (3, 1)]
     assert "gives each fold its own cuci.audio_layers, model.layers" in tuned.report("summary.md")

@@ -24,6 +24,14 @@ def overridden_in_every_fold(params: Params, overrides: Json) -> Params:
     return with_by_fold(params, kept if any(kept) else [], train.tuned_on).overridden(overrides)
 
 
+def variants(params: Params) -> list[Params]:
+    """One for each entry of `train.by_fold`. A stage sees one model's section, and passes over the others' settings."""
+    return [
+        params.overridden({name: value for name, value in flatten(own).items() if name.split(".")[0] in params.values})
+        for own in params[Train].by_fold
+    ]
+
+
 def of_each_fold(params: Params, count: int, split: str) -> list[Params]:
     train = params[Train]
     if not train.by_fold:
@@ -34,7 +42,7 @@ def of_each_fold(params: Params, count: int, split: str) -> list[Params]:
             f"folds of {split}, whose test samples they may have been tuned on. Run `deadpan tune` again, or set "
             "train.by_fold to []."
         )
-    return [params.overridden(settings) for settings in train.by_fold]
+    return variants(params)
 
 
 def names_by_fold(by_fold: list[Json]) -> list[str]:
