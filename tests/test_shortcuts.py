@@ -61,6 +61,7 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     )
     top = summary[: summary.index("## Results")]
     assert sentence in top and "LMF does not beat the baselines" in top and "may come from a shortcut" in top
+    assert "with the same speaker and file format, it orders" in top  # the table names no show
     assert "(plots/shortcuts.svg)" in top and "8000 Hz (100)" in leaky.report("plots/shortcuts.svg")
 
     capsys.readouterr()

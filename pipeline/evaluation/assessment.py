@@ -33,6 +33,16 @@ def _tests(systems: Mapping[str, Predictions], verdict: Json, rival: str, resamp
     return first + [test | {"p_holm": p} for test, p in zip(others, holm([t["p"] for t in others]), strict=True)]
 
 
+def _matched_on(samples: list[Sample]) -> list[str]:
+    """What the data say of the three things that `auc_matched` holds equal."""
+    known = {
+        "show": any(sample.show for sample in samples),
+        "speaker": any(sample.speaker for sample in samples),
+        "file format": any(sample.clip_format or sample.context_clip_format for sample in samples),
+    }
+    return [name for name in known if known[name]]
+
+
 def assess(
     models: Mapping[str, Predictions],
     baselines: Mapping[str, Predictions],
@@ -56,6 +66,7 @@ def assess(
         "metric": headline(first.class_count),
         "strongest_baseline": rival,
         "verdict": verdict,
+        "matched_on": _matched_on(list(samples.values())),
         "matched_pairs": matched_pairs(first)[0] if first.ranks else None,
         "matched_verdict": matched_verdicts(models, resamples),
         "systems": described,

@@ -6,7 +6,7 @@ from pipeline.evaluation.uncertainty import LEVEL
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval, number, p_clause
 from pipeline.reports.drawing import panels, to_svg
 from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
-from pipeline.reports.wording import counted
+from pipeline.reports.wording import counted, joined
 
 SHORTCUTS_PLOT = "plots/shortcuts.svg"
 LONGEST_LABEL = 28
@@ -33,17 +33,18 @@ def _against_baselines(details: Json, model: str) -> str:
 
 
 def _among_matched(details: Json, model: str) -> str:
-    if not (verdict := details["matched_verdict"].get(model)):
+    if not (verdict := details["matched_verdict"].get(model)) or not details["matched_on"]:
         return ""
+    equal = joined(details["matched_on"])
     if verdict["above_chance"]:
-        meaning = "more than a guess would, so it has learned something besides those three"
+        meaning = f"more than a guess would, so it knows more than the {equal}"
     else:
         meaning = "not shown to be better than a guess's 50%"
         if any(each["linked"] and each["kind"] != "length" for each in details["audit"]["shortcuts"]):
             meaning += ", so its score may come from a shortcut"
     value, low, high = map(number, verdict["auc_matched"])
     return (
-        f" Of {counted(details['matched_pairs'], 'pair')} of samples with the same show, speaker and file format, it "
+        f" Of {counted(details['matched_pairs'], 'pair')} of samples with the same {equal}, it "
         f"orders {value}% rightly ({low} to {high}, {p_clause(verdict['p_holm'])}): {meaning}."
     )
 
