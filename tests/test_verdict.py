@@ -121,6 +121,8 @@ def test_seeds_that_disagree_widen_the_interval_and_void_the_lead():
     assert overall(unsteady, 2000)["accuracy"][1] == pytest.approx(70 - 4.3 * 20 / 3**0.5, abs=2.5)
     found = verdicts({"steady": steady, "unsteady": unsteady}, rival, RESAMPLES)
     assert [verdict["beats"] for verdict in found.values()] == [True, False]
+    _, low, high = paired(seeds(55, 75, 95), unsteady, 2000)["difference"]["accuracy"]  # the same seeds are paired
+    assert 3 < low < 5 < high < 7
 
 
 def test_a_lead_on_one_speaker_is_none_where_speakers_are_held_out():

@@ -85,12 +85,12 @@ def estimates(system: Predictions, resamples: int) -> Estimates:
         weights, speakers = _speaker_weights(system, resamples)
         # A matched pair has one speaker: drawn twice, the pair counts twice, and not four times.
         by_speaker = _mean(_by_seed(system, weights, [np.sqrt(own) for own in weights]))
-    found, seeds = {}, len(by_seed)
+    found, varies = {}, system.trained and len(system.seeds) > 1
     for metric, values in _mean(by_seed).items():
         if not np.isnan(values[0]):
-            varies = system.trained and seeds > 1
-            term = [(np.var([own[metric][0] for own in by_seed], ddof=1) / seeds, seeds - 1)] if varies else []
-            found[metric] = Estimate(values[0], values[1:], by_speaker.get(metric, np.zeros(0)), speakers, (*term,))
+            seeds = {seed: float(own[metric][0]) for seed, own in zip(system.seeds, by_seed, strict=True)}
+            of_speakers = by_speaker.get(metric, np.zeros(0))
+            found[metric] = Estimate(values[0], values[1:], of_speakers, speakers, (seeds,) if varies else ())
     return found
 
 

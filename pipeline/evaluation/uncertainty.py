@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import variance
 
 import numpy as np
 from scipy import stats
@@ -22,28 +23,33 @@ class Estimate:
     by_sample: np.ndarray  # the score in each resample of the samples; NaN where it has none
     by_speaker: np.ndarray  # the same for the speakers; empty unless they are held out
     speakers: float  # how many equally talkative speakers would tell as much
-    seeds: tuple[Term, ...]  # of the mean over seeds, for each system that has several
+    by_seed: tuple[dict[int, float], ...]  # the score of each seed, for each system that has several
 
     def __sub__(self, other: "Estimate") -> "Estimate":
+        by_seed = self.by_seed + other.by_seed
+        if len(by_seed) == 2 and by_seed[0].keys() == by_seed[1].keys():  # two variants of a model share a seed's luck
+            by_seed = ({seed: by_seed[0][seed] - by_seed[1][seed] for seed in by_seed[0]},)
         return Estimate(
             self.value - other.value,
             self.by_sample - other.by_sample,
             self.by_speaker - other.by_speaker,
             self.speakers,
-            self.seeds + other.seeds,
+            by_seed,
         )
 
     def _beyond_samples(self) -> list[Term]:
         """A resample of speakers holds the samples' variation too, so only what it adds is counted."""
         speakers = max(self.speakers, 2)
         added = _variance(self.by_speaker) * speakers / (speakers - 1) - _variance(self.by_sample)
-        return [(variance, freedom) for variance, freedom in [(added, speakers - 1), *self.seeds] if variance > 1e-12]
+        terms = [(added, speakers - 1)]
+        terms += [(variance(own.values()) / len(own), len(own) - 1) for own in self.by_seed]
+        return [term for term in terms if term[0] > 1e-12]
 
     def _total(self) -> tuple[float, float]:
         """What speakers and seeds add to the variance, and Satterthwaite's degrees of freedom of the sum."""
         terms = self._beyond_samples()
-        added = sum(variance for variance, _ in terms)
-        doubt = sum(variance**2 / freedom for variance, freedom in terms)
+        added = sum(part for part, _ in terms)
+        doubt = sum(part**2 / freedom for part, freedom in terms)
         return added, (_variance(self.by_sample) + added) ** 2 / doubt if terms else np.inf
 
     def interval(self) -> tuple[float, float]:
