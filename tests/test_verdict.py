@@ -153,3 +153,4 @@ def test_a_few_rightly_ordered_pairs_may_be_luck(pairs, above_chance):
     model = replace(model, folds=[replace(model.folds[0], probabilities=np.eye(2)[labels][None])])
     verdict = matched_verdicts({"model": model}, RESAMPLES)["model"]
     assert (verdict["auc_matched"][0], verdict["above_chance"]) == (100, above_chance)
+    assert verdict["auc_matched"][1:] == [pytest.approx(100 * pairs / (pairs + 1.96**2), abs=0.01), 100]

@@ -91,6 +91,9 @@ def estimates(system: Predictions, resamples: int) -> Estimates:
             seeds = {seed: float(own[metric][0]) for seed, own in zip(system.seeds, by_seed, strict=True)}
             of_speakers = by_speaker.get(metric, np.zeros(0))
             found[metric] = Estimate(values[0], values[1:], of_speakers, speakers, (seeds,) if varies else ())
+    if "auc_matched" in found:
+        pairs, variance = matched_pairs(system)
+        found["auc_matched"] = replace(found["auc_matched"], trials=pairs**2 / (4 * variance))
     return found
 
 

@@ -24,6 +24,7 @@ class Estimate:
     by_speaker: np.ndarray  # the same for the speakers; empty unless they are held out
     speakers: float  # how many equally talkative speakers would tell as much
     by_seed: tuple[dict[int, float], ...]  # the score of each seed, for each system that has several
+    trials: float = np.inf  # for a percentage of very few things: how many independent ones they are worth
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         by_seed = self.by_seed + other.by_seed
@@ -56,9 +57,12 @@ class Estimate:
         """The percentile interval over samples, widened by what speakers and seeds add."""
         low, high = np.nanpercentile(self.by_sample, [50 * LEVEL, 100 - 50 * LEVEL])
         added, freedom = self._total()
+        normal, student = stats.norm.isf(LEVEL / 2), stats.t.isf(LEVEL / 2, freedom)
+        if self.value in (0, 100):  # every resample agrees, however few the trials; Wilson's interval does not
+            reach = 100 * normal**2 / (self.trials + normal**2)
+            low, high = min(low, self.value - reach), max(high, self.value + reach)
         if not added:
             return float(low), float(high)
-        normal, student = stats.norm.isf(LEVEL / 2), stats.t.isf(LEVEL / 2, freedom)
         below, above = (student * np.sqrt(((end - self.value) / normal) ** 2 + added) for end in (low, high))
         return float(self.value - below), float(self.value + above)
 
