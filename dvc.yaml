@@ -7,11 +7,15 @@ stages:
     deps:
     - pipeline/stages/ingest.py
     - pipeline/__init__.py
-    - pipeline/core
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
     - pipeline/datasets
-    - pipeline/preflight.py
-    - pipeline/extract/file_format.py
-    - pipeline/extract/media.py
+    - pipeline/media
+    - pipeline/training
+    - pipeline/evaluation
+    - pipeline/alignment
+    - pipeline/encoders
     - models/__init__.py
     params:
     - data
@@ -25,9 +29,10 @@ stages:
     deps:
     - pipeline/stages/split.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/evaluation/folds.py
-    - pipeline/evaluation/protocols.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/evaluation
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -40,15 +45,14 @@ stages:
     deps:
     - pipeline/stages/text.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/extract/bert.py
-    - pipeline/extract/subwords.py
-    - pipeline/extract/engine.py
-    - pipeline/extract/fused.py
-    - pipeline/extract/pretrained.py
-    - pipeline/extract/provenance.py
-    - pipeline/extract/weights.py
-    - pipeline/extract/work.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/alignment
+    - pipeline/encoders/extraction
+    - pipeline/encoders/weights
+    - pipeline/encoders/text
+    - pipeline/encoders/fast
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -64,16 +68,15 @@ stages:
     deps:
     - pipeline/stages/audio.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/extract/wav2vec.py
-    - pipeline/extract/word_times.py
-    - pipeline/extract/media.py
-    - pipeline/extract/engine.py
-    - pipeline/extract/fused.py
-    - pipeline/extract/pretrained.py
-    - pipeline/extract/provenance.py
-    - pipeline/extract/weights.py
-    - pipeline/extract/work.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/media
+    - pipeline/alignment
+    - pipeline/encoders/extraction
+    - pipeline/encoders/weights
+    - pipeline/encoders/speech
+    - pipeline/encoders/fast
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -89,18 +92,14 @@ stages:
     deps:
     - pipeline/stages/detect.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/extract/people.py
-    - pipeline/extract/yolo.py
-    - pipeline/extract/yolo_layers.py
-    - pipeline/extract/detr.py
-    - pipeline/extract/media.py
-    - pipeline/extract/engine.py
-    - pipeline/extract/fused.py
-    - pipeline/extract/pretrained.py
-    - pipeline/extract/provenance.py
-    - pipeline/extract/weights.py
-    - pipeline/extract/work.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/media
+    - pipeline/encoders/extraction
+    - pipeline/encoders/weights
+    - pipeline/encoders/people
+    - pipeline/encoders/fast
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -120,18 +119,15 @@ stages:
     deps:
     - pipeline/stages/vision.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/extract/crops.py
-    - pipeline/extract/clip.py
-    - pipeline/extract/dino.py
-    - pipeline/extract/vit.py
-    - pipeline/extract/media.py
-    - pipeline/extract/engine.py
-    - pipeline/extract/fused.py
-    - pipeline/extract/pretrained.py
-    - pipeline/extract/provenance.py
-    - pipeline/extract/weights.py
-    - pipeline/extract/work.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/media
+    - pipeline/encoders/extraction
+    - pipeline/encoders/weights
+    - pipeline/encoders/people
+    - pipeline/encoders/image
+    - pipeline/encoders/fast
     - features/samples.parquet
     - features/dataset.json
     - features/frames.parquet
@@ -148,9 +144,11 @@ stages:
     deps:
     - pipeline/stages/align.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/extract/alignment.py
-    - pipeline/extract/subwords.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/media
+    - pipeline/alignment
     - features/samples.parquet
     - features/dataset.json
     - features/released
@@ -170,18 +168,12 @@ stages:
     deps:
     - pipeline/stages/train.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/preflight.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
     - pipeline/training
-    - pipeline/evaluation/folds.py
-    - pipeline/evaluation/results.py
-    - pipeline/extract/bert.py
-    - pipeline/extract/subwords.py
-    - pipeline/extract/engine.py
-    - pipeline/extract/fused.py
-    - pipeline/extract/pretrained.py
-    - pipeline/extract/weights.py
-    - pipeline/extract/work.py
+    - pipeline/alignment
+    - pipeline/encoders
     - models/__init__.py
     - models/common
     - models/${item.model}
@@ -203,10 +195,10 @@ stages:
     deps:
     - pipeline/stages/baselines.py
     - pipeline/__init__.py
-    - pipeline/core
-    - pipeline/evaluation/baselines.py
-    - pipeline/evaluation/folds.py
-    - pipeline/evaluation/results.py
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
+    - pipeline/evaluation
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -219,11 +211,11 @@ stages:
     deps:
     - pipeline/stages/report.py
     - pipeline/__init__.py
-    - pipeline/core
+    - pipeline/config
+    - pipeline/storage
+    - pipeline/runtime
     - pipeline/evaluation
-    - pipeline/preflight.py
     - pipeline/reports
-    - models/__init__.py
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import torch
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import read_manifest
-from pipeline.core.store import Store
 from pipeline.inference.predictor import Answer, Prediction, Predictor, Query
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.store import Store
 
 __all__ = ["AlignedDataset", "Answer", "DeadpanError", "Prediction", "Predictor", "Query", "load_sample"]
 

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from pipeline.core.errors import without_traceback
 from pipeline.inference import WHISPER
+from pipeline.runtime.errors import without_traceback
 
 app = typer.Typer(
     help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
@@ -149,7 +149,7 @@ def cache(
     prune: Annotated[float | None, Option(min=0, metavar="DAYS", help="Delete what is unused for this long.")] = None,
 ) -> None:
     """Show the size of the per-clip and per-fold cache, or prune it."""
-    from pipeline.commands.cache import cache
+    from pipeline.commands.cache_size import cache
 
     cache(prune)
 

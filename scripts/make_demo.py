@@ -22,8 +22,8 @@ from piper import PiperVoice, SynthesisConfig
 from scipy.signal import resample_poly
 from skimage import data
 
-from pipeline.extract.encoding import write_clip
-from pipeline.extract.media import SAMPLE_RATE
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.writing import write_clip
 
 DEMO = Path("raw/demo")
 WIDTH, HEIGHT, FPS, PAUSE_S, FOLDS = 480, 270, 12, 0.2, 5

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from pipeline.extract.weights import UnavailableError, resolve
+from pipeline.encoders.weights.finding import UnavailableError, resolve
 
 
 @cache

@@ -7,7 +7,7 @@ import torch
 
 import models
 from models.common.batch import Targets
-from pipeline.training.batches import collate
+from pipeline.training.loader import collate
 from pipeline.training.network import Network
 from tests.support import DEFAULTS, SMALL
 

@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 from ruamel.yaml import YAML
 
-from pipeline import features
-from pipeline.core.params import Params
-from pipeline.core.parquet import read_rows
-from pipeline.core.store import Store
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.results import FoldResult
-from pipeline.extract.encoding import write_clip
-from pipeline.stages import baselines, report, train
+from pipeline.media.writing import write_clip
+from pipeline.stages import baselines, report, sequence, train
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.results import FoldResult
+from pipeline.storage.store import Store
+from pipeline.storage.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parents[1]
 DEMO = ROOT / "raw" / "demo"
@@ -103,11 +102,11 @@ class Project:
         return self.set({"data.name": "own"} | ({} if clips else {"data.modalities": ["text"]}))
 
     def run(self, *stages):
-        features.run_stages(stages or features.ALL, self.params, self.workspace)
+        sequence.run_stages(stages or sequence.ALL, self.params, self.workspace)
         return self
 
     def extract(self):
-        return self.run("ingest", *features.EXTRACTION)
+        return self.run("ingest", *sequence.EXTRACTION)
 
     def train(self):
         for model in self.params.models:

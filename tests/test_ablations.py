@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.core.params import read_yaml
+from pipeline.config.params import read_yaml
 from tests.networks import ALL, batch, network, sample, targets
 from tests.support import ROOT
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.core.settings import Runtime
+from pipeline.alignment.word_times import align_words, spoken
+from pipeline.encoders.extraction.extractor import Item
+from pipeline.encoders.speech import wav2vec2 as wav2vec
 from pipeline.evaluation.audit import weak_alignments
-from pipeline.extract import wav2vec
-from pipeline.extract.media import Sound, read_sound
-from pipeline.extract.word_times import align_words, spoken
-from pipeline.extract.work import Item
+from pipeline.media.decoding import Sound, read_sound
+from pipeline.runtime.runtime_params import Runtime
 from tests.encoders import pretrained
 from tests.support import DEFAULTS, DEMO, make_clip, tone
 

@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline.benchmarks import baseline, plain, scale, stages
+from pipeline.benchmarks import cold_run, plain, plain_script, scale
 from pipeline.benchmarks.quality import cosines
-from pipeline.core.store import Store, writing_store
 from pipeline.reports.document import to_markdown
+from pipeline.storage.store import Store, writing_store
 from tests.support import table_rows
 
 
@@ -18,7 +18,7 @@ def test_the_baseline_encodes_as_many_items_as_the_stages(project, monkeypatch):
     calls, people = Counter(), np.array([[0, 0, 20, 20, 0.9]] * 3)
     for name in ("bert", "wav2vec", "detr", "dino"):
         monkeypatch.setattr(plain, name, lambda *_, name=name: lambda *_: calls.update([name]) or people)
-    baseline.run(project.params, project.workspace)
+    plain_script.run(project.params, project.workspace)
     frames, sounds = {(row["id"], row["frame"]) for row in project.rows("frames")}, project.entries("audio")
     turns = sum(len(np.unique(project.store("text").read(key)["turns.back"])) for key in ("s0", "s1"))
     assert frames and calls == {"bert": 2 + turns, "wav2vec": len(sounds), "detr": len(frames), "dino": 2 * len(frames)}
@@ -49,9 +49,9 @@ def test_agreement_is_reported_only_between_two_precisions(project, monkeypatch,
         if stage == "ingest":
             started.append(folder.name)
             shutil.copytree(project.workspace.features, folder / "features")
-        return stages.Cost(1, 1)
+        return cold_run.Cost(1, 1)
 
-    monkeypatch.setattr(stages, "timed", timed)
-    blocks = stages.extraction(project.params, project.workspace, project.folder / "bench", reference=True)
+    monkeypatch.setattr(cold_run, "timed", timed)
+    blocks = cold_run.extraction(project.params, project.workspace, project.folder / "bench", reference=True)
     assert started == runs
     assert ("Cosine of pooled text" in to_markdown("", blocks)) == (precision != "fp32")

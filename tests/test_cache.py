@@ -9,13 +9,13 @@ import time
 import pytest
 import torch
 
-from pipeline.commands.cache import cache
-from pipeline.core.device import claim_gpu
-from pipeline.core.errors import ClipError, DeadpanError, without_traceback
-from pipeline.core.files import read_json
-from pipeline.core.settings import Runtime
-from pipeline.core.tensors import load_tensors
-from pipeline.extract.engine import Engine
+from pipeline.commands.cache_size import cache
+from pipeline.runtime.batching import Engine
+from pipeline.runtime.devices import claim_gpu
+from pipeline.runtime.errors import ClipError, DeadpanError, without_traceback
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import read_json
+from pipeline.storage.tensors import load_tensors
 from tests.support import DEFAULTS, ROOT, Project, make_clip, table_rows
 
 KILLED_AT_WRITE = """
@@ -102,9 +102,9 @@ def test_only_what_changed_is_extracted(five):
 
 def test_a_full_cache_and_the_light_stages_import_no_pytorch(demo):
     script = (
-        "import sys, pathlib; from pipeline import features; from pipeline.core.params import Params;"
-        "from pipeline.core.workspace import Workspace; import pipeline.stages.report, pipeline.stages.train\n"
-        "with features.scratch_features(Params.load(), Workspace.current()): print('torch' in sys.modules)"
+        "import sys, pathlib; from pipeline.stages import sequence; from pipeline.config.params import Params;"
+        "from pipeline.storage.workspace import Workspace; import pipeline.stages.report, pipeline.stages.train\n"
+        "with sequence.scratch_features(Params.load(), Workspace.current()): print('torch' in sys.modules)"
     )
     assert python("-c", script).stdout == "False\n"
 

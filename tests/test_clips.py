@@ -5,57 +5,58 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipeline.core.errors import ClipError, DeadpanError
-from pipeline.extract import alignment, media
+from pipeline.alignment import streams
+from pipeline.media import decoding
+from pipeline.runtime.errors import ClipError, DeadpanError
 from tests.support import make_clip, table_rows
 
 
 def test_a_short_clip_gives_a_frame(tmp_path):
-    assert [t for t, _ in media.sample_frames(make_clip(tmp_path / "a.mp4", 0.3), 1)] == [0]
+    assert [t for t, _ in decoding.sample_frames(make_clip(tmp_path / "a.mp4", 0.3), 1)] == [0]
 
 
 def test_frames_are_sampled_by_timestamp(tmp_path):
-    found = list(media.sample_frames(make_clip(tmp_path / "a.mp4", 2.0, fps=24000 / 1001), 2))
+    found = list(decoding.sample_frames(make_clip(tmp_path / "a.mp4", 2.0, fps=24000 / 1001), 2))
     np.testing.assert_allclose([t for t, _ in found], np.array([0, 12, 24, 36]) * 1001 / 24000, atol=1e-3)
-    np.testing.assert_allclose([media.to_rgb(frame)[24, 32, 0] for _, frame in found], [0, 60, 120, 180], atol=3)
+    np.testing.assert_allclose([decoding.to_rgb(frame)[24, 32, 0] for _, frame in found], [0, 60, 120, 180], atol=3)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm", ".mov"])
 def test_audio_that_starts_later_and_ends_sooner(tmp_path, suffix):
     wave = np.zeros(8000, np.float32)
     wave[4000:4400] = 0.8 * np.sin(np.arange(400))
-    sound = media.read_sound(make_clip(tmp_path / f"a{suffix}", 3.0, wave=wave, audio_start_s=1.0))
+    sound = decoding.read_sound(make_clip(tmp_path / f"a{suffix}", 3.0, wave=wave, audio_start_s=1.0))
     assert sound.start_s + (np.abs(sound.wave) > 0.3).argmax() / 16_000 == pytest.approx(1.25, abs=0.02)
     assert sound.clip_s == pytest.approx(3.0, abs=0.1)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CLIP_S", 0.5), ("MAX_FRAME_SIDE_PX", 32)])
 def test_limits(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(media, limit, value)
+    monkeypatch.setattr(decoding, limit, value)
     with pytest.raises(ClipError, match="over the limit"):
-        media.probe(make_clip(tmp_path / "a.mp4"))
+        decoding.probe(make_clip(tmp_path / "a.mp4"))
 
 
 def test_an_ogg_whose_last_packet_has_a_negative_length(real_data):
-    assert media.probe(real_data / "mustard_audio/utterances_final/2_425.ogg") == pytest.approx(0.78, abs=0.02)
+    assert decoding.probe(real_data / "mustard_audio/utterances_final/2_425.ogg") == pytest.approx(0.78, abs=0.02)
 
 
 @pytest.mark.parametrize(
     ("kind", "stated", "ticks"), [("audio", 2**32 - 39, 0), ("audio", 1024, 1024), ("video", None, 0)]
 )
 def test_a_packets_length(kind, stated, ticks):
-    assert media._ticks(SimpleNamespace(duration=stated, stream=SimpleNamespace(type=kind))) == ticks
+    assert decoding._ticks(SimpleNamespace(duration=stated, stream=SimpleNamespace(type=kind))) == ticks
 
 
 def test_words_take_the_mean_in_their_span_or_the_nearest_frame():
-    track = alignment.Track(np.float16([[2], [4], [9], [7]]), np.array([0, 0, 1, 3]), np.array([0.0, 0.5, 1.0, 1.5]))
+    track = streams.Track(np.float16([[2], [4], [9], [7]]), np.array([0, 0, 1, 3]), np.array([0.0, 0.5, 1.0, 1.5]))
     spans = np.array([[0.0, 0.6], [0.6, 0.7], [0.9, 1.1], [1.3, 1.4]])
-    clip = alignment.TimedWords(np.arange(4), np.array([0, 0, 1, 1]), spans, track)
-    vectors, mask = alignment.word_vectors([clip], 4, 1)
+    clip = streams.TimedWords(np.arange(4), np.array([0, 0, 1, 1]), spans, track)
+    vectors, mask = streams.word_vectors([clip], 4, 1)
     assert (vectors.ravel().tolist(), mask.tolist()) == ([5, 9, 0, 7], [True, True, False, True])
-    values, present = alignment.to_subwords(vectors, mask, np.array([-1, 0, 0, 1, -1, 2, 3, -1]))
+    values, present = streams.to_subwords(vectors, mask, np.array([-1, 0, 0, 1, -1, 2, 3, -1]))
     assert values.ravel().tolist() == [0, 5, 5, 9, 0, 0, 7, 0] and present.tolist() == (values.ravel() > 0).tolist()
-    assert {turn: rows.ravel().tolist() for turn, (rows, _) in alignment.turn_rows([clip]).items()} == {
+    assert {turn: rows.ravel().tolist() for turn, (rows, _) in streams.turn_rows([clip]).items()} == {
         0: [2, 4, 9],
         1: [7],
     }

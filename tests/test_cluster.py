@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from distributed import Client
 
-from pipeline.core import cluster
-from pipeline.core.errors import DeadpanError
+from pipeline.runtime import cluster
+from pipeline.runtime.errors import DeadpanError
 from tests.support import ROOT, Project
 
 

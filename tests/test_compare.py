@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from pipeline.commands.compare import _load, compare
-from pipeline.core.errors import DeadpanError
+from pipeline.runtime.errors import DeadpanError
 from tests.support import table_rows
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from pipeline.commands.check import check
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import read_manifest
 from pipeline.datasets import read_dataset
 from pipeline.datasets.pickles import load_pickle
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import read_manifest
 from tests.support import DEMO, make_clip, table_rows, write_table
 
 SPLITS = ["train"] * 8 + ["dev"] * 2 + ["test"] * 4

@@ -5,8 +5,8 @@ from importlib import import_module
 import pytest
 
 import models
-from pipeline.core import code
-from pipeline.core.params import read_yaml
+from pipeline.config.params import read_yaml
+from pipeline.storage import code_versions as code
 from tests.support import ROOT
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.core.errors import DeadpanError
 from pipeline.datasets import download
+from pipeline.runtime.errors import DeadpanError
 from tests.support import DEMO
 
 ZIP = "mmsd_raw_data.zip"

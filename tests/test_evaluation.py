@@ -8,14 +8,14 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support, roc
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.core.manifest import read_manifest
-from pipeline.core.settings import Split
 from pipeline.evaluation import metrics, predictions
-from pipeline.evaluation.baselines import PROBE_PENALTIES, baselines, shortcut_baselines
-from pipeline.evaluation.folds import read_folds
+from pipeline.evaluation.baseline_systems import PROBE_PENALTIES, baselines, shortcut_baselines
 from pipeline.evaluation.protocols import make_folds
 from pipeline.evaluation.ranking import ordered_pairs
+from pipeline.evaluation.split_params import Split
 from pipeline.evaluation.statistics import matched_pairs, overall, paired
+from pipeline.storage.folds import read_folds
+from pipeline.storage.manifest import read_manifest
 from tests.support import baseline_predictions
 
 

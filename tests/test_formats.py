@@ -10,11 +10,11 @@ import pytest
 
 from pipeline.api import AlignedDataset, Predictor
 from pipeline.commands.compare import _load
-from pipeline.core.params import Params
-from pipeline.core.store import Store
-from pipeline.evaluation.folds import read_folds
-from pipeline.evaluation.results import read_results
+from pipeline.config.params import Params
 from pipeline.inference.ensemble import Ensemble
+from pipeline.storage.folds import read_folds
+from pipeline.storage.results import read_results
+from pipeline.storage.store import Store
 from tests.networks import CPU
 from tests.support import ROOT, table_rows
 

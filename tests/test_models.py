@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import models
-from pipeline.core.manifest import Dataset, Sample, write_manifest
-from pipeline.core.store import writing_store
-from pipeline.extract.weights import resolve
-from pipeline.training.folds import plan, result_of, train_missing
+from pipeline.encoders.weights.finding import resolve
+from pipeline.storage.manifest import Dataset, Sample, write_manifest
+from pipeline.storage.store import writing_store
+from pipeline.training.cross_validation import plan, result_of, train_missing
 from tests.networks import ALL, batch, network, sample, targets
 
 SUBSETS = [subset for size in (1, 2, 3) for subset in combinations(ALL, size)]
@@ -119,7 +119,7 @@ def trained_on(project, name, planted, overrides=None, count=600):
     (job,) = plan(name, project.params, project.workspace, keep_weights=False)
     train_missing([job], name)
     result = result_of(job)
-    return np.mean(result.predictions == [s.labels["sarcasm"] for s in samples[-200:]]), result.course["history"]
+    return np.mean(result.predictions == [s.labels["sarcasm"] for s in samples[-200:]]), result.training["history"]
 
 
 @pytest.mark.parametrize("both_sides", [True, False])

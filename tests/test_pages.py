@@ -8,11 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from pipeline.api import Query
 from pipeline.commands.explain import explain
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import read_manifest
-from pipeline.evaluation.results import FoldResult
 from pipeline.reports.analyses import analyses, routing_matrices
 from pipeline.reports.document import Table, to_markdown
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.results import FoldResult
 from tests.support import DEMO, table_rows
 
 MARKUP = "</script><img src=x onerror=alert(1)>"

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from pipeline.api import AlignedDataset, DeadpanError, Predictor, Query, load_sample
 from pipeline.cli import app
-from pipeline.core.manifest import Sample, read_manifest
-from pipeline.core.store import Store
 from pipeline.inference.evidence import without_context
+from pipeline.storage.manifest import Sample, read_manifest
+from pipeline.storage.store import Store
 from tests.encoders import pretrained
 from tests.support import DEMO, table_rows, write_table
 

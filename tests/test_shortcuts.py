@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from pipeline.commands.check import check
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import FORMAT_FIELDS, Sample, read_manifest
+from pipeline.evaluation.report_params import check_columns
 from pipeline.evaluation.shortcuts import find_shortcuts
-from pipeline.extract.file_format import read_format
-from pipeline.preflight import check_columns
+from pipeline.media.file_format import read_format
 from pipeline.reports.shortcut_warnings import as_text
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import FORMAT_FIELDS, Sample, read_manifest
 from tests.support import make_clip, table_rows
 
 

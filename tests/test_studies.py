@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import read_yaml
+from pipeline.config.params import read_yaml
 from pipeline.evaluation.uncertainty import holm
+from pipeline.runtime.errors import DeadpanError
 from pipeline.studies.study import study
 from tests.support import ROOT, table_rows
 

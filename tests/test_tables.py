@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core.errors import DeadpanError
 from pipeline.datasets import read_dataset, tables
-from pipeline.datasets.text import clean
+from pipeline.datasets.characters import clean
+from pipeline.runtime.errors import DeadpanError
 
 HEADER = ["id", "text", "label", "context", "context_speakers"]
 ROWS = [

@@ -4,12 +4,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+from pipeline.alignment.subwords import NO_WORD, tokenize
 from pipeline.benchmarks import plain
-from pipeline.core.errors import DeadpanError
-from pipeline.core.settings import Runtime
-from pipeline.extract import bert
-from pipeline.extract.subwords import NO_WORD, tokenize
-from pipeline.extract.work import Item
+from pipeline.encoders.extraction.extractor import Item
+from pipeline.encoders.text import bert
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.runtime_params import Runtime
 from tests.encoders import pretrained
 from tests.support import DEFAULTS, table_rows
 

@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 import torch
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import parse_overrides
-from pipeline.core.settings import Train
-from pipeline.core.tensors import load_tensors
-from pipeline.evaluation.folds import read_folds
-from pipeline.preflight import check_params
+from pipeline.config.params import parse_overrides
+from pipeline.config.preflight import check_params
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.folds import read_folds
+from pipeline.storage.tensors import load_tensors
 from pipeline.training import fit
-from pipeline.training.folds import plan, result_of, train_missing
+from pipeline.training.cross_validation import plan, result_of, train_missing
+from pipeline.training.train_params import Train
 from tests.networks import network
 from tests.support import DEFAULTS, Project, table_rows
 
@@ -138,7 +138,7 @@ def test_a_smaller_batch_after_running_out_of_memory(project, monkeypatch):
     monkeypatch.setattr(fit, "fit", cramped)
     job = plan("cuci", project.with_table(table_rows(20)).run().params, project.workspace, False)[0]
     train_missing([job], "")
-    assert result_of(job).course["batch_size"] == 4
+    assert result_of(job).training["batch_size"] == 4
 
 
 def test_wrong_params_are_all_named_with_their_allowed_values():

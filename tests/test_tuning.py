@@ -6,11 +6,11 @@ import pytest
 
 from pipeline.api import Query
 from pipeline.commands.explain import explain
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import parse_overrides
-from pipeline.core.tensors import load_tensors
-from pipeline.evaluation.folds import read_folds, split_name
-from pipeline.preflight import check_params
+from pipeline.config.params import parse_overrides
+from pipeline.config.preflight import check_params
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.folds import read_folds, split_name
+from pipeline.storage.tensors import load_tensors
 from pipeline.studies.study import study
 from pipeline.studies.tuning import tune
 from tests.support import ROOT, Project, table_rows

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.core.manifest import Dataset, Sample, read_manifest
-from pipeline.core.settings import Split
 from pipeline.evaluation import predictions
-from pipeline.evaluation.baselines import shortcut_baselines
+from pipeline.evaluation.baseline_systems import shortcut_baselines
 from pipeline.evaluation.protocols import PROTOCOLS, make_folds
+from pipeline.evaluation.split_params import Split
 from pipeline.evaluation.statistics import overall, paired
 from pipeline.evaluation.uncertainty import holm
 from pipeline.evaluation.verdict import matched_verdicts, strongest, verdicts
+from pipeline.storage.manifest import Dataset, Sample, read_manifest
 from tests.support import DEFAULTS, baseline_predictions
 
 RESAMPLES = 200

@@ -13,10 +13,12 @@ from PIL import Image
 from pipeline.benchmarks import plain
 from pipeline.benchmarks.quality import iou
 from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
-from pipeline.core.errors import DeadpanError
-from pipeline.core.settings import Runtime
-from pipeline.extract import crops, people, weights
-from pipeline.extract.media import sample_frames, to_rgb
+from pipeline.encoders.image import crops
+from pipeline.encoders.people import boxes as people
+from pipeline.encoders.weights import finding as weights
+from pipeline.media.decoding import sample_frames, to_rgb
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.runtime_params import Runtime
 from tests.encoders import pretrained
 from tests.support import DEFAULTS, DEMO, table_rows
 

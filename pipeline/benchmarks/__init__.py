@@ -4,28 +4,28 @@ import platform
 import tempfile
 from pathlib import Path
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import Params, parse_overrides
-from pipeline.core.settings import Runtime
-from pipeline.core.workspace import Workspace
-from pipeline.preflight import check_params
+from pipeline.config.params import Params, parse_overrides
+from pipeline.config.preflight import check_params
 from pipeline.reports.document import Block, Heading, Paragraph, to_markdown
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.workspace import Workspace
 
 # Those that start processes come first: a child's peak memory counts its parent's.
 PARTS = ("stages", "scale", "long-clip", "encoders")
 
 
 def _measure(part: str, params: Params, folder: Path, reference: bool) -> list[Block]:
-    from pipeline.benchmarks import scale, stages
+    from pipeline.benchmarks import cold_run, scale
 
     workspace = Workspace.current()
     if part == "stages":
-        return stages.extraction(params, workspace, folder, reference)
+        return cold_run.extraction(params, workspace, folder, reference)
     if part == "scale":
         return scale.many_samples(params, folder)
     if part == "long-clip":
         return scale.long_clip(params, workspace, folder)
-    from pipeline.benchmarks.encoders import throughput
+    from pipeline.benchmarks.throughput import throughput
 
     return throughput(params, workspace, folder)
 

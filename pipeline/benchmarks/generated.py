@@ -4,14 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.manifest import Dataset, Sample, write_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import write_rows
-from pipeline.core.settings import MODALITIES, Text
-from pipeline.core.store import writing_store
-from pipeline.core.tensors import Arrays
-from pipeline.extract.subwords import NO_WORD
+from pipeline.alignment.subwords import NO_WORD
+from pipeline.config.params import Params
+from pipeline.datasets.data_params import MODALITIES
+from pipeline.encoders.text.text_params import Text
 from pipeline.stages.audio import COLUMNS
+from pipeline.storage.manifest import Dataset, Sample, write_manifest
+from pipeline.storage.parquet import write_rows
+from pipeline.storage.store import writing_store
+from pipeline.storage.tensors import Arrays
 
 TURNS, WORDS_PER_TURN = 4, 15
 SECONDS = {"context": 14.0, "utterance": 5.5}

@@ -10,9 +10,9 @@ import transformers as hf
 from PIL import Image
 from ultralytics import YOLO
 
-from pipeline.extract.clip import ARCHITECTURE
-from pipeline.extract.detr import SHORT_SIDE
-from pipeline.extract.media import SAMPLE_RATE
+from pipeline.encoders.image.clip import ARCHITECTURE
+from pipeline.encoders.people.detr import SHORT_SIDE
+from pipeline.media.decoding import SAMPLE_RATE
 
 Call = Callable[[np.ndarray], np.ndarray]
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.parquet import read_rows
-from pipeline.core.store import Store
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.store import Store
 
 WORD_START_S, BOX_IOU = 0.020, 0.9
 

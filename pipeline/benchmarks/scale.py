@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.benchmarks.cold_run import cold, new_project, timed
 from pipeline.benchmarks.generated import generate_features
-from pipeline.benchmarks.stages import cold, new_project, timed
-from pipeline.core.files import write_text
-from pipeline.core.params import Params
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params
 from pipeline.datasets import read_dataset
 from pipeline.datasets.source import SYNTHETIC_MARKER
-from pipeline.extract.encoding import write_clip
-from pipeline.extract.media import SAMPLE_RATE, read_sound, sample_frames, to_rgb
+from pipeline.media.decoding import SAMPLE_RATE, read_sound, sample_frames, to_rgb
+from pipeline.media.writing import write_clip
 from pipeline.reports.document import Block, Paragraph, Table
+from pipeline.storage.files import write_text
+from pipeline.storage.workspace import Workspace
 
 MUSTARD_SAMPLES, LONG_CLIP_S = 690, 600
 

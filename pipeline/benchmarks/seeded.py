@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 from ultralytics.nn.tasks import DetectionModel
 
-from pipeline.extract.clip import ARCHITECTURE
+from pipeline.encoders.image.clip import ARCHITECTURE
 
 CANDIDATES_PER_FRAME = 30  # cells over the threshold; a few people's worth
 

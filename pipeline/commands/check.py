@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from pipeline.core.bad_clips import describe
-from pipeline.core.errors import listing, warn
-from pipeline.core.manifest import OUR_SPLIT
 from pipeline.datasets import read_dataset
 from pipeline.datasets.clips import attach_clips
 from pipeline.evaluation.shortcuts import find_shortcuts
+from pipeline.media.bad_clips import describe
 from pipeline.reports.shortcut_warnings import as_text
+from pipeline.runtime.errors import listing, warn
+from pipeline.storage.manifest import OUR_SPLIT
 
 FIELDS = ("id", "utterance", "speaker", "context", "context_speakers", "show", "valence", "split")
 CLIP_FIELDS = ("clip", "context_clip", "clip_format", "context_clip_format")

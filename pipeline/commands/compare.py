@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import Json, unstamped
 from pipeline.evaluation.metrics import SECONDARY, TITLES
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.evaluation.statistics import paired
 from pipeline.evaluation.uncertainty import holm
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value, to_markdown
 from pipeline.reports.summary import notices
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import Json, unstamped
 
 FLIPS_SHOWN = 100
 
@@ -84,8 +84,8 @@ def _params(old: Revision, new: Revision) -> list[Block]:
 def _flips(title: str, old: Predictions, new: Predictions) -> list[list[object]]:
     """Samples whose answer changed. Over seeds that is the majority's; a regression's is its sign."""
 
-    def answers(said: np.ndarray) -> np.ndarray:
-        return np.eye(len(new.classes))[said].sum(0).argmax(1) if new.classes else np.sign(said.mean(0))
+    def answers(predictions: np.ndarray) -> np.ndarray:
+        return np.eye(len(new.classes))[predictions].sum(0).argmax(1) if new.classes else np.sign(predictions.mean(0))
 
     a, b = old.pooled(), new.pooled()
     before, after, truth = answers(a.predictions), answers(b.predictions), answers(b.labels[None])

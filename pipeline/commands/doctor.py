@@ -7,13 +7,15 @@ from importlib import import_module
 from pathlib import Path
 
 from pipeline.commands.init import project_files
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import Params, flatten
-from pipeline.core.settings import Data, Runtime, Vision
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params, flatten
+from pipeline.config.preflight import check_params
+from pipeline.datasets.data_params import Data
 from pipeline.datasets.source import SYNTHETIC_MARKER
-from pipeline.extract.weights import STAND_INS, whereabouts
-from pipeline.preflight import check_params
+from pipeline.encoders.people.vision_params import Vision
+from pipeline.encoders.weights.finding import STAND_INS, whereabouts
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.workspace import Workspace
 
 ENOUGH_GB = 10
 
@@ -37,12 +39,13 @@ def _weights(params: Params, workspace: Workspace) -> Iterator[Finding]:
         elif param in STAND_INS and may_stand_in and whereabouts(STAND_INS[param], workspace.root):
             yield "note", f"{param}: {reference} cannot be had, so {STAND_INS[param]} will stand in. {remedy}."
         else:
-            remedy += ", or set vision.stand_ins=always" * (param in STAND_INS and not may_stand_in)
+            if param in STAND_INS and not may_stand_in:
+                remedy += ", or set vision.stand_ins=always"
             yield "PROBLEM" if is_needed else "note", f"{param}: {reference} cannot be had. {remedy}."
 
 
 def _findings() -> Iterator[Finding]:
-    from pipeline.core.device import choose
+    from pipeline.runtime.devices import choose
 
     workspace, in_project = Workspace.current(), Path("params.yaml").exists()
     if not in_project:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import write_text
-from pipeline.core.manifest import read_manifest
-from pipeline.core.store import Store
-from pipeline.core.workspace import Workspace
-from pipeline.evaluation.results import read_results
 from pipeline.inference.ensemble import trained_models
 from pipeline.inference.explanation import explanation
 from pipeline.inference.predictor import Predictor, Query
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import write_text
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.results import read_results
+from pipeline.storage.store import Store
+from pipeline.storage.workspace import Workspace
 
 
 def _dataset_page(id_: str, models: Sequence[str] | None) -> str:
@@ -37,7 +37,9 @@ def explain(source: str, query: Query, models: Sequence[str] | None, whisper: st
     if Path(source).is_file() or query.text or query.context or query.context_clip:
         predictor, name = Predictor(models=models, whisper=whisper), Path(source).stem
         sample = predictor.to_sample(query, name)
-        about = "The mean of all folds' models." + " The transcript is Whisper's." * (query.text is None)
+        about = "The mean of all folds' models."
+        if query.text is None:
+            about += " The transcript is Whisper's."
         with predictor.extracted([sample]) as workspace:
             page = explanation(predictor, sample, workspace.features, Path(source).name, about)
     else:

@@ -4,9 +4,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from pipeline.core.code import ROOT
-from pipeline.core.errors import DeadpanError, listing, warn
-from pipeline.core.files import write_bytes
+from pipeline.runtime.errors import DeadpanError, listing, warn
+from pipeline.storage.code_versions import ROOT
+from pipeline.storage.files import write_bytes
 
 CODE = ("pipeline", "models")
 PROJECT = (

@@ -4,12 +4,12 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from pipeline.core.errors import DeadpanError, warn
 from pipeline.datasets import cells
 from pipeline.datasets.own_table import ALIASES, clip_path
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import TABLE_SUFFIXES, open_table
 from pipeline.inference.predictor import Prediction, Predictor, Query
+from pipeline.runtime.errors import DeadpanError, warn
 
 
 def read_queries(path: Path) -> list[Query]:
@@ -33,13 +33,14 @@ def read_queries(path: Path) -> list[Query]:
 
 
 def _show(prediction: Prediction, predictor: Predictor) -> None:
-    print(f'{prediction.id}: {"heard " * prediction.transcribed}"{prediction.text}"')
+    heard = "heard " if prediction.transcribed else ""
+    print(f'{prediction.id}: {heard}"{prediction.text}"')
     for turn in prediction.context if prediction.transcribed else ():
         print(f'  after "{turn}"')
     for name, answer in prediction.models.items():
         label = ("no", "yes")[int(answer.label)] if prediction.task in cells.BINARY_TASKS else answer.label
-        said = f"{label:.2f}" if answer.probability is None else f"{label} (probability {answer.probability:.2f})"
-        print(f"  {predictor.ensembles[name].description['title']:9} {prediction.task}: {said}")
+        shown = f"{label:.2f}" if answer.probability is None else f"{label} (probability {answer.probability:.2f})"
+        print(f"  {predictor.ensembles[name].description['title']:9} {prediction.task}: {shown}")
 
 
 def predict(predictor: Predictor, query: Query, as_json: bool) -> None:

@@ -4,9 +4,9 @@ import json
 import subprocess
 import sys
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import Json
 from pipeline.reports.document import escape_markdown
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import Json
 
 BUILT = ("features", "runs")
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from pipeline.core.errors import DeadpanError
 from pipeline.datasets import cmu, hkt, mustard, mustard_pp, own_table, urfunny
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.valence import settle_valence
+from pipeline.runtime.errors import DeadpanError
 
 # In the order in which they are tried.
 READERS = {"mustard": mustard, "mustard_pp": mustard_pp, "urfunny": urfunny, "cmu": cmu, "hkt": hkt, "table": own_table}

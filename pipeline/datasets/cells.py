@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.core.manifest import Label
-from pipeline.datasets.text import clean
+from pipeline.datasets.characters import clean
+from pipeline.storage.manifest import Label
 
 Parser = Callable[[Any], Label]
 

@@ -3,17 +3,17 @@
 import json
 from pathlib import Path
 
-from pipeline.core.code import code_version
-from pipeline.core.errors import ClipError
-from pipeline.core.files import Json, digest, file_sha256, write_text
-from pipeline.core.manifest import Sample
-from pipeline.core.progress import progress
+from pipeline.runtime.errors import ClipError
+from pipeline.runtime.progress import progress
+from pipeline.storage.code_versions import code_version
+from pipeline.storage.files import Json, digest, file_sha256, write_text
+from pipeline.storage.manifest import Sample
 
 ABSENT = "the file does not exist"
 
 
 def _examine(path: Path) -> Json:
-    from pipeline.extract.file_format import read_format
+    from pipeline.media.file_format import read_format
 
     try:
         format_, seconds = read_format(path)
@@ -33,7 +33,7 @@ def examine_clips(folder: Path, clips: set[str], memo_folder: Path | None) -> di
         memo = memo["clips"] if memo["checksum"] == digest(memo["clips"]) else {}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         memo = {}
-    version = code_version("pipeline.extract.file_format")
+    version = code_version("pipeline.media.file_format")
     stats = {clip: (folder / clip).stat() for clip in sorted(clips) if (folder / clip).is_file()}
     stamps = {clip: f"{clip} {stat.st_size} {stat.st_mtime_ns} {version}" for clip, stat in stats.items()}
     new = [clip for clip, stamp in stamps.items() if stamp not in memo]

@@ -1,9 +1,9 @@
 """CMU-MOSI and CMU-MOSEI, as MMSA ships them: `label.csv` and `Raw/<video_id>/<clip_id>.mp4`."""
 
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import plain_cells, read_label
 from pipeline.datasets.source import Corpus, Source
+from pipeline.storage.manifest import Sample
 
 SIZES = {2199: "mosi", 22856: "mosei"}
 

@@ -1,10 +1,10 @@
 """The fields that several layouts share."""
 
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
+from pipeline.datasets.characters import clean
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import Row
-from pipeline.datasets.text import clean
+from pipeline.storage.manifest import Sample
 
 
 def plain_cells(row: Row) -> dict[str, str]:

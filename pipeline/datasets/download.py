@@ -8,12 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from pipeline.core.errors import DeadpanError, listing, warn
-from pipeline.core.files import write_bytes
-from pipeline.core.limits import MAX_UNPACKED_BYTES
 from pipeline.datasets import mustard, mustard_pp
+from pipeline.datasets.file_limits import MAX_UNPACKED_BYTES
 from pipeline.datasets.source import MEDIA_SUFFIXES, Source
 from pipeline.datasets.valence import SEARCHED, valence_file
+from pipeline.runtime.errors import DeadpanError, listing, warn
+from pipeline.storage.files import write_bytes
 
 TIMEOUT_S = 20
 UNFINISHED = ".unpacking"  # lies in the dataset's folder while its clips arrive

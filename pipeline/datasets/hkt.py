@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import read_dialogue, read_label
 from pipeline.datasets.released import ReleasedFeatures
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import Row
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import Sample
 
 SUFFIXES = (".pkl", ".pickle")
 PS2RI_TASKS = (*cells.SENTIMENT_TASKS, *cells.EMOTION_TASKS)

@@ -1,12 +1,12 @@
 """MUStARD, with its official folds and the sentiment labels of Chauhan et al."""
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import digest
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, read_dialogue, read_label
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import open_table
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import digest
+from pipeline.storage.manifest import Sample
 
 ANNOTATIONS, FOLDS, SIZE = "sarcasm_data.json", "split_indices.p", 690
 NO_FOLDS = f"{FOLDS} is absent, so the folds are not the official ones."

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, plain_cells, read_label
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import Row
+from pipeline.storage.manifest import Sample
 
 ANNOTATIONS, SIZE = "mustard++_text.csv", 1202
 COLUMNS = ("scene", "key", "sentence", "sarcasm")

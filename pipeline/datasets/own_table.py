@@ -1,10 +1,10 @@
 """A user's own table: id, text and label, with optional clips, context, speakers and split."""
 
-from pipeline.core.manifest import Sample, column_name
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import read_dialogue, read_label
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import TABLE_SUFFIXES, Row, open_table
+from pipeline.storage.manifest import Sample, column_name
 
 ALIASES = {"utterance": "text", "video": "clip", "context_speaker": "context_speakers"}
 FIELDS = ("id", "text", "clip", "context", "context_clip", "speaker", "context_speakers", "show", "split", "valence")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.limits import MAX_PICKLE_BYTES
+from pipeline.datasets.file_limits import MAX_PICKLE_BYTES
+from pipeline.runtime.errors import DeadpanError
 
 
 class _PlainType:

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from pipeline.core.manifest import Sample
 from pipeline.datasets.source import Source
+from pipeline.storage.manifest import Sample
 
 LARGEST = 65_504  # of a 16-bit float, in which features are stored
 

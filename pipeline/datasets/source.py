@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.core.errors import DeadpanError, listing
-from pipeline.core.manifest import Sample
 from pipeline.datasets.tables import TABLE_SUFFIXES, Row, Table, open_table
+from pipeline.runtime.errors import DeadpanError, listing
+from pipeline.storage.manifest import Sample
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ class Source:
             self._missing.update(missing)
             self.problem(
                 header,
-                f"missing column{'s' * (len(missing) > 1)} {', '.join(missing)}; "
+                f"missing {'columns' if len(missing) > 1 else 'column'} {', '.join(missing)}; "
                 f"the columns found are {', '.join(filter(None, names)) or 'none'}; add or rename columns",
             )
             if not go_on:
@@ -137,5 +137,5 @@ class Source:
 
     def raise_problems(self) -> None:
         if problems := self.problems:
-            count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
+            count = f"{len(problems)} problems" if len(problems) > 1 else "1 problem"
             raise DeadpanError(listing(f"{count} in {self.chosen or self.folder}:", problems))

@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.limits import MAX_TABLE_BYTES
-from pipeline.core.manifest import column_name
-from pipeline.datasets.text import decode
+from pipeline.datasets.characters import decode
+from pipeline.datasets.file_limits import MAX_TABLE_BYTES
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import column_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t|"
@@ -207,4 +207,6 @@ class JsonTable(Table):
 
 def open_table(path: Path) -> Table:
     suffix = path.suffix.lower()
-    return (ExcelTable if suffix == ".xlsx" else JsonTable if "json" in suffix else CsvTable)(path)
+    if suffix == ".xlsx":
+        return ExcelTable(path)
+    return JsonTable(path) if "json" in suffix else CsvTable(path)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import read_dialogue, read_label
 from pipeline.datasets.released import ReleasedFeatures
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import Row
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import Sample
 
 LANGUAGE, LABELS, FOLDS = "language_sdk.pkl", "humor_label_sdk.pkl", "data_folds.pkl"
 FEATURES = {"audio": "covarep_features_sdk.pkl", "video": "openface_features_sdk.pkl"}

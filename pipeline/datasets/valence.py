@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.manifest import Sample
 from pipeline.datasets import cells
 from pipeline.datasets.mustard_pp import ANNOTATIONS
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables import open_table
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import Sample
 
 SEARCHED = ("own", "nearby")  # the choices that take a table if there is one
 

@@ -5,16 +5,16 @@ from itertools import combinations
 
 import numpy as np
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Sample
-from pipeline.core.settings import Report
-from pipeline.evaluation.baselines import SHORTCUTS
+from pipeline.evaluation.baseline_systems import SHORTCUTS
 from pipeline.evaluation.breakdowns import by_class, by_group, groupings
 from pipeline.evaluation.metrics import calibration, headline
 from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.statistics import each_fold, matched_pairs, overall
 from pipeline.evaluation.uncertainty import holm
 from pipeline.evaluation.verdict import headline_test, matched_verdicts, strongest, verdicts
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Sample
 
 
 def _calibration(system: Predictions) -> Json:

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Sample, read_manifest
-from pipeline.core.parquet import read_rows
-from pipeline.core.store import Store
-from pipeline.evaluation.folds import Fold
 from pipeline.evaluation.shortcuts import find_shortcuts
+from pipeline.storage.files import Json
+from pipeline.storage.folds import Fold
+from pipeline.storage.manifest import Sample, read_manifest
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.store import Store
 
 
 def _line(sample: Sample) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Sample, column_name
 from pipeline.evaluation.metrics import digits, per_class, score
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.ranking import ordered_pairs, share
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Sample, column_name
 
 MOST_VALUES = 25  # a column with more is free text or a number, unless the user names it
 SUBSETS = {1: "sarcastic", 0: "non-sarcastic"}

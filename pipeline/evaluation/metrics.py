@@ -5,7 +5,7 @@ With weights of 1 they are scikit-learn's, as percentages. R resamples, N sample
 
 import numpy as np
 
-from pipeline.core.files import Json
+from pipeline.storage.files import Json
 
 Scores = dict[str, np.ndarray]
 

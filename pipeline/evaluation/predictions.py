@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Dataset, Label
-from pipeline.evaluation.folds import Fold, target_values
-from pipeline.evaluation.results import FoldResult
+from pipeline.storage.files import Json
+from pipeline.storage.folds import Fold, target_values
+from pipeline.storage.manifest import Dataset, Label
+from pipeline.storage.results import FoldResult
 
 DECIMALS = 4
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -122,10 +122,10 @@ def to_csv(systems: Mapping[str, Predictions]) -> str:
         for s, seed in enumerate(system.seeds):
             for number, fold in enumerate(system.folds):
                 for n, id_ in enumerate(fold.ids):
-                    said = [system.name_of(fold.labels[n]), system.name_of(fold.predictions[s, n])]
+                    names = [system.name_of(fold.labels[n]), system.name_of(fold.predictions[s, n])]
                     p = fold.probabilities
                     cells = [""] * len(classes) if p is None else [f"{value:.{DECIMALS}f}" for value in p[s, n]]
-                    rows.append([name, seed, number, id_, *said, *cells])
+                    rows.append([name, seed, number, id_, *names, *cells])
     return csv_text(rows)
 
 
@@ -141,8 +141,8 @@ def from_csv(text: str, classes: list[Label] | None) -> dict[str, Predictions]:
         return np.array([names.index(row[column]) if classes else float(row[column]) for row in rows])
 
     def tested(by_seed: list[list[dict[str, str]]]) -> Tested:
-        said = np.stack([values(rows, "prediction") for rows in by_seed])
-        return Tested([row["id"] for row in by_seed[0]], values(by_seed[0], "label"), said)
+        predictions = np.stack([values(rows, "prediction") for rows in by_seed])
+        return Tested([row["id"] for row in by_seed[0]], values(by_seed[0], "label"), predictions)
 
     return {
         name: Predictions([tested(list(fold.values())) for fold in folds.values()], list(folds[0]), classes)

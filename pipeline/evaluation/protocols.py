@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_test_split
 
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import Json
-from pipeline.core.manifest import OUR_SPLIT, Dataset, Sample
-from pipeline.core.settings import Split
-from pipeline.evaluation.folds import Fold, target_values
+from pipeline.evaluation.split_params import Split
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import Json
+from pipeline.storage.folds import Fold, target_values
+from pipeline.storage.manifest import OUR_SPLIT, Dataset, Sample
 
 Tests = tuple[list[np.ndarray], str]  # each fold's test positions, and the protocol in words
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import FORMAT_FIELDS, Sample
 from pipeline.evaluation.uncertainty import holm
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import FORMAT_FIELDS, Sample
 
 FALSE_ALARMS = 0.01  # at most this share of datasets without any link get a warning
 LEAST_EXPLAINED = 0.02  # of the label's variance; on a large dataset, weaker links are certain and harmless

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from pipeline.core.files import Json
 from pipeline.evaluation.metrics import Scores, digits, score
 from pipeline.evaluation.predictions import Predictions, Tested
 from pipeline.evaluation.ranking import ordered_pairs, pairs_by_luck, share
 from pipeline.evaluation.uncertainty import Estimate
+from pipeline.storage.files import Json
 
 Estimates = dict[str, Estimate]
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.core.files import Json
 from pipeline.evaluation.metrics import gain, headline
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.statistics import estimates, p_of_matched, paired, rounded
 from pipeline.evaluation.uncertainty import LEVEL, holm
+from pipeline.storage.files import Json
 
 SHUFFLES = 8
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import torch
 
 from models.common.base import Output
-from pipeline.core.errors import DeadpanError
-from pipeline.core.files import read_json
-from pipeline.core.params import Params
-from pipeline.core.tensors import Arrays, load_tensors
-from pipeline.core.workspace import Workspace
-from pipeline.training.batches import collate
+from pipeline.config.params import Params
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import read_json
+from pipeline.storage.tensors import Arrays, load_tensors
+from pipeline.storage.workspace import Workspace
 from pipeline.training.fit import to_probabilities
+from pipeline.training.loader import collate
 from pipeline.training.network import Network
 
 

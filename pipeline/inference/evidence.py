@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from pipeline.core.tensors import Arrays
-from pipeline.evaluation.results import shared_names
 from pipeline.inference.ensemble import Ensemble
+from pipeline.storage.results import shared_names
+from pipeline.storage.tensors import Arrays
 
 
 def without_modality(tensors: Arrays, modality: str) -> Arrays:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.manifest import Sample
-from pipeline.core.store import Store
-from pipeline.core.tensors import Arrays
 from pipeline.inference.ensemble import Ensemble
 from pipeline.inference.evidence import inner_weights, without_context, without_modality
 from pipeline.inference.playback import playback
 from pipeline.inference.predictor import Predictor
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, to_html
 from pipeline.reports.drawing import panels, to_svg
+from pipeline.storage.manifest import Sample
+from pipeline.storage.store import Store
+from pipeline.storage.tensors import Arrays
 
 WEAK_WORD = 0.4
 SENSES = {"audio": "the voice", "video": "the picture", "text": "the other words"}

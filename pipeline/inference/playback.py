@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipeline.core.errors import ClipError
-from pipeline.core.files import Json
-from pipeline.core.manifest import Recording, Sample
-from pipeline.core.parquet import read_rows
-from pipeline.extract.encoding import write_clip
-from pipeline.extract.media import read_sound, sample_frames, to_rgb
+from pipeline.media.decoding import read_sound, sample_frames, to_rgb
+from pipeline.media.writing import write_clip
+from pipeline.runtime.errors import ClipError
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Recording, Sample
+from pipeline.storage.parquet import read_rows
 
 FPS, LARGEST = 24, (640, 480)
 

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.bad_clips import describe
-from pipeline.core.device import choose
-from pipeline.core.errors import DeadpanError, listing
-from pipeline.core.files import read_json
-from pipeline.core.manifest import Dataset, Label, Sample, write_manifest
-from pipeline.core.params import Params, validated
-from pipeline.core.progress import quiet
-from pipeline.core.settings import Runtime
-from pipeline.core.store import Store, writing_store
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params, validated
 from pipeline.datasets import cells
+from pipeline.datasets.characters import clean
 from pipeline.datasets.clips import attach_clips
-from pipeline.datasets.text import clean
-from pipeline.extract.weights import fetch_again, pinned
-from pipeline.features import EXTRACTION, run_stages
+from pipeline.encoders.weights.finding import fetch_again, pinned
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import Ensemble, trained_models
+from pipeline.media.bad_clips import describe
+from pipeline.runtime.devices import choose
+from pipeline.runtime.errors import DeadpanError, listing
+from pipeline.runtime.progress import quiet
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.stages.sequence import EXTRACTION, run_stages
+from pipeline.storage.files import read_json
+from pipeline.storage.manifest import Dataset, Label, Sample, write_manifest
+from pipeline.storage.store import Store, writing_store
+from pipeline.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ class Predictor:
 
     @property
     def warnings(self) -> list[str]:
-        found = ["The models were trained on synthetic data, so their answers mean nothing."] * self.dataset.synthetic
+        found = []
+        if self.dataset.synthetic:
+            found.append("The models were trained on synthetic data, so their answers mean nothing.")
         encoders = self.features["encoders"].values()
         return found + [f"{e['name']} stands in for {e['stands_in_for']}." for e in encoders if e["stands_in_for"]]
 

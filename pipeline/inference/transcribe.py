@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
 
-from pipeline.core.errors import ClipError, DeadpanError
-from pipeline.extract.media import SAMPLE_RATE, read_sound
-from pipeline.extract.pretrained import load_pretrained
-from pipeline.extract.wav2vec import SILENCE
-from pipeline.extract.weights import resolve
+from pipeline.encoders.speech.wav2vec2 import SILENCE
+from pipeline.encoders.weights.finding import resolve
+from pipeline.encoders.weights.pretrained import load_pretrained
+from pipeline.media.decoding import SAMPLE_RATE, read_sound
+from pipeline.runtime.errors import ClipError, DeadpanError
 
 WINDOW_S = 30
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.manifold import TSNE
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Dataset, Sample
-from pipeline.core.params import flatten
-from pipeline.evaluation.results import FoldResult, shared_names
+from pipeline.config.params import flatten
 from pipeline.reports.document import Figure, Paragraph
 from pipeline.reports.drawing import heatmap, panels, to_svg
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Dataset, Sample
+from pipeline.storage.results import FoldResult, shared_names
 
 PAPER_LAYER = 5  # the visual layer that CUCI-Net's Fig. 5 shows
 MAX_POINTS, MAX_FOLDS = 600, 5
@@ -23,7 +23,7 @@ def routing_matrices(rho: np.ndarray, sarcastic: np.ndarray) -> np.ndarray:
 
 
 def _stored(results: Sequence[FoldResult]) -> dict[str, np.ndarray]:
-    names = sorted(set(shared_names([result.arrays for result in results])) - {"valid_output", "embedding"})
+    names = sorted(set(shared_names([result.arrays for result in results])) - {"embedding"})
     return {name: np.concatenate([result.arrays[name] for result in results]) for name in names}
 
 

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from pipeline.core.files import Json
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.results import FoldResult, watched_names
 from pipeline.reports.document import Figure
 from pipeline.reports.drawing import heatmap, panels, to_svg
+from pipeline.storage.files import Json
+from pipeline.storage.results import FoldResult, watched_names
 
 
 def loss_curves(runs: Mapping[str, Sequence[FoldResult]]) -> Figure:
     figure, axes = panels(len(runs), width=4)
     for ax, (title, results) in zip(axes, runs.items(), strict=True):
         for result in results:
-            history, best = result.course["history"], result.course["best_epoch"]
+            history, best = result.training["history"], result.training["best_epoch"]
             for part, colour in (("train", "C0"), ("valid", "C1")):
                 ax.plot([h["epoch"] for h in history], [h[part] for h in history], colour, alpha=0.6, linewidth=1)
             ax.plot(best, history[best - 1]["valid"], "oC1", markersize=4)
@@ -31,7 +31,7 @@ def watched_curves(title: str, results: Sequence[FoldResult]) -> list[Figure]:
         return []
     figure, axes = panels(len(names), width=4)
     for ax, name in zip(axes, names, strict=True):
-        for history in (result.course["history"] for result in results):
+        for history in (result.training["history"] for result in results):
             ax.plot([h["epoch"] for h in history], [h[name] for h in history], "C0", alpha=0.6, linewidth=1)
         ax.set(
             title=name.replace("_", " "), xlabel="epoch", ylim=(min(-0.05, *ax.get_ylim()), max(1.05, *ax.get_ylim()))
@@ -48,12 +48,12 @@ def confusion(systems: Mapping[str, Predictions]) -> Figure:
     figure, axes = panels(len(systems), side + 0.4, side, columns=2 if side > 3.2 else 3)
     for ax, (title, system) in zip(axes, systems.items(), strict=True):
         pooled = system.pooled()
-        labels, said = np.tile(pooled.labels, len(system.seeds)), pooled.predictions.ravel()
+        labels, predictions = np.tile(pooled.labels, len(system.seeds)), pooled.predictions.ravel()
         if classes:
-            counts = confusion_matrix(labels, said, labels=range(len(classes)))
+            counts = confusion_matrix(labels, predictions, labels=range(len(classes)))
             heatmap(ax, counts, classes, classes, "d", counts.max())
         else:
-            ax.plot(said[:2000], labels[:2000], ".", alpha=0.4)
+            ax.plot(predictions[:2000], labels[:2000], ".", alpha=0.4)
         ax.set(title=title, xlabel="predicted", ylabel="label")
     caption = "Confusion matrices, summed over folds and seeds." if classes else "Labels against predictions."
     return Figure(caption, to_svg(figure))

@@ -1,12 +1,12 @@
 """The top of a report: the verdict on each model, and what gives the label away."""
 
-from pipeline.core.files import Json
 from pipeline.evaluation.metrics import TITLES
 from pipeline.evaluation.uncertainty import LEVEL
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval, number, p_clause
 from pipeline.reports.drawing import panels, to_svg
 from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
 from pipeline.reports.wording import counted, joined
+from pipeline.storage.files import Json
 
 SHORTCUTS_PLOT = "plots/shortcuts.svg"
 LONGEST_LABEL = 28

@@ -4,28 +4,28 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Dataset, Sample
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.results import FoldResult
 from pipeline.reports.analyses import analyses
 from pipeline.reports.document import Heading, to_html
 from pipeline.reports.figures import confusion, loss_curves, reliability, watched_curves
 from pipeline.reports.summary import summary
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Dataset, Sample
+from pipeline.storage.results import FoldResult
 
 
 def _errors(title: str, system: Predictions, samples: Mapping[str, Sample]) -> list[Json]:
     """The samples that any seed got wrong. For a regression, wrong is the other sign."""
     pooled = system.pooled()
-    said = pooled.predictions
-    wrong = said != pooled.labels if system.classes else (said * pooled.labels < 0)
+    predictions = pooled.predictions
+    wrong = predictions != pooled.labels if system.classes else (predictions * pooled.labels < 0)
     return [
         {
             "model": title,
             "sample": samples[pooled.ids[n]],
             "label": system.name_of(pooled.labels[n]),
-            "prediction": system.name_of(said[wrong[:, n].argmax(), n]),
-            "seeds": f"{wrong[:, n].sum()} of {len(said)}",
+            "prediction": system.name_of(predictions[wrong[:, n].argmax(), n]),
+            "seeds": f"{wrong[:, n].sum()} of {len(predictions)}",
         }
         for n in np.flatnonzero(wrong.any(0))
     ]

@@ -1,9 +1,9 @@
 """A report's tables of scores: overall, paired, by class and by group."""
 
-from pipeline.core.files import Json
 from pipeline.evaluation.metrics import SECONDARY, TITLES
 from pipeline.reports.document import Block, Heading, Paragraph, Table, interval, number, p_value
 from pipeline.reports.wording import class_name, counted, interval_method
+from pipeline.storage.files import Json
 
 GROUPS_SHOWN = 25
 NO_SCORE = "n/a"

@@ -1,10 +1,10 @@
 """The tables and sentences that a reviewer reads, from the numbers in `details.json`."""
 
-from pipeline.core.files import Json
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table
 from pipeline.reports.findings import shortcut_blocks, verdict_blocks
 from pipeline.reports.wording import counted
+from pipeline.storage.files import Json
 
 WORD_METHODS = {
     "ctc": "force-aligned",

@@ -5,18 +5,18 @@ from dataclasses import asdict
 
 import numpy as np
 
-from pipeline.core.bad_clips import apply_policy, describe
-from pipeline.core.errors import listing, warn
-from pipeline.core.files import Json
-from pipeline.core.manifest import Dataset, Sample, Word, read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import read_rows
-from pipeline.core.progress import progress
-from pipeline.core.settings import Align
-from pipeline.core.stage import launch
-from pipeline.core.store import Store, writing_store
-from pipeline.core.workspace import Workspace
-from pipeline.extract.alignment import TimedWords, Track, nonverbal_streams, text_streams
+from pipeline.alignment.align_params import Align
+from pipeline.alignment.streams import TimedWords, Track, nonverbal_streams, text_streams
+from pipeline.config.params import Params
+from pipeline.media.bad_clips import apply_policy, describe
+from pipeline.runtime.errors import listing, warn
+from pipeline.runtime.launch import launch
+from pipeline.runtime.progress import progress
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Dataset, Sample, Word, read_manifest
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.store import Store, writing_store
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("align",)
 

@@ -4,19 +4,20 @@ from dataclasses import asdict
 
 import pyarrow as pa
 
-from pipeline.core.manifest import read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import write_rows
-from pipeline.core.settings import Audio, Runtime
-from pipeline.core.stage import launch
-from pipeline.core.store import writing_store
-from pipeline.core.workspace import Workspace
-from pipeline.extract.provenance import Provenance
-from pipeline.extract.weights import resolve
-from pipeline.extract.work import Extractor, Item
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.speech.audio_params import Audio
+from pipeline.encoders.weights.finding import resolve
+from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.parquet import write_rows
+from pipeline.storage.store import writing_store
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("audio", "runtime")
-EXTRACTOR = "pipeline.extract.wav2vec"
+EXTRACTOR = "pipeline.encoders.speech.wav2vec2"
 COLUMNS = {
     "id": pa.string(),
     "part": pa.string(),

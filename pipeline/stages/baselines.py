@@ -1,14 +1,14 @@
 """Fit the shortcuts, the probes and the SVMs on the models' folds."""
 
-from pipeline.core.files import new_folder, write_json
-from pipeline.core.params import Params
-from pipeline.core.progress import progress
-from pipeline.core.stage import launch
-from pipeline.core.store import Store
-from pipeline.core.workspace import Workspace
-from pipeline.evaluation.baselines import baselines
-from pipeline.evaluation.folds import read_folds
-from pipeline.evaluation.results import FoldResult, write_results
+from pipeline.config.params import Params
+from pipeline.evaluation.baseline_systems import baselines
+from pipeline.runtime.launch import launch
+from pipeline.runtime.progress import progress
+from pipeline.storage.files import new_folder, write_json
+from pipeline.storage.folds import read_folds
+from pipeline.storage.results import FoldResult, write_results
+from pipeline.storage.store import Store
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ()
 

@@ -5,18 +5,19 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from pipeline.core.manifest import read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import write_rows
-from pipeline.core.settings import Runtime, Vision
-from pipeline.core.stage import launch
-from pipeline.core.workspace import Workspace
-from pipeline.extract.provenance import Provenance
-from pipeline.extract.weights import resolve_or_stand_in
-from pipeline.extract.work import Extractor, Item
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.people.vision_params import Vision
+from pipeline.encoders.weights.finding import resolve_or_stand_in
+from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.parquet import write_rows
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("vision", "runtime")
-EXTRACTOR = "pipeline.extract.people"
+EXTRACTOR = "pipeline.encoders.people.boxes"
 SETTINGS = {"fps", "detector", "detector_size", "min_score", "stand_ins"}  # the params that DVC watches here
 BOX = ("x0", "y0", "x1", "y1", "score")
 _FRAME = {"id": pa.string(), "part": pa.string(), "frame": pa.int32(), "time_s": pa.float64()}

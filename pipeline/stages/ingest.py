@@ -3,22 +3,24 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from pipeline.core.bad_clips import apply_policy, describe
-from pipeline.core.errors import DeadpanError, listing, warn, without_traceback
-from pipeline.core.files import Json, digest
-from pipeline.core.manifest import COLUMNS, Dataset, Label, Sample, read_manifest, write_manifest
-from pipeline.core.params import Params
-from pipeline.core.settings import Data
-from pipeline.core.store import writing_store
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params
+from pipeline.config.preflight import check_params
 from pipeline.datasets import read_dataset
 from pipeline.datasets.cells import BINARY_TASKS
 from pipeline.datasets.clips import attach_clips
+from pipeline.datasets.data_params import Data
 from pipeline.datasets.download import fetch_mustard
 from pipeline.datasets.mustard import NO_FOLDS
 from pipeline.datasets.published import published_figures
 from pipeline.datasets.source import Corpus
-from pipeline.preflight import check_columns, check_params, warn_of_settings
+from pipeline.evaluation.report_params import check_columns
+from pipeline.media.bad_clips import apply_policy, describe
+from pipeline.runtime.errors import DeadpanError, listing, warn, without_traceback
+from pipeline.storage.files import Json, digest
+from pipeline.storage.manifest import COLUMNS, Dataset, Label, Sample, read_manifest, write_manifest
+from pipeline.storage.store import writing_store
+from pipeline.storage.workspace import Workspace
+from pipeline.training.cautions import warn_of_settings
 
 SECTIONS = ("data",)
 

@@ -9,25 +9,25 @@ from pathlib import Path
 import numpy as np
 
 import pipeline
-from pipeline.core.files import Json, digest, new_folder, read_json, stamped, write_text
-from pipeline.core.manifest import Dataset, read_manifest
-from pipeline.core.params import Params, flatten
-from pipeline.core.settings import Data, Report
-from pipeline.core.stage import launch
-from pipeline.core.store import Store
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params, flatten
 from pipeline.evaluation.assessment import assess
 from pipeline.evaluation.audit import audit
-from pipeline.evaluation.folds import read_folds
 from pipeline.evaluation.metrics import SECONDARY
 from pipeline.evaluation.predictions import Predictions, csv_text, to_csv
-from pipeline.evaluation.results import FoldResult, read_results, watched_names
-from pipeline.preflight import check_columns
+from pipeline.evaluation.report_params import Report, check_columns
 from pipeline.reports.document import Figure, diffable_json, to_markdown
 from pipeline.reports.page import page
 from pipeline.reports.summary import summary
+from pipeline.runtime.launch import launch
+from pipeline.storage.files import Json, digest, new_folder, read_json, stamped, write_text
+from pipeline.storage.folds import read_folds
+from pipeline.storage.manifest import Dataset, read_manifest
+from pipeline.storage.results import FoldResult, read_results, watched_names
+from pipeline.storage.store import Store
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("models", "report")
+DATA_PARAMS = ("name", "format", "task", "modalities", "on_bad_clip", "valence", "folds_from")
 LIBRARIES = ("torch", "torchaudio", "transformers", "ultralytics", "open_clip_torch", "av", "numpy", "scikit-learn")
 
 
@@ -35,7 +35,7 @@ def _params_used(dataset: Dataset, aligned: Json, split: Json, descriptions: Map
     """As the stages recorded them, which `params.yaml` may no longer say."""
     first = next(iter(descriptions.values()))
     used = {
-        "data": {name: getattr(dataset, name) for name in Data.model_fields},
+        "data": {name: getattr(dataset, name) for name in DATA_PARAMS},
         **aligned["params"],
         "split": split["params"],
         "models": list(descriptions),
@@ -60,12 +60,12 @@ def _write_plot_data(folder: Path, model: str, results: Sequence[FoldResult], sy
     columns = ["train", "valid", *watched_names(results)]
     losses = [
         [epoch[0]["epoch"], *(round(float(np.mean([fold[name] for fold in epoch])), 4) + 0.0 for name in columns)]
-        for epoch in zip(*(result.course["history"] for result in results), strict=False)
+        for epoch in zip(*(result.training["history"] for result in results), strict=False)
     ]  # the mean over folds and seeds, for the epochs that all of them ran
     write_text(folder / "loss" / f"{model}.csv", csv_text([["epoch", *columns], *losses]))
     pooled = system.pooled()
     shown = system.name_of if system.classes else lambda value: int(np.sign(value))
-    pairs = [[shown(a), shown(b)] for said in pooled.predictions for a, b in zip(pooled.labels, said, strict=True)]
+    pairs = [[shown(a), shown(b)] for seed in pooled.predictions for a, b in zip(pooled.labels, seed, strict=True)]
     write_text(folder / "confusion" / f"{model}.csv", csv_text([["label", "prediction"], *pairs]))
 
 
@@ -96,7 +96,7 @@ def run(params: Params, workspace: Workspace) -> None:
         **assess(trained, baselines, samples, report),
         "audit": audit(workspace.features, folds, dataset.task, report.weak_alignment),
         "encoders": aligned["encoders"],
-        "trained_in": sorted({result.course["computed_in"] for results in runs.values() for result in results}),
+        "trained_in": sorted({result.training["computed_in"] for results in runs.values() for result in results}),
         "libraries": {"deadpan": pipeline.__version__} | {name: version(name) for name in LIBRARIES},
         "params": _params_used(dataset, aligned, split, descriptions) | flatten({"report": report.model_dump()}),
     }

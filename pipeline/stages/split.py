@@ -2,14 +2,14 @@
 
 import pyarrow as pa
 
-from pipeline.core.errors import warn
-from pipeline.core.manifest import read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import write_rows
-from pipeline.core.settings import Split
-from pipeline.core.stage import launch
-from pipeline.core.workspace import Workspace
+from pipeline.config.params import Params
 from pipeline.evaluation.protocols import make_folds
+from pipeline.evaluation.split_params import Split
+from pipeline.runtime.errors import warn
+from pipeline.runtime.launch import launch
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.parquet import write_rows
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("split",)
 COLUMNS = {"fold": pa.int32(), "role": pa.string(), "id": pa.string()}

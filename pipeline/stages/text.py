@@ -5,22 +5,23 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from pipeline.core.files import Json
-from pipeline.core.manifest import Sample, read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import write_rows
-from pipeline.core.settings import Runtime, Text
-from pipeline.core.stage import launch
-from pipeline.core.store import writing_store
-from pipeline.core.tensors import Arrays
-from pipeline.core.workspace import Workspace
-from pipeline.extract.provenance import Provenance
-from pipeline.extract.subwords import NO_WORD
-from pipeline.extract.weights import resolve
-from pipeline.extract.work import Extractor, Item
+from pipeline.alignment.subwords import NO_WORD
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.text.text_params import Text
+from pipeline.encoders.weights.finding import resolve
+from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Sample, read_manifest
+from pipeline.storage.parquet import write_rows
+from pipeline.storage.store import writing_store
+from pipeline.storage.tensors import Arrays
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("text", "runtime")
-EXTRACTOR = "pipeline.extract.bert"
+EXTRACTOR = "pipeline.encoders.text.bert"
 COLUMNS = {
     "id": pa.string(),
     "tokenizer": pa.string(),

@@ -4,17 +4,18 @@ import sys
 from functools import partial
 
 import models
-from pipeline.core.errors import warn
-from pipeline.core.files import new_folder
-from pipeline.core.params import Params
-from pipeline.core.settings import Runtime, Train
-from pipeline.core.stage import launch
-from pipeline.core.store import Store
-from pipeline.core.tensors import save_tensors
-from pipeline.core.workspace import Workspace
-from pipeline.evaluation.results import write_results
-from pipeline.preflight import cautions
-from pipeline.training.folds import describe, plan, result_of, train_missing
+from pipeline.config.params import Params
+from pipeline.runtime.errors import warn
+from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import new_folder
+from pipeline.storage.results import write_results
+from pipeline.storage.store import Store
+from pipeline.storage.tensors import save_tensors
+from pipeline.storage.workspace import Workspace
+from pipeline.training.cautions import cautions
+from pipeline.training.cross_validation import describe, plan, result_of, train_missing
+from pipeline.training.train_params import Train
 
 SECTIONS = ("model", "train", "runtime")  # and the model's own
 
@@ -29,7 +30,7 @@ def run(model: str, params: Params, workspace: Workspace) -> None:
     shared = {"title": models.config_class(model).title, "runtime": numerics}
     with new_folder(workspace.runs / model) as folder:
         for job, result in zip(jobs, results, strict=True):
-            own = {"seed": job.seed, "fold": job.fold, "held_out": job.test_ids, "epoch": result.course["best_epoch"]}
+            own = {"seed": job.seed, "fold": job.fold, "held_out": job.test_ids, "epoch": result.training["best_epoch"]}
             weights, _ = workspace.cache("weights").get(job.key)
             save_tensors(folder / f"{result.name}.safetensors", weights, job.description | shared | own)
         description = describe(model, params, Store(workspace.features / "aligned")) | shared

@@ -5,19 +5,20 @@ from dataclasses import asdict
 
 import numpy as np
 
-from pipeline.core.manifest import read_manifest
-from pipeline.core.params import Params
-from pipeline.core.parquet import read_rows
-from pipeline.core.settings import Runtime, Vision
-from pipeline.core.stage import launch
-from pipeline.core.store import writing_store
-from pipeline.core.workspace import Workspace
-from pipeline.extract.provenance import Provenance
-from pipeline.extract.weights import resolve_or_stand_in
-from pipeline.extract.work import Extractor, Item
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.people.vision_params import Vision
+from pipeline.encoders.weights.finding import resolve_or_stand_in
+from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.store import writing_store
+from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("vision", "runtime")
-EXTRACTOR = "pipeline.extract.crops"
+EXTRACTOR = "pipeline.encoders.image.crops"
 
 
 def run(params: Params, workspace: Workspace) -> None:

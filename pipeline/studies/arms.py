@@ -4,17 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import models
-from pipeline.core.files import Json, digest
-from pipeline.core.manifest import Sample
-from pipeline.core.settings import Train
-from pipeline.core.workspace import Workspace
-from pipeline.evaluation.folds import read_folds
 from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.results import FoldResult
-from pipeline.features import scratch_features, sections
+from pipeline.stages.sequence import scratch_features, sections
+from pipeline.storage.files import Json, digest
+from pipeline.storage.folds import read_folds
+from pipeline.storage.manifest import Sample
+from pipeline.storage.results import FoldResult
+from pipeline.storage.workspace import Workspace
 from pipeline.studies.declaration import FULL, Arm
-from pipeline.training.folds import plan, result_of, train_missing
+from pipeline.training.cross_validation import plan, result_of, train_missing
 from pipeline.training.job import FoldJob
+from pipeline.training.train_params import Train
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import Field
 
 import models
-from pipeline.core.by_fold import overridden_in_every_fold
-from pipeline.core.errors import DeadpanError
-from pipeline.core.params import Params, read_yaml, validated
-from pipeline.core.settings import Data, Section
-from pipeline.preflight import check_params
+from pipeline.config.params import Params, read_yaml, validated
+from pipeline.config.preflight import check_params
+from pipeline.config.section import Section
+from pipeline.datasets.data_params import Data
+from pipeline.runtime.errors import DeadpanError
+from pipeline.training.by_fold import overridden_in_every_fold
 
 FOLDER = Path("studies")
 FULL = "full model"

@@ -1,10 +1,10 @@
 """A study's numbers: each arm's scores, and its test against the full model."""
 
-from pipeline.core.files import Json
 from pipeline.evaluation.breakdowns import SUBSETS, by_class, by_group, subsets
 from pipeline.evaluation.metrics import headline
 from pipeline.evaluation.statistics import overall, paired
 from pipeline.evaluation.uncertainty import holm
+from pipeline.storage.files import Json
 from pipeline.studies.arms import Outcome
 from pipeline.studies.declaration import FULL
 

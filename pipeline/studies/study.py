@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 
-from pipeline.core.files import write_text
-from pipeline.core.params import Params, parse_overrides
-from pipeline.core.settings import Report, Train
-from pipeline.core.workspace import Workspace
-from pipeline.preflight import cautions
+from pipeline.config.params import Params, parse_overrides
+from pipeline.evaluation.report_params import Report
 from pipeline.reports.analyses import prior_is_taught, routing
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, to_markdown
 from pipeline.reports.summary import notices
 from pipeline.reports.wording import counted, interval_method
+from pipeline.storage.files import write_text
+from pipeline.storage.workspace import Workspace
 from pipeline.studies.arms import Outcome, train_arms
 from pipeline.studies.declaration import FOLDER, expand, find, read_study
+from pipeline.studies.presentation import as_csv, as_plot, as_table
 from pipeline.studies.rows import POOLED, SAME, compared
-from pipeline.studies.table import as_csv, as_plot, as_table
+from pipeline.training.cautions import cautions
+from pipeline.training.train_params import Train
 
 
 def _routing_figures(outcomes: list[Outcome], stem: str) -> list[Figure]:

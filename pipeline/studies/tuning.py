@@ -15,16 +15,17 @@ from typing import Any, Self
 from pydantic import model_validator
 
 import models
-from pipeline.core.by_fold import can_differ, with_by_fold
-from pipeline.core.errors import DeadpanError, DivergedError, warn
-from pipeline.core.files import Json
-from pipeline.core.params import Params, flatten, parse_overrides, read_yaml, validated
-from pipeline.core.settings import Section
-from pipeline.core.workspace import Workspace
-from pipeline.evaluation.folds import read_folds, split_name
-from pipeline.features import scratch_features
-from pipeline.preflight import cautions, check_params
-from pipeline.training.folds import plan, result_of, train_missing
+from pipeline.config.params import Params, flatten, parse_overrides, read_yaml, validated
+from pipeline.config.preflight import check_params
+from pipeline.config.section import Section
+from pipeline.runtime.errors import DeadpanError, DivergedError, warn
+from pipeline.stages.sequence import scratch_features
+from pipeline.storage.files import Json
+from pipeline.storage.folds import read_folds, split_name
+from pipeline.storage.workspace import Workspace
+from pipeline.training.by_fold import can_differ, with_by_fold
+from pipeline.training.cautions import cautions
+from pipeline.training.cross_validation import plan, result_of, train_missing
 from pipeline.training.job import FoldJob
 
 
@@ -73,7 +74,7 @@ def _validation_loss(jobs: list[FoldJob], label: str) -> float:
     except DivergedError as error:
         warn(str(error))
         return math.inf
-    return mean(result_of(job).course["valid_loss"] for job in jobs)
+    return mean(result_of(job).training["valid_loss"] for job in jobs)
 
 
 def _losses(jobs: list[FoldJob], folds: int, label: str) -> list[float]:

@@ -11,16 +11,16 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from models.common.base import task_loss
 from models.common.batch import Targets
-from pipeline.core.device import DTYPES, choose, reuse_freed_memory
-from pipeline.core.errors import DeadpanError, DivergedError, warn
-from pipeline.core.files import Json
-from pipeline.core.progress import progress
-from pipeline.core.settings import Train
-from pipeline.core.store import Store
-from pipeline.core.tensors import Arrays
-from pipeline.training.batches import Loader
+from pipeline.runtime.devices import DTYPES, choose, reuse_freed_memory
+from pipeline.runtime.errors import DeadpanError, DivergedError, warn
+from pipeline.runtime.progress import progress
+from pipeline.storage.files import Json
+from pipeline.storage.store import Store
+from pipeline.storage.tensors import Arrays
 from pipeline.training.job import FoldJob, Part
+from pipeline.training.loader import Loader
 from pipeline.training.network import Network
+from pipeline.training.train_params import Train
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -83,7 +83,7 @@ def _class_weights(part: Part, outputs: int) -> torch.Tensor:
 
 
 def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
-    """The trained network, its outputs on the validation and test samples, and how the training went."""
+    """The trained network, its outputs on the test samples, and how the training went."""
     device, precision = choose(job.runtime)
     precision = "fp32" if device.type == "mps" else precision
     rng = np.random.default_rng([job.seed, job.fold])
@@ -139,10 +139,9 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     network.load_state_dict(stopping.weights)
     results = evaluate(network, loader, job.test_ids, train.batch_size)
     results["output"] = to_probabilities(results.pop("logits"))
-    results["valid_output"] = to_probabilities(evaluate(network, loader, job.valid.ids, train.batch_size)["logits"])
-    course = {"history": history, "best_epoch": stopping.epoch + 1, "valid_loss": stopping.loss}
-    course |= {"batch_size": train.batch_size, "computed_in": f"{precision} on {device.type}"}
-    return network, {name: value.numpy() for name, value in results.items()}, course
+    training = {"history": history, "best_epoch": stopping.epoch + 1, "valid_loss": stopping.loss}
+    training |= {"batch_size": train.batch_size, "computed_in": f"{precision} on {device.type}"}
+    return network, {name: value.numpy() for name, value in results.items()}, training
 
 
 def train_fold(job: FoldJob) -> None:
@@ -153,7 +152,7 @@ def train_fold(job: FoldJob) -> None:
     train = Train.model_validate(job.description["train"] | {"seeds": [job.seed]})
     while True:
         try:
-            network, results, course = fit(job, train)
+            network, results, training = fit(job, train)
             break
         except torch.OutOfMemoryError as error:
             if train.batch_size == 1:
@@ -163,4 +162,4 @@ def train_fold(job: FoldJob) -> None:
     if job.keep_weights:
         state = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
         job.workspace.cache("weights").put(job.key, state, {})
-    job.workspace.cache("folds").put(job.key, results, course)
+    job.workspace.cache("folds").put(job.key, results, training)

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.core.code import code_version
-from pipeline.core.files import Json, digest
-from pipeline.core.settings import Runtime
-from pipeline.core.workspace import Workspace
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.code_versions import code_version
+from pipeline.storage.files import Json, digest
+from pipeline.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

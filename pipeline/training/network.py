@@ -12,8 +12,8 @@ import models
 from models.common.backbone import Backbone
 from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
-from pipeline.core.files import Json
-from pipeline.extract.weights import fetch_again
+from pipeline.encoders.weights.finding import fetch_again
+from pipeline.storage.files import Json
 
 
 class Scaler(nn.Module):
@@ -64,7 +64,7 @@ class Network(nn.Module):
 
 
 def _backbone(features: Json, root: Path) -> Backbone:
-    from pipeline.extract.bert import load_encoder
+    from pipeline.encoders.text.bert import load_encoder
 
     layers = features["params"]["text"]["dialogue_layers"]
     weights = fetch_again(features["encoders"]["text.dialogue_encoder"], root)

@@ -1,0 +1,30 @@
+"""`deadpan cache`"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.storage.workspace import Workspace
+
+DAY_S = 86_400
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
+
+
+def cache(prune_days: float | None) -> None:
+    folder = Workspace.current().cache_folder
+    if prune_days is not None:
+        freed, oldest = 0, time.time() - prune_days * DAY_S
+        for path in _files(folder):
+            with suppress(FileNotFoundError):  # a running stage may be renaming it
+                if (stat := path.stat()).st_mtime <= oldest:
+                    path.unlink()
+                    freed += stat.st_size
+        print(f"Freed {freed / 1e6:,.1f} MB.")
+    kinds = {kind.name: _files(kind) for kind in sorted(folder.glob("*/"))}
+    kinds["total"] = [path for files in kinds.values() for path in files]
+    print(folder)
+    for name, files in kinds.items():
+        print(f"  {name:10}{len(files):8,} files {sum(path.stat().st_size for path in files) / 1e6:10,.1f} MB")

@@ -1,0 +1,18 @@
+"""The base of the typed sections of `params.yaml`. Values and their meanings live in that file.
+
+A section's class lives beside the code that reads it. A default in it is for a `params.yaml` from before the setting
+existed, and gives the behaviour of that time.
+"""
+
+from typing import Annotated, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+
+Layers = Annotated[list[NonNegativeInt], Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    section: ClassVar[str]  # its name in the file

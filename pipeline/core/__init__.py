@@ -1,1 +1,0 @@
-"""Params, files, caches and job running: what every stage stands on."""

@@ -1,0 +1,27 @@
+"""The `data` section of `params.yaml`."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from pipeline.config.section import Section
+
+Modality = Literal["text", "audio", "video"]
+MODALITIES: tuple[Modality, ...] = ("text", "audio", "video")
+
+
+class Data(Section):
+    section = "data"
+
+    name: str = Field(min_length=1)
+    format: Literal["auto", "mustard", "mustard_pp", "urfunny", "cmu", "hkt", "table"]
+    task: str
+    modalities: list[Modality] = Field(min_length=1)
+    on_bad_clip: Literal["mask", "drop", "fail"]
+    valence: str = Field("nearby", min_length=1)
+    folds_from: str | None = Field(None, min_length=1)
+
+    @field_validator("modalities")
+    @classmethod
+    def _in_fixed_order(cls, given: list[Modality]) -> list[Modality]:
+        return [modality for modality in MODALITIES if modality in given]

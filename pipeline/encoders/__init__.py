@@ -1,0 +1,1 @@
+"""Pretrained encoders: a folder per role, with a file per family."""

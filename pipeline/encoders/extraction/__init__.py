@@ -1,0 +1,1 @@
+"""Running an encoder over a dataset, through the cache."""

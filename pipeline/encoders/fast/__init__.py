@@ -1,0 +1,1 @@
+"""Tuned paths."""

@@ -1,0 +1,49 @@
+"""Layers as single oneDNN calls on an x86 CPU, with the weights laid out once instead of on every call."""
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.runtime.batching import Engine
+
+
+def can_fuse(engine: Engine) -> bool:
+    native = {torch.float32: torch.cpu._is_avx2_supported(), torch.bfloat16: torch.cpu._is_avx512_bf16_supported()}
+    return engine.device.type == "cpu" and torch.backends.mkldnn.is_available() and native.get(engine.dtype, False)
+
+
+class FusedConv(nn.Module):
+    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
+        """`activation` is oneDNN's name: none, relu or swish."""
+        super().__init__()
+        self.conv, self.activation = conv, activation
+        self._geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+        self._packed: dict[torch.Size, Tensor] = {}
+
+    def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """With `onto`, which is overwritten, the result is added to it before the activation."""
+        ops = torch.ops.mkldnn
+        if (weight := self._packed.get(x.shape)) is None:
+            weight = ops._reorder_convolution_weight(self.conv.weight, *self._geometry, list(x.shape))
+            self._packed = {x.shape: weight}
+        layer = x, weight, self.conv.bias, *self._geometry
+        if onto is None:
+            return ops._convolution_pointwise(*layer, self.activation, [], "")
+        return ops._convolution_pointwise_.binary(onto, *layer, "add", None, self.activation, [], "")
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear, rows: int) -> None:
+        super().__init__()
+        self.bias, self._weight = linear.bias, torch.ops.mkldnn._reorder_linear_weight(linear.weight, rows)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self.bias, "none", [], "")
+
+
+def pack_linears(model: nn.Module, engine: Engine, rows: int) -> None:
+    """For inputs of about `rows` rows. In fp32, the library's own products are as fast."""
+    if can_fuse(engine) and engine.dtype == torch.bfloat16:
+        for parent in list(model.modules()):
+            for name, child in list(parent.named_children()):
+                if type(child) is nn.Linear:
+                    setattr(parent, name, PackedLinear(child, rows))

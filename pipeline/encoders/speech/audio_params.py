@@ -1,0 +1,14 @@
+"""The `audio` section of `params.yaml`."""
+
+from pydantic import Field
+
+from pipeline.config.section import Layers, Section
+
+
+class Audio(Section):
+    section = "audio"
+
+    encoder: str
+    layers: Layers
+    window_s: float = Field(ge=5, le=60)
+    trim_to_speech: bool

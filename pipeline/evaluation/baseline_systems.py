@@ -1,0 +1,142 @@
+"""What can be had without a neural model. Like the models, each is fitted on a fold's training part alone.
+
+Only the shortcuts see speakers, shows and file formats.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC, SVR
+
+from pipeline.storage.files import Json
+from pipeline.storage.folds import Fold, target_values
+from pipeline.storage.manifest import Dataset, Sample
+from pipeline.storage.store import Store
+from pipeline.storage.tensors import Arrays
+
+SHORTCUTS = ("chance", "majority", "speaker_only", "show_only", "length_only", "format_only", "shortcuts_all")
+CHANCE_DRAWS = 4
+SVM_PENALTIES = (1, 10, 30)  # each C is chosen on the validation part
+PROBE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1)
+
+Baseline = Callable[[Fold, Dataset], list[Arrays]]  # the test samples' outputs, for each draw
+Encoder = Callable[[], Any]  # makes a transformer from samples to a matrix
+
+
+def _fit(encoder: Encoder, estimator: Any, fold: Fold, dataset: Dataset) -> Any:
+    labels = target_values(fold.train, dataset)
+    if len(set(labels)) == 1:
+        estimator = DummyClassifier() if dataset.classes else DummyRegressor()
+    return make_pipeline(encoder(), estimator).fit(fold.train, labels)
+
+
+def _outputs(model: Any, samples: list[Sample], dataset: Dataset) -> Arrays:
+    if not dataset.classes or not hasattr(model, "predict_proba"):
+        return {"prediction": model.predict(samples)}
+    probabilities = np.zeros((len(samples), len(dataset.classes)))
+    probabilities[:, model.classes_] = model.predict_proba(samples)
+    return {"output": probabilities}
+
+
+def _linear_model(dataset: Dataset, penalty: float = 1) -> Any:
+    return LogisticRegression(C=penalty, max_iter=1000) if dataset.classes else Ridge(1 / penalty)
+
+
+def _each(value: Callable[[Sample], Any]) -> FunctionTransformer:
+    return FunctionTransformer(lambda samples: [value(sample) for sample in samples])
+
+
+def _one_hot(categories: Callable[[Sample], Json]) -> Any:
+    return make_pipeline(_each(categories), DictVectorizer())
+
+
+def _format_categories(sample: Sample) -> Json:
+    """Each field alone, which carries over to unseen formats, and all of them together."""
+    clips = {"clip": sample.clip_format, "context": sample.context_clip_format}
+    fields = {f"{clip} {name}": str(value) for clip, own in clips.items() for name, value in (own or {}).items()}
+    return fields | {"all": sample.formats}
+
+
+def _lengths() -> Any:
+    logs = _each(lambda s: np.log([len(s.utterance.split()), np.nan if s.clip_s is None else s.clip_s + 0.1]))
+    return make_pipeline(logs, SimpleImputer(keep_empty_features=True), StandardScaler())
+
+
+def _chance(fold: Fold, dataset: Dataset) -> list[Arrays]:
+    """Guesses from the training labels. Each sample's draws are evenly spread, so their mean holds little luck."""
+    labels = np.sort(target_values(fold.train, dataset))
+    luck = np.random.default_rng(len(fold.test)).random(len(fold.test))
+    shares = (luck + np.arange(CHANCE_DRAWS)[:, None] / CHANCE_DRAWS) % 1
+    draws = [{"prediction": labels[(own * len(labels)).astype(int)]} for own in shares]
+    return [draw | _majority(fold, dataset)[0] if dataset.classes else draw for draw in draws]
+
+
+def _majority(fold: Fold, dataset: Dataset) -> list[Arrays]:
+    dummy = DummyClassifier() if dataset.classes else DummyRegressor(strategy="median")
+    return [_outputs(_fit(lambda: _each(lambda _: [0]), dummy, fold, dataset), fold.test, dataset)]
+
+
+def _shortcut(encoders: Sequence[Encoder], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    model = _fit(lambda: make_union(*(make() for make in encoders)), _linear_model(dataset), fold, dataset)
+    return [_outputs(model, fold.test, dataset)]
+
+
+def _validation_loss(model: Any, fold: Fold, dataset: Dataset) -> float:
+    outputs, truth = _outputs(model, fold.valid, dataset), target_values(fold.valid, dataset)
+    if "output" in outputs:
+        return log_loss(truth, outputs["output"], labels=range(outputs["output"].shape[1]))
+    return float(np.mean(outputs["prediction"] != truth if dataset.classes else np.abs(outputs["prediction"] - truth)))
+
+
+def _best(vectors: list[Json], estimators: list[Any], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    def encoder() -> Any:
+        return make_pipeline(_each(lambda s: np.concatenate([own[s.id] for own in vectors])), StandardScaler())
+
+    fitted = (_fit(encoder, estimator, fold, dataset) for estimator in estimators)
+    return [_outputs(min(fitted, key=lambda model: _validation_loss(model, fold, dataset)), fold.test, dataset)]
+
+
+def _probe(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    return _best(vectors, [_linear_model(dataset, penalty) for penalty in PROBE_PENALTIES], fold, dataset)
+
+
+def _svm(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
+    """An RBF SVM, as in MUStARD's own paper."""
+    return _best(vectors, [(SVC if dataset.classes else SVR)(C=penalty) for penalty in SVM_PENALTIES], fold, dataset)
+
+
+def _pooled(store: Store, modality: str) -> dict[str, np.ndarray]:
+    name = f"utterance.{modality}"
+    rows = ((id_, store.read(id_, [name])[name]) for id_ in store)
+    return {id_: values.sum(0, dtype=np.float64) / max(len(values), 1) for id_, values in rows}
+
+
+def shortcut_baselines() -> dict[str, Baseline]:
+    encoders: dict[str, Encoder] = {
+        "speaker_only": partial(_one_hot, lambda sample: {"speaker": sample.speaker.casefold()}),
+        "show_only": partial(_one_hot, lambda sample: {"show": sample.show.casefold()}),
+        "length_only": _lengths,
+        "format_only": partial(_one_hot, _format_categories),
+    }
+    found: dict[str, Baseline] = {"chance": _chance, "majority": _majority}
+    found |= {name: partial(_shortcut, [encoder]) for name, encoder in encoders.items()}
+    return found | {"shortcuts_all": partial(_shortcut, list(encoders.values()))}
+
+
+def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
+    inputs = {modality: [_pooled(store, modality)] for modality in modalities}
+    if len(inputs) > 1:
+        inputs["all"] = [vectors for (vectors,) in inputs.values()]
+    found = shortcut_baselines()
+    for kind, baseline in (("probe", _probe), ("svm", _svm)):
+        found |= {f"{kind}_{name}": partial(baseline, vectors) for name, vectors in inputs.items()}
+    return found

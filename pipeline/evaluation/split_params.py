@@ -1,0 +1,17 @@
+"""The `split` section of `params.yaml`."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt
+
+from pipeline.config.section import Section
+
+
+class Split(Section):
+    section = "split"
+
+    protocol: Literal["auto", "kfold", "fixed", "speaker_independent", "grouped"]
+    folds: int = Field(ge=2)
+    validation: float = Field(gt=0, lt=1)
+    held_out_show: str
+    seed: NonNegativeInt

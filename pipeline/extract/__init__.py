@@ -1,1 +1,0 @@
-"""Pretrained encoders, and the alignment of what they produce."""

@@ -1,0 +1,28 @@
+"""What `data.on_bad_clip` does, whether a clip fails its first check or later, while it is decoded."""
+
+from pipeline.runtime.errors import DeadpanError, listing
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Dataset, Sample
+
+SHOWN = 20
+
+
+def describe(bad_clips: list[Json], shown: int = SHOWN) -> list[str]:
+    lines = [f"{bad['clip'] or bad['part']} (sample {bad['id']}): {bad['cause']}" for bad in bad_clips]
+    return lines[:shown] + ([f"and {len(lines) - shown} more"] if len(lines) > shown else [])
+
+
+def apply_policy(samples: list[Sample], dataset: Dataset, bad_clips: list[Json]) -> list[Sample]:
+    """The samples that go on."""
+    if not bad_clips:
+        return samples
+    failed = {(bad["id"], bad["part"]) for bad in bad_clips}
+    spoiled = {id_ for id_, _ in failed}
+    kept = [sample for sample in samples if dataset.on_bad_clip != "drop" or sample.id not in spoiled]
+    if not any(r.sha256 and (r.id, r.part) not in failed for sample in kept for r in sample.recordings()):
+        heading = f"no usable clip is left in {dataset.name}. Add or repair the clips, or set data.modalities=[text]:"
+        raise DeadpanError(listing(heading, describe(bad_clips)))
+    if dataset.on_bad_clip == "fail":
+        heading = f"{dataset.name} has unusable clips. Repair them, or set data.on_bad_clip to mask or drop:"
+        raise DeadpanError(listing(heading, describe(bad_clips)))
+    return kept

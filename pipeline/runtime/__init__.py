@@ -1,0 +1,1 @@
+"""How work is run: devices, batching, the cluster, progress and errors."""

@@ -1,0 +1,133 @@
+"""Running an encoder quickly.
+
+Batches run side by side on a few threads while the caller decodes the next ones. Every batch of one kind has the same
+shape, filled up if need be, because kernels round by shape: so an item's result does not depend on its batch mates,
+and a resumed or distributed run gives the same bytes.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from pipeline.encoders.weights.finding import Weights
+from pipeline.encoders.weights.pretrained import load_pretrained
+from pipeline.runtime.devices import DTYPES, choose, reuse_freed_memory, to_device
+from pipeline.runtime.errors import ClipError, DeadpanError, warn
+from pipeline.runtime.runtime_params import Runtime
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+GPU_BATCH_FACTOR = 8
+
+
+class Engine:
+    def __init__(self, runtime: Runtime) -> None:
+        reuse_freed_memory()
+        self.runtime = runtime
+        self.device, precision = choose(runtime)
+        self.dtype = DTYPES[precision]
+        self.description = f"{precision} on {self.device.type}"
+        self._halvings = 0
+
+    def load(self, kind: Any, weights: Weights, **settings: Any) -> Any:
+        """A `transformers` model. On a CPU, plain matrix products beat the fused attention kernel in bf16."""
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
+            settings["attn_implementation"] = "eager"
+        return load_pretrained(kind, weights, **settings)
+
+    def place(self, model: Any) -> Any:
+        return model.eval().requires_grad_(False).to(self.device, self.dtype)
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return to_device(torch.from_numpy(array), self.device)
+
+    def pixels(self, images: Sequence[np.ndarray], mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
+        """RGB bytes as a normalised, channels-last batch in fp32."""
+        x = self.tensor(np.stack(images)).float().div_(255).sub_(torch.tensor(mean, device=self.device))
+        return x.div_(torch.tensor(std, device=self.device)).permute(0, 3, 1, 2)
+
+    def batch_size(self, on_cpu: int) -> int:
+        size = on_cpu * (1 if self.device.type == "cpu" else GPU_BATCH_FACTOR)
+        return max(1, (size if self.runtime.batch_size == "auto" else self.runtime.batch_size) >> self._halvings)
+
+    def _infer(self, infer: Callable[[list[Item]], Sequence[Result]], items: list[Item], size: int) -> list[Result]:
+        try:
+            with torch.inference_mode():
+                return list(infer(items + items[-1:] * (size - len(items))))[: len(items)]
+        except torch.OutOfMemoryError as error:
+            if size == 1:
+                raise DeadpanError("one item does not fit in the GPU's memory. Set runtime.device=cpu.") from error
+        half = size // 2
+        warn(f"out of GPU memory: going on with batches of {half}")
+        self._halvings += 1
+        return [
+            x for start in range(0, len(items), half) for x in self._infer(infer, items[start : start + half], half)
+        ]
+
+    def map(
+        self,
+        groups: Iterable[Iterable[Item]],
+        infer: Callable[[list[Item]], Sequence[Result]],
+        size: Callable[[Item], int],
+        kind: Callable[[Item], Hashable] = lambda _: None,
+    ) -> Iterator[list[Result] | ClipError]:
+        """For each group (a clip, say), in order: its items' results, or the error met while producing its items.
+
+        A batch holds consecutive items of one `kind`, across groups; `size` is its size on a CPU.
+        """
+        streams, threads = self.runtime.share_cores()
+        running: deque[tuple[list[int], Future[list[Result]]]] = deque()
+        waiting: list[tuple[int, Item]] = []
+        results: dict[int, list[Result]] = defaultdict(list)
+        ended: deque[tuple[int, ClipError | None]] = deque()
+
+        def submit() -> None:
+            if waiting:
+                numbers, items = [number for number, _ in waiting], [item for _, item in waiting]
+                full = max(self.batch_size(size(items[0])), len(items))
+                running.append((numbers, pool.submit(self._infer, infer, items, full)))
+                waiting.clear()
+
+        def first_unfinished() -> float:
+            if running:
+                numbers, _ = running[0]
+                return numbers[0]
+            return waiting[0][0] if waiting else math.inf
+
+        def finished(backlog: int) -> Iterator[list[Result] | ClipError]:
+            while running and (len(running) > backlog or running[0][1].done()):
+                numbers, future = running.popleft()
+                for number, result in zip(numbers, future.result(), strict=True):
+                    results[number].append(result)
+            while ended and ended[0][0] < first_unfinished():
+                number, error = ended.popleft()
+                own = results.pop(number, [])
+                yield error or own
+
+        before = torch.get_num_threads()
+        pool = ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads,))
+        try:
+            for number, group in enumerate(groups):
+                try:
+                    for item in group:
+                        if waiting and kind(waiting[0][1]) != kind(item):
+                            submit()
+                        waiting.append((number, item))
+                        if len(waiting) >= self.batch_size(size(item)):
+                            submit()
+                        yield from finished(backlog=2 * streams)
+                    ended.append((number, None))
+                except ClipError as error:
+                    ended.append((number, error))
+            submit()
+            while running or ended:
+                yield from finished(backlog=len(running) - 1)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(before)

@@ -1,0 +1,61 @@
+"""Running jobs on a Dask cluster. Nothing imports Dask unless `runtime.scheduler` is set."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pipeline.runtime.errors import DeadpanError, warn
+from pipeline.storage.code_versions import code_version
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+CONNECT_TIMEOUT_S = 20
+_one_job_at_a_time = threading.Lock()  # PyTorch's random state and thread count belong to the whole process
+
+
+def _on_worker(work: Callable[[Job], Result], job: Job, shared: Path, modules: tuple[str, ...], version: str) -> Result:
+    if not shared.is_dir():
+        raise DeadpanError(f"a Dask worker cannot see {shared}. Mount the project at the same path on every machine.")
+    if code_version(*modules) != version:
+        raise DeadpanError(
+            f"a Dask worker runs other code for {modules[0]} than this run does. "
+            "Restart the workers from this project's folder, with `python -m dask worker`."
+        )
+    with _one_job_at_a_time:
+        return work(job)
+
+
+def on_cluster(
+    address: str, work: Callable[[Job], Result], jobs: Sequence[Job], shared: Path, modules: tuple[str, ...]
+) -> Iterator[Result]:
+    """Yield results as they come. `modules` is the code that must be the same on the workers as here."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError as error:
+        raise DeadpanError("runtime.scheduler is set, and Dask is absent. Run `pip install distributed`.") from error
+    shared.mkdir(parents=True, exist_ok=True)
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DeadpanError(
+            f"no Dask scheduler answers at {address} ({error}). Start one, or set runtime.scheduler to null."
+        ) from error
+    with client:
+        if not client.nthreads():
+            warn(f"the scheduler at {address} has no workers yet; waiting for them")
+        version = code_version(*modules)
+        futures = [
+            client.submit(_on_worker, work, job, shared, modules, version, key=f"deadpan-{uuid.uuid4().hex}")
+            for job in jobs
+        ]
+        try:
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
+        except KilledWorker as error:
+            raise DeadpanError(
+                "one job ended several Dask workers, most likely by memory. "
+                "Raise their --memory-limit and run again; finished work is kept."
+            ) from error

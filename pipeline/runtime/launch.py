@@ -1,0 +1,13 @@
+"""How DVC enters a stage."""
+
+from collections.abc import Callable, Iterable
+
+from pipeline.config.params import Params
+from pipeline.runtime.errors import without_traceback
+from pipeline.storage.workspace import Workspace
+
+
+def launch(run: Callable[[Params, Workspace], object], sections: Iterable[str]) -> None:
+    """The stage sees only the sections it declares, so it cannot depend on a param that DVC does not watch."""
+    with without_traceback():
+        run(Params.load().only(sections), Workspace.current())

@@ -1,0 +1,48 @@
+"""The folds as training and evaluation see them: the split, less the samples that were dropped."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.files import Json, digest
+from pipeline.storage.manifest import Dataset, Sample, read_manifest
+from pipeline.storage.parquet import read_rows
+from pipeline.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: list[Sample]
+    valid: list[Sample]
+    test: list[Sample]
+
+
+def target_values(samples: list[Sample], dataset: Dataset) -> np.ndarray:
+    """Class numbers, or values for regression."""
+    labels = [sample.labels[dataset.task] for sample in samples]
+    return np.array([dataset.classes.index(label) for label in labels] if dataset.classes else labels)
+
+
+def split_name(folds: list[Fold]) -> str:
+    """The same for any two splits whose folds test the same samples."""
+    return "split-" + digest([sorted(sample.id for sample in fold.test) for fold in folds])[:8]
+
+
+def read_folds(features: Path) -> tuple[list[Fold], Dataset, Json]:
+    """The folds, the dataset, and a description of the split."""
+    samples, dataset = read_manifest(features)
+    kept = Store(features / "aligned")
+    by_id = {sample.id: sample for sample in samples if sample.id in kept}
+    rows, split = read_rows(features / "splits.parquet")
+    folds = [Fold([], [], []) for _ in range(split["folds"])]
+    for row in rows:
+        if row["id"] in by_id:
+            getattr(folds[row["fold"]], row["role"]).append(by_id[row["id"]])
+    for number, fold in enumerate(folds):
+        if not (fold.train and fold.valid and fold.test):
+            raise DeadpanError(
+                f"dropping broken clips left a part of fold {number} empty. Repair them, or set data.on_bad_clip=mask."
+            )
+    return folds, dataset, {"speakers_held_out": False, "notes": []} | split

@@ -1,0 +1,48 @@
+"""Where a run reads and writes."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.storage.cache import Cache
+
+
+@dataclass(frozen=True)
+class Workspace:
+    raw: Path
+    cache_folder: Path
+    home: Path  # holds features/, runs/ and reports/
+
+    @staticmethod
+    def at(folder: Path) -> "Workspace":
+        folder = folder.absolute()
+        return Workspace(folder / "raw", folder / "features" / ".cache", folder)
+
+    @staticmethod
+    def current() -> "Workspace":
+        """Under `dvc exp run --temp` and `--queue`, clips and the cache stay in the main checkout, `DVC_ROOT`."""
+        main = Workspace.at(Path(os.environ.get("DVC_ROOT", ".")))
+        return main.writing_to(Path.cwd())
+
+    def writing_to(self, home: Path) -> "Workspace":
+        return Workspace(self.raw, self.cache_folder, home)
+
+    @property
+    def root(self) -> Path:
+        """What relative paths in the params start from."""
+        return self.raw.parent
+
+    @property
+    def features(self) -> Path:
+        return self.home / "features"
+
+    @property
+    def runs(self) -> Path:
+        return self.home / "runs"
+
+    @property
+    def reports(self) -> Path:
+        return self.home / "reports"
+
+    def cache(self, kind: str) -> Cache:
+        return Cache(self.cache_folder / kind)

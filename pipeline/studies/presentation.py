@@ -1,0 +1,62 @@
+"""A study's rows as a table, a plot and CSV."""
+
+from pipeline.evaluation.metrics import TITLES
+from pipeline.evaluation.predictions import csv_text
+from pipeline.reports.document import Table, interval, number, p_value
+from pipeline.reports.drawing import panels, to_svg
+from pipeline.storage.files import Json
+from pipeline.studies.declaration import FULL
+from pipeline.studies.rows import SAME
+
+SCORES = {
+    "f1_macro": TITLES["f1_macro"],
+    "auc_matched": TITLES["auc_matched"],
+    "sarcastic": "Sarcastic subset",
+    "non-sarcastic": "Non-sarcastic subset",
+}
+MARKERS = {"sarcastic": "^", "non-sarcastic": "v"}
+
+
+def as_table(rows: list[Json]) -> Table:
+    shown = [name for name in SCORES if any(row[name] is not None for row in rows)]
+    body = []
+    for row in rows:
+        metric = row["metric"]
+        scores = ["" if row[name] is None else number(row[name], metric) for name in shown]
+        test = [row["remark"], ""]
+        if row["difference"]:
+            test = [f"{interval(row['difference'], metric, '+')} {row['remark']}".strip(), p_value(row["p_holm"])]
+        body.append([row["model"], row["variant"], interval(row["score"], metric), *scores, *test])
+    titles = [TITLES[rows[0]["metric"]], *(SCORES[name] for name in shown)]
+    return Table(["Model", "Variant", *titles, "Against the full model", "p (Holm)"], body)
+
+
+def as_plot(title: str, rows: list[Json]) -> str:
+    figure, (ax,) = panels(1, 7, 1.4 + 0.28 * len(rows))
+    titles, labels = list(dict.fromkeys(row["model"] for row in rows)), []
+    for y, row in enumerate(rows):
+        (value, low, high), colour = row["score"], f"C{titles.index(row['model'])}"
+        ax.plot([low, high], [y, y], colour, value, y, f"o{colour}", alpha=0.3 if row["remark"] == SAME else 1)
+        if row["variant"] == FULL:
+            ax.axvline(value, color=colour, linestyle=":", linewidth=1)
+        label = f"{row['model']}: {row['variant']}"
+        labels.append(f"{label} (= full)" if row["remark"] == SAME else label)
+    for name, marker in MARKERS.items():
+        if points := [(row[name], y) for y, row in enumerate(rows) if row[name] is not None]:
+            ax.plot(*zip(*points, strict=True), marker, color="grey", fillstyle="none", label=SCORES[name])
+    if ax.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower right", ncols=len(MARKERS))
+    ax.set_yticks(range(len(rows)), labels)
+    ax.set(xlabel=f"{TITLES[rows[0]['metric']]}, with 95% intervals", ylim=(len(rows) - 0.5, -0.5))
+    figure.suptitle(title)
+    return to_svg(figure)
+
+
+def as_csv(rows: list[Json]) -> str:
+    first, last = ["model", "variant", "metric"], ["p", "p_holm", *SCORES, "remark"]
+    intervals = ["score", "low", "high", "difference", "difference_low", "difference_high"]
+    body = [
+        [*(row[name] for name in first), *row["score"], *(row["difference"] or [None] * 3), *(row[n] for n in last)]
+        for row in rows
+    ]
+    return csv_text([[*first, *intervals, *(name.replace("-", "_") for name in last)], *body])

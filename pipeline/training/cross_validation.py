@@ -1,0 +1,101 @@
+"""Cross-validation: plans a model's folds, and trains those that the cache does not hold."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import models
+from pipeline.config.params import Params
+from pipeline.runtime.cluster import on_cluster
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.progress import progress
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import Json
+from pipeline.storage.folds import read_folds, split_name, target_values
+from pipeline.storage.manifest import Dataset, Sample
+from pipeline.storage.results import FoldResult
+from pipeline.storage.store import Store
+from pipeline.storage.workspace import Workspace
+from pipeline.training.by_fold import of_each_fold
+from pipeline.training.job import FoldJob, Part
+from pipeline.training.train_params import Depth, Train
+
+
+def _part(samples: list[Sample], dataset: Dataset, shuffle: np.random.Generator | None) -> Part:
+    labelled = samples if shuffle is None else [samples[i] for i in shuffle.permutation(len(samples))]
+    return Part(
+        ids=[sample.id for sample in samples],
+        labels=target_values(labelled, dataset).tolist(),
+        sarcasm=[float(sample.labels.get("sarcasm", math.nan)) for sample in labelled],
+        valence=[math.nan if sample.valence is None else sample.valence for sample in labelled],
+    )
+
+
+def describe(model: str, params: Params, store: Store) -> Json:
+    """What a checkpoint says about itself."""
+    config, dataset = params.section(model, models.config_class(model)), store.meta["dataset"]
+    return {
+        "model": model,
+        "config": config.model_dump(),
+        "dims": {
+            "widths": {m: store.shapes[f"{config.views[0]}.{m}"][0] for m in dataset["modalities"]},
+            "outputs": len(dataset["classes"]) if dataset["classes"] else 1,
+            "layers": params[Depth].layers,
+        },
+        "train": params[Train].model_dump(exclude={"seeds", "by_fold", "tuned_on"}),
+        "features": {name: store.meta[name] for name in ("dataset", "params", "encoders")}
+        | {"fingerprint": store.fingerprint},
+    }
+
+
+def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -> list[FoldJob]:
+    train, runtime = params[Train], params[Runtime]
+    folds, dataset, _ = read_folds(workspace.features)
+    store = Store(workspace.features / "aligned")
+    descriptions = [describe(model, own, store) for own in of_each_fold(params, len(folds), split_name(folds))]
+    jobs = []
+    for seed in train.seeds:
+        for number, (fold, description) in enumerate(zip(folds, descriptions, strict=True)):
+            shuffle = np.random.default_rng([seed, number, 1]) if train.shuffle_labels else None
+            parts = _part(fold.train, dataset, shuffle), _part(fold.valid, dataset, shuffle), [s.id for s in fold.test]
+            jobs.append(FoldJob(description, seed, number, *parts, store.folder, workspace, runtime, keep_weights))
+    return jobs
+
+
+def _is_done(job: FoldJob) -> bool:
+    return all(job.workspace.cache(kind).holds(job.key) for kind in ["folds", "weights"][: 1 + job.keep_weights])
+
+
+def _train(job: FoldJob) -> None:
+    from pipeline.training.fit import train_fold
+
+    train_fold(job)
+
+
+def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
+    """Returns how many folds had to be trained."""
+    missing = list({job.key: job for job in jobs if not _is_done(job)}.values())
+    if not missing:
+        return 0
+    runtime = missing[0].runtime
+    finished: Iterator[None]
+    if runtime.scheduler:
+        modules = tuple(sorted({module for job in missing for module in job.modules}))
+        finished = on_cluster(runtime.scheduler, _train, missing, missing[0].workspace.cache_folder, modules)
+    else:
+        side_by_side = Parallel(runtime.share_cores()[0], return_as="generator_unordered", batch_size=1)
+        finished = side_by_side(delayed(_train)(job) for job in missing)
+    try:
+        return sum(1 for _ in progress(finished, label, len(missing), "fold"))
+    except BrokenExecutor as error:
+        raise DeadpanError(
+            "a training process was killed, most likely for lack of memory. "
+            "Lower runtime.workers or train.batch_size, and run again; finished folds are kept."
+        ) from error
+
+
+def result_of(job: FoldJob) -> FoldResult:
+    return FoldResult(job.seed, job.fold, job.test_ids, *job.workspace.cache("folds").get(job.key))
