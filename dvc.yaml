@@ -1,5 +1,6 @@
 # `raw/` is neither a dep nor an out: DVC could delete clips that were an out, and gives `--temp` runs a stale dep.
 # Instead ingest always runs, and its manifest changes only when the data does.
+# It also writes `features/stamps`, which covers helper modules and local weights, wherever they lie.
 stages:
   ingest:
     cmd: python -m pipeline.stages.ingest
@@ -23,6 +24,8 @@ stages:
     - features/samples.parquet
     - features/dataset.json
     - features/released
+    - features/given
+    - features/stamps
 
   split:
     cmd: python -m pipeline.stages.split
@@ -33,6 +36,7 @@ stages:
     - pipeline/storage
     - pipeline/runtime
     - pipeline/evaluation
+    - features/stamps/split.code
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -53,8 +57,11 @@ stages:
     - pipeline/encoders/weights
     - pipeline/encoders/text
     - pipeline/encoders/fast
+    - features/stamps/text.code
+    - features/stamps/text.weights
     - features/samples.parquet
     - features/dataset.json
+    - features/given
     params:
     - text
     - runtime.device
@@ -77,6 +84,8 @@ stages:
     - pipeline/encoders/weights
     - pipeline/encoders/speech
     - pipeline/encoders/fast
+    - features/stamps/audio.code
+    - features/stamps/audio.weights
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -100,6 +109,8 @@ stages:
     - pipeline/encoders/weights
     - pipeline/encoders/people
     - pipeline/encoders/fast
+    - features/stamps/detect.code
+    - features/stamps/detect.weights
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -128,6 +139,8 @@ stages:
     - pipeline/encoders/people
     - pipeline/encoders/image
     - pipeline/encoders/fast
+    - features/stamps/vision.code
+    - features/stamps/vision.weights
     - features/samples.parquet
     - features/dataset.json
     - features/frames.parquet
@@ -149,9 +162,11 @@ stages:
     - pipeline/runtime
     - pipeline/media
     - pipeline/alignment
+    - features/stamps/align.code
     - features/samples.parquet
     - features/dataset.json
     - features/released
+    - features/given
     - features/text
     - features/audio
     - features/words.parquet
@@ -172,11 +187,10 @@ stages:
     - pipeline/storage
     - pipeline/runtime
     - pipeline/training
-    - pipeline/alignment
-    - pipeline/encoders
     - models/__init__.py
     - models/common
     - models/${item.model}
+    - features/stamps/train@${item.model}.code
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -199,6 +213,7 @@ stages:
     - pipeline/storage
     - pipeline/runtime
     - pipeline/evaluation
+    - features/stamps/baselines.code
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -215,13 +230,16 @@ stages:
     - pipeline/storage
     - pipeline/runtime
     - pipeline/evaluation
+    - pipeline/alignment
     - pipeline/reports
+    - features/stamps/report.code
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
     - features/aligned
     - features/audio
     - features/words.parquet
+    - features/subwords.parquet
     - features/frames.parquet
     - runs
     params:

@@ -11,40 +11,33 @@ data:
   on_bad_clip: mask  # mask, drop, fail
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
   folds_from: null  # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
+  text_features: null  # a folder with features of your own, in place of an encoder's: docs/encoders.md
+  audio_features: null  # FOLDER, or FOLDER@ROWS_PER_SECOND
+  video_features: null
 
-# An encoder is a name on the Hugging Face hub, NAME@REVISION, or a local path.
+# An encoder is a name on the Hugging Face hub, NAME@REVISION, a local path, or a family of your own: docs/encoders.md
 text:
   turn_encoder: google-bert/bert-large-uncased  # reads each turn alone, for PC-MNet
-  turn_layers:  # the features are the mean of these layers; 0 is the embeddings
-  - 17
-  - 18
-  - 19
-  - 20
+  turn_layers: auto  # the features are the mean of these layers; 0 is the embeddings, and auto follows the depth
   context_turns: 3  # PC-MNet's J
   dialogue_encoder: albert/albert-base-v2  # reads context and utterance together, for the other models
-  dialogue_layers:
-  - 9
-  - 10
-  - 11
-  - 12
+  dialogue_layers: auto
   max_tokens: 128  # the oldest context is dropped first
 
 audio:
-  encoder: facebook/wav2vec2-base-960h  # needs a CTC head over English letters
-  layers:  # the last layers are specialised for spelling
-  - 5
-  - 6
-  - 7
+  aligner: facebook/wav2vec2-base-960h  # times the words; needs a CTC head over English letters
+  encoder: facebook/wav2vec2-base-960h  # gives the features
+  layers: auto
   window_s: 20  # longer clips are encoded in overlapping windows
   trim_to_speech: false  # keep only the span of the aligned words, without the laugh that follows
 
 vision:
   fps: 2  # frames sampled per second
-  detector: Ultralytics/YOLOv8/yolov8n.pt  # a YOLO .pt file, or a DETR model
+  detector: Ultralytics/YOLOv8/yolov8n.pt  # a YOLO .pt file, or any detector of transformers
   detector_size: 640  # the long side of the detector's input, in pixels
-  min_score: auto  # auto is 0.25 for YOLO and 0.7 for DETR
+  min_score: auto  # auto is 0.25 for YOLO, 0.7 for DETR and 0.5 for others
   max_people: 3  # crops per frame, the best scores first
-  encoder: timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors  # a CLIP ViT-B/32 file, or a DINOv2 model
+  encoder: timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors  # or any image model of transformers
   stand_ins: demo  # when DETR and DINOv2 may replace weights that cannot be had: demo, always, never
 
 align:
@@ -183,4 +176,5 @@ runtime:
   precision: auto  # auto, fp32, bf16, fp16
   workers: auto  # batches or folds computed side by side; auto is one per core, up to 4
   batch_size: auto  # of the encoders
+  tuned: true  # false runs each encoder through its library's plain call
   scheduler: null  # a Dask scheduler's address, like tcp://HOST:8786

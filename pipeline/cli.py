@@ -28,7 +28,7 @@ Speaker = Annotated[str, Option(help="Who says the utterance.")]
 Models = Annotated[list[str] | None, Option("--model", help="Use only this trained model.")]
 Whisper = Annotated[str, Option(help="The Whisper model that transcribes.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-OWN_CODE_COMMANDS = {"predict", "explain", "study", "tune", "bench", "doctor"}
+OWN_CODE_COMMANDS = {"predict", "explain", "study", "tune", "bench", "doctor", "stale"}
 
 
 @app.command()

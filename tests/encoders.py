@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 import torch
 
-from pipeline.encoders.weights.finding import UnavailableError, resolve
+from pipeline.encoders.extraction.extractor import make_recipe
+from pipeline.encoders.weights import UnavailableError
+from pipeline.encoders.weights.finding import resolve
+from pipeline.runtime.runtime_params import Runtime
+from tests.support import DEFAULTS
+
+FAST = DEFAULTS[Runtime]
+EXACT = FAST.model_copy(update={"precision": "fp32", "device": "cpu"})
+UNTUNED = EXACT.model_copy(update={"tuned": False})
+ROUNDED = EXACT.model_copy(update={"precision": "bf16"})
+SETTINGS = {"layers": "auto", "max_tokens": 128, "window_s": 5.0, "detector_size": 640, "min_score": "auto"}
 
 
 @cache
@@ -21,6 +31,12 @@ def _resolve(name):
 
 def pretrained(name):
     return _resolve(name) or pytest.skip(f"the weights of {name} cannot be had here")
+
+
+def recipe(param, weights, runtime=EXACT, **settings):
+    """`weights` may be a path."""
+    weights = resolve(str(weights), Path(), param) if isinstance(weights, str | Path) else weights
+    return make_recipe(param, weights, SETTINGS | settings, runtime)
 
 
 def save_tiny_encoders(folder):
@@ -61,6 +77,7 @@ def save_tiny_encoders(folder):
         "text.turn_layers": [1],
         "text.dialogue_encoder": str(folder / "bert"),
         "text.dialogue_layers": [1, 2],
+        "audio.aligner": str(folder / "speech"),
         "audio.encoder": str(folder / "speech"),
         "audio.layers": [1],
         "vision.detector": str(folder / "detector"),

@@ -5,22 +5,26 @@ import pytest
 import torch
 
 from pipeline.alignment.word_times import align_words, spoken
-from pipeline.encoders.extraction.extractor import Item
-from pipeline.encoders.speech import wav2vec2 as wav2vec
+from pipeline.encoders.extraction.items import Item
+from pipeline.encoders.speech import frame_features
+from pipeline.encoders.speech.ctc_pass import Timer
 from pipeline.evaluation.audit import weak_alignments
 from pipeline.media.decoding import Sound, read_sound
-from pipeline.runtime.runtime_params import Runtime
-from tests.encoders import pretrained
+from tests.encoders import FAST, pretrained, recipe
 from tests.support import DEFAULTS, DEMO, make_clip, tone
 
 WAV2VEC = "facebook/wav2vec2-base-960h"
-RUNTIME = DEFAULTS[Runtime]
 SAID = "No, I just enjoy standing in the rain."
 
 
 @pytest.fixture
-def encoder():
-    return wav2vec.load(pretrained(WAV2VEC), (6,), 5.0, RUNTIME)
+def timer():
+    with torch.no_grad():
+        yield Timer(frame_features.load_speech(recipe("audio.encoder", pretrained(WAV2VEC), FAST, layers=[6])))
+
+
+def timed(timer, sound, words):
+    return timer(sound, words)[0].meta
 
 
 @pytest.fixture
@@ -32,12 +36,9 @@ def starts(meta):
     return np.array([word["start_s"] for word in meta["words"]])
 
 
-def test_a_clip_alone_and_with_a_longer_one(tmp_path):
-    items = [Item({"words": ["hi"]}, make_clip(tmp_path / f"{seconds}.mp4", seconds)) for seconds in (1, 5)]
-    settings = {"layers": [6], "window_s": 5.0, "trim_to_speech": False}
-    alone, together = (
-        next(wav2vec.extract(some, pretrained(WAV2VEC), settings, RUNTIME))[1][0] for some in (items[:1], items)
-    )
+def test_a_clip_alone_and_with_a_longer_one(timer, tmp_path):
+    items = [Item({"span": None}, make_clip(tmp_path / f"{seconds}.mp4", seconds)) for seconds in (1, 5)]
+    alone, together = (next(frame_features.extract(some, timer.loaded.recipe))[1].arrays for some in (items[:1], items))
     np.testing.assert_array_equal(alone["frames"], together["frames"])
 
 
@@ -62,36 +63,38 @@ def test_numbers_and_titles_get_spans_and_move_no_neighbour():
     assert [word["method"] for word in times] == ["ctc"] * 5 + ["unspoken", "ctc", "ctc"]
 
 
-def test_a_long_word_on_a_tenth_of_a_second(encoder):
-    _, meta = encoder.listen(Sound(tone(0.1), 0.0, 0.1), ["antidisestablishment", "now"], False)
+def test_a_long_word_on_a_tenth_of_a_second(timer):
+    meta = timed(timer, Sound(tone(0.1), 0.0, 0.1), ["antidisestablishment", "now"])
     assert [(w["start_s"], w["end_s"], w["method"]) for w in meta["words"]] == [(0, 0.05, "even"), (0.05, 0.1, "even")]
 
 
-def test_a_wrong_transcript_is_flagged(encoder, speech):
+def test_a_wrong_transcript_is_flagged(timer, speech):
     transcripts = {"right": SAID, "wrong": "Please send the blue folder back"}
     words = [
         w | {"id": k, "part": "utterance"}
         for k, t in transcripts.items()
-        for w in encoder.listen(speech, t.split(), False)[1]["words"]
+        for w in timed(timer, speech, t.split())["words"]
     ]
     assert [weak["id"] for weak in weak_alignments(words, DEFAULTS.values["report"]["weak_alignment"])] == ["wrong"]
 
 
-def test_windows_keep_the_timeline_and_bound_the_input(encoder, speech):
+def test_windows_keep_the_timeline_and_bound_the_input(timer, speech):
     wave = np.pad(speech.wave, (0, 64_000 - len(speech.wave)))
-    _, once = encoder.listen(Sound(wave, 0.0, 4.0), SAID.split(), False)
+    once = timed(timer, Sound(wave, 0.0, 4.0), SAID.split())
     heard = []
-    with encoder.model.register_forward_pre_hook(lambda _, inputs: heard.append(inputs[0].shape[1])):
-        arrays, thrice = encoder.listen(Sound(np.tile(wave, 3), 0.5, 12.5), SAID.split() * 3, False)
-    assert len(arrays["frames"]) == 599 and len(heard) > 2 and max(heard) <= 5 * 16_000 + 400
+    with timer.aligner.model.base_model.register_forward_pre_hook(lambda _, inputs: heard.append(inputs[0].shape[1])):
+        thrice, frames = timer(Sound(np.tile(wave, 3), 0.5, 12.5), SAID.split() * 3)
+    assert len(frames) == 599 and len(heard) > 2 and max(heard) <= 5 * 16_000 + 400
     np.testing.assert_allclose(
-        starts(thrice), np.concatenate([starts(once) + 0.5 + 4 * n for n in range(3)]), atol=0.045
+        starts(thrice.meta), np.concatenate([starts(once) + 0.5 + 4 * n for n in range(3)]), atol=0.045
     )
 
 
-def test_trimming_removes_every_trace_of_the_laugh(encoder, speech):
+def test_trimming_removes_every_trace_of_the_laugh(timer, speech):
     def frames(seed, trim):
-        return encoder.listen(Sound(np.r_[speech.wave, tone(1.5, seed) / 20], 0.0, 5.0), SAID.split(), trim)[0]
+        sound = Sound(np.r_[speech.wave, tone(1.5, seed) / 20], 0.0, 5.0)
+        span = timed(timer, sound, SAID.split())["speech"] if trim else None
+        return frame_features.encode(timer.loaded, sound, span).arrays
 
     assert frames(0, False)["times"][-1] > speech.clip_s + 1
     assert frames(0, True)["times"][-1] < speech.clip_s
@@ -105,11 +108,11 @@ def textgrid_words(path):
     return [word for *_, word in found], [(float(start), float(end)) for start, end, _ in found]
 
 
-def test_real_word_boundaries_are_within_50_ms(encoder, real_data):
+def test_real_word_boundaries_are_within_50_ms(timer, real_data):
     errors = []
     for path in (real_data / "word_times").glob("*.wav"):
         words, spans = textgrid_words(next(path.parent.glob(f"{path.stem}*.TextGrid")))
-        found = encoder.listen(read_sound(path), words, False)[1]["words"]
+        found = timed(timer, read_sound(path), words)["words"]
         errors += list(np.abs(np.array([(w["start_s"], w["end_s"]) for w in found]) - spans))
     print(f"mean boundary error: {1000 * np.mean(errors):.0f} ms")
     assert len(errors) == 12 and np.mean(errors) < 0.05
@@ -118,7 +121,7 @@ def test_real_word_boundaries_are_within_50_ms(encoder, real_data):
 def test_real_punchlines_are_located_in_their_shared_clips(project, real_data):
     (project.raw / "funny").symlink_to(real_data / "urfunny")
     data = {"name": "funny", "task": "humor", "modalities": ["audio"]}
-    words = project.set({"data": data, "audio.encoder": pretrained(WAV2VEC).name}).extract().rows("words")
+    words = project.set({"data": data, "audio.aligner": pretrained(WAV2VEC).name}).extract().rows("words")
     punchlines = [word for word in words if word["part"] == "utterance"]
     for id_, start_s in (("9286", 40.6), ("14445", 39.7)):
         assert next(word["start_s"] for word in punchlines if word["id"] == id_) == pytest.approx(start_s, abs=0.3)

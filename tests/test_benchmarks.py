@@ -16,12 +16,12 @@ from tests.support import table_rows
 def test_the_baseline_encodes_as_many_items_as_the_stages(project, monkeypatch):
     project.with_table(table_rows(2), clips=True).set({"vision.max_people": 2}).extract()
     calls, people = Counter(), np.array([[0, 0, 20, 20, 0.9]] * 3)
-    for name in ("bert", "wav2vec", "detr", "dino"):
+    for name in ("text", "speech", "detr", "image"):
         monkeypatch.setattr(plain, name, lambda *_, name=name: lambda *_: calls.update([name]) or people)
     plain_script.run(project.params, project.workspace)
     frames, sounds = {(row["id"], row["frame"]) for row in project.rows("frames")}, project.entries("audio")
     turns = sum(len(np.unique(project.store("text").read(key)["turns.back"])) for key in ("s0", "s1"))
-    assert frames and calls == {"bert": 2 + turns, "wav2vec": len(sounds), "detr": len(frames), "dino": 2 * len(frames)}
+    assert frames and calls == {"text": 2 + turns, "speech": len(sounds), "detr": len(frames), "image": 2 * len(frames)}
 
 
 def test_cosines_are_of_each_records_mean(tmp_path):

@@ -15,6 +15,7 @@ from pipeline.runtime.devices import claim_gpu
 from pipeline.runtime.errors import ClipError, DeadpanError, without_traceback
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import read_json
+from pipeline.storage.temporary import temporary_name
 from pipeline.storage.tensors import load_tensors
 from tests.support import DEFAULTS, ROOT, Project, make_clip, table_rows
 
@@ -48,10 +49,22 @@ def five(project):
 
 def test_a_run_killed_after_3_of_5_clips_computes_2(five):
     five.run("ingest")
-    assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "3").returncode == -9
+    assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "6").returncode == -9
     before = inodes(five, "audio")
     assert len(before) == 3 and not (five.features / "audio").exists()
     assert len(inodes(five.run("audio"), "audio") - before) == 2
+
+
+def test_what_a_killed_run_left_is_removed_and_what_a_living_one_writes_is_not(five):
+    five.run("ingest")
+    assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "3").returncode == -9
+    assert {path.is_dir() for path in five.features.rglob("*.tmp")} == {True, False}
+    living, foreign, old = temporary_name(five.features / "a"), *(five.features / f".{n}.0123abcd.tmp" for n in "bc")
+    for path in (living, foreign, old):
+        path.touch()
+    os.utime(old, (0, time.time() - 86_400))
+    assert python("-m", "pipeline.stages.audio").returncode == 0
+    assert set(five.features.rglob("*.tmp")) == {living, foreign}
 
 
 def test_killed_training_resumes_by_fold_to_the_same_results(project, tiny):
@@ -91,11 +104,11 @@ def test_a_damaged_entry_is_computed_again(five, damage):
 
 
 def test_only_what_changed_is_extracted(five):
-    kinds = ("audio", "boxes", "crops")
+    kinds = ("words", "audio", "boxes", "crops")
     before = inodes(five.extract(), *kinds)
     make_clip(five.raw / "own" / "s4.mp4", seed=99)
     after = inodes(five.extract(), *kinds)
-    assert len(after - before) == 3
+    assert len(after - before) == 4
     fewer = inodes(five.set({"vision.max_people": 1}).extract(), *kinds)
     assert {path.parent.parent.name for path, _ in fewer - after} == {"crops"}
 

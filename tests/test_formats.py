@@ -47,8 +47,10 @@ def test_comparators_give_the_stored_outputs(model):
 
 def test_the_released_params_run(project, tiny):
     project.params = Params.load(RELEASE / "params.yaml")
-    project.set(tiny | {"misa": {"width": 8}, "models": ["cuci", "pcmnet", "tfn", "lmf", "misa"], "split.folds": 2})
-    assert {"misa", "probe_text"} <= set(project.with_table(table_rows(12)).build().report("metrics.json"))
+    released = {name: value for name, value in tiny.items() if name != "audio.aligner"}
+    project.set(released | {"misa": {"width": 8}, "models": ["cuci", "pcmnet", "tfn", "lmf", "misa"], "split.folds": 2})
+    project.with_table(table_rows(12), clips=True).build()
+    assert {"misa", "probe_text"} <= set(project.report("metrics.json"))
 
 
 def test_reports_open(monkeypatch):

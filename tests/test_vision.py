@@ -13,17 +13,14 @@ from PIL import Image
 from pipeline.benchmarks import plain
 from pipeline.benchmarks.quality import iou
 from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
-from pipeline.encoders.image import crops
-from pipeline.encoders.people import boxes as people
+from pipeline.encoders.extraction.loading import load
+from pipeline.encoders.people.boxes import best_first
 from pipeline.encoders.weights import finding as weights
 from pipeline.media.decoding import sample_frames, to_rgb
 from pipeline.runtime.errors import DeadpanError
-from pipeline.runtime.runtime_params import Runtime
-from tests.encoders import pretrained
+from tests.encoders import EXACT, FAST, ROUNDED, UNTUNED, pretrained, recipe
 from tests.support import DEFAULTS, DEMO, table_rows
 
-FAST = DEFAULTS[Runtime]
-EXACT = FAST.model_copy(update={"precision": "fp32", "device": "cpu", "batch_size": 2})
 VISION = DEFAULTS.values["vision"]
 WIDE = to_rgb(next(sample_frames(DEMO / "context_final" / "demo_01_c.mp4", 1))[1])  # two people
 NARROW = np.ascontiguousarray(WIDE[:, :360])
@@ -40,15 +37,25 @@ def seeded(tmp_path_factory):
     return {role: weights.resolve(str(path), folder, role) for role, path in paths.items()}
 
 
-def detect(found, frames, runtime=EXACT, size=640):
-    detector = people.load(found, size, runtime)
-    infer = lambda batch: detector(batch, detector.default_min_score)  # noqa: E731
-    return next(detector.engine.map([frames], infer, lambda _: 2, lambda frame: frame.shape))
+def loaded(param, found, runtime, **settings):
+    own = load(recipe(param, found, runtime.model_copy(update={"batch_size": 2}), **settings))
+    assert own.engine.untuned != runtime.tuned
+    return own
+
+
+def detect(found, frames, runtime=EXACT, size=640, min_score=None):
+    own = loaded("vision.detector", found, runtime, detector_size=size)
+
+    def infer(batch):
+        rows = own.encoder(batch, min_score or own.encoder.default_min_score)
+        return [best_first(each, *batch[0].shape[:2]) for each in rows]
+
+    return next(own.engine.map([frames], infer, lambda _: 2, lambda frame: frame.shape))
 
 
 def encode(found, images, runtime=EXACT):
-    encoder = crops.load(found, runtime)
-    return next(encoder.engine.map([images], lambda batch: crops.encode(encoder, batch), lambda _: 2))
+    own = loaded("vision.encoder", found, runtime)
+    return next(own.engine.map([images], own.encoder, lambda _: 2))
 
 
 def cosine(a, b):
@@ -65,6 +72,30 @@ def test_yolo_gives_the_boxes_of_the_same_frame_as_a_file(seeded, tmp_path):
     assert len(ours) > 0
     np.testing.assert_allclose(ours, result.boxes.data[:, :5], atol=0.05)
     assert swapped.shape != ours.shape or not np.allclose(swapped, ours, atol=0.05)
+
+
+@pytest.mark.parametrize("runtime", [EXACT, UNTUNED], ids=["tuned", "plain"])
+def test_yolo_gives_the_librarys_boxes_for_any_number_of_candidates(seeded, runtime):
+    model, frame = plain.YOLO(seeded["detector"].path), np.ascontiguousarray(WIDE[:256, :448])
+    with torch.no_grad():
+        scores = model.model(torch.from_numpy(frame).permute(2, 0, 1)[None] / 255)[0][0, 4].sort(descending=True).values
+    for count in range(21):
+        cut = float(scores[count] + (scores[count - 1] if count else 1)) / 2
+        (result,) = model.predict(frame[..., ::-1].copy(), imgsz=448, conf=cut, classes=[0], device="cpu")
+        (ours,) = detect(seeded["detector"], [frame], runtime, 448, cut)
+        assert (len(ours) > 0) == (count > 0)
+        np.testing.assert_allclose(ours, result.boxes.data[:, :5], atol=0.05)
+
+
+def test_an_apostrophe_in_the_path_of_the_weights(seeded, tmp_path):
+    (folder := tmp_path / "Ann's models").mkdir()
+    copy = shutil.copy(seeded["detector"].path, folder / "it's.pt")
+    np.testing.assert_array_equal(*(detect(each, [WIDE], size=448) for each in (copy, seeded["detector"])))
+
+
+def test_clip_untuned_is_the_librarys_call(seeded):
+    (ours,) = encode(seeded["encoder"], [WIDE], UNTUNED)
+    np.testing.assert_allclose(ours, plain.clip(seeded["encoder"].path)(WIDE), atol=1e-4)
 
 
 def test_a_frame_alone_and_with_one_of_another_shape(seeded):
@@ -100,7 +131,7 @@ def test_pretrained_detectors_find_the_people(name, reference, score):
 
 
 @pytest.mark.parametrize(
-    ("name", "reference"), [(VISION["encoder"], plain.clip), (weights.STAND_INS["vision.encoder"], plain.dino)]
+    ("name", "reference"), [(VISION["encoder"], plain.clip), (weights.STAND_INS["vision.encoder"], plain.image)]
 )
 def test_pretrained_crop_encoders(name, reference):
     left, right = encode(pretrained(name), [WIDE[:, :240], WIDE[:, 240:]], FAST)
@@ -114,22 +145,21 @@ def test_dino_gives_the_class_token_of_the_library(tiny, tmp_path, variant):
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_(std=0.5)
     model.save_pretrained(shutil.copytree(tiny["vision.encoder"], tmp_path / "dino"))
-    pixels = torch.randn(2, 3, 28, 28)
-    ours = crops.load(weights.resolve("dino", tmp_path, "encoder"), EXACT)(pixels)
+    pixels, encoder = torch.randn(2, 3, 28, 28), loaded("vision.encoder", tmp_path / "dino", EXACT).encoder
+    ours = encoder.model(pixels)
     torch.testing.assert_close(ours, model(pixels).pooler_output, atol=1e-4, rtol=0)
 
 
 def test_detr_rounds_little_and_in_fp32_not_at_all():
     found = pretrained(weights.STAND_INS["vision.detector"])
     expected, features = plain.detr(found.path, 640, 0.7)(WIDE), []
-    for runtime in (EXACT, EXACT.model_copy(update={"precision": "bf16"})):
-        backbone = people.load(found, 640, runtime).body.backbone.model
+    for runtime in (EXACT, ROUNDED):
+        backbone = loaded("vision.detector", found, runtime).encoder.body.backbone.model
         hook = backbone.register_forward_hook(lambda _, inputs, maps: features.append(maps[-1].float()))
         (ours,) = detect(found, [WIDE], runtime)
         hook.remove()
         if runtime is EXACT:
-            inside = expected.clip(0, [*WIDE.shape[1::-1] * 2, 1])
-            np.testing.assert_allclose(people.best_first(ours), people.best_first(inside), atol=0.5)
+            np.testing.assert_allclose(ours, best_first(expected, *WIDE.shape[:2]), atol=0.5)
     exact, rounded = features
     assert (rounded - exact).norm() < 0.02 * exact.norm()
 

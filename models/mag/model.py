@@ -43,8 +43,9 @@ class Net(Model):
         self.classifier = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(dims.widths["text"], dims.outputs))
 
     def forward(self, batch: Batch) -> Output:
-        first = self.backbone(batch, lambda words: self.gate(words, batch.views["tokens"]))[:, 0]
-        return Output(self.classifier(first), first)
+        states = self.backbone(batch, lambda words: self.gate(words, batch.views["tokens"]))
+        summary = self.backbone.summary(states, batch)
+        return Output(self.classifier(summary), summary)
 
     def own_learning_rates(self) -> list[tuple[nn.Module, float]]:
         return [(self.backbone, self.config.text_lr)]

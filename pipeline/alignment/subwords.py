@@ -1,4 +1,4 @@
-"""Tokenising, with each subword mapped to its word by character offsets."""
+"""Tokenising, with each subword mapped to its word."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -8,37 +8,71 @@ from typing import Any
 NO_WORD = -1
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # ALBERT's vocabulary has no curly ones
 
+Piece = tuple[int, int]  # token id, word index
+
 
 @dataclass(frozen=True)
 class Tokens:
     ids: list[int]
     words: list[int]  # NO_WORD at special tokens
-    segments: list[int]
+    segments: list[int]  # 0 up to the utterance of a dialogue, and 1 from there on
+    names: list[str]
+    unknown: int = 0  # how many the vocabulary lacks
 
 
-def _pieces(tokenizer: Any, words: list[str], first_word: int) -> list[tuple[int, int]]:
-    """(token id, word index)"""
-    text = " ".join(words).translate(_STRAIGHT_QUOTES)
-    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True)
-    ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
-    return [
-        (token, first_word + min(bisect_right(ends, start), len(words) - 1))
-        for token, (start, _) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
-    ]
+def _special_tokens(tokenizer: Any, texts: int) -> list[list[Piece]]:
+    """What the tokenizer puts before, between and after this many texts."""
+    encoded = tokenizer(*["a"] * texts, return_special_tokens_mask=True)
+    each = len(tokenizer("a", add_special_tokens=False)["input_ids"])
+    gaps: list[list[Piece]] = [[] for _ in range(texts + 1)]
+    ordinary = 0
+    for token, special in zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True):
+        if special:
+            gaps[min(ordinary // max(each, 1), texts)].append((token, NO_WORD))
+        else:
+            ordinary += 1
+    return gaps
 
 
-def tokenize(tokenizer: Any, context: list[str] | None, utterance: list[str], limit: int) -> Tokens:
-    """`[CLS] context [SEP] utterance [SEP]`, or `[CLS] utterance [SEP]` if the context is None.
+class Subwords:
+    """Gives the ids that the tokenizer itself gives for one text or for a pair."""
 
-    Past the limit the oldest context goes first, and the utterance is cut only once no context is left.
-    """
-    start, end = (tokenizer.cls_token_id, NO_WORD), (tokenizer.sep_token_id, NO_WORD)
-    room = limit - (2 if context is None else 3)
-    second = _pieces(tokenizer, utterance, len(context or []))[:room]
-    if context is None:
-        segments = [[start, *second, end]]
-    else:
-        first = _pieces(tokenizer, context, 0)
-        segments = [[start, *first[max(0, len(first) + len(second) - room) :], end], [*second, end]]
-    flat = [(token, word, number) for number, segment in enumerate(segments) for token, word in segment]
-    return Tokens(*map(list, zip(*flat, strict=True)))
+    def __init__(self, tokenizer: Any, limit: int) -> None:
+        self.tokenizer, self.limit = tokenizer, limit
+        self._single, self._pair = _special_tokens(tokenizer, 1), _special_tokens(tokenizer, 2)
+
+    def _pieces(self, words: list[str], first_word: int) -> list[Piece]:
+        words = [word.translate(_STRAIGHT_QUOTES) for word in words]
+        options = {"add_special_tokens": False, "split_special_tokens": True}
+        if not self.tokenizer.is_fast:  # it gives no offsets
+            spaced = (f" {word}" if number else word for number, word in enumerate(words))
+            each = (self.tokenizer(word, **options)["input_ids"] for word in spaced)
+            return [(token, index) for index, ids in enumerate(each, first_word) for token in ids]
+        encoded = self.tokenizer(" ".join(words), return_offsets_mapping=True, **options)
+        ends = [end - 1 for end in accumulate(len(word) + 1 for word in words)]
+        return [
+            (token, first_word + min(bisect_right(ends, start), len(words) - 1))
+            for token, (start, _) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        ]
+
+    def __call__(self, context: list[str] | None, utterance: list[str]) -> Tokens:
+        """For BERT, `[CLS] context [SEP] utterance [SEP]`, or `[CLS] utterance [SEP]` if the context is None.
+
+        Past the limit the oldest context goes first, and the utterance is cut only once no context is left.
+        """
+        special = self._single if context is None else self._pair
+        room = self.limit - sum(map(len, special))
+        own = self._pieces(utterance, len(context or []))[:room]
+        if context is None:
+            before, after = special
+            first, second = [*before, *own, *after], []
+        else:
+            before, between, after = special
+            earlier = self._pieces(context, 0)
+            kept = earlier[max(0, len(earlier) + len(own) - room) :]
+            first, second = [*before, *kept, *between], [*own, *after]
+        ids = [token for token, _ in first + second]
+        words = [word for _, word in first + second]
+        unknown = sum(token == self.tokenizer.unk_token_id and word != NO_WORD for token, word in first + second)
+        segments = [0] * len(first) + [1] * len(second)
+        return Tokens(ids, words, segments, self.tokenizer.convert_ids_to_tokens(ids), unknown)

@@ -1,7 +1,6 @@
 """`deadpan bench`: speed, memory and quality, printed as Markdown. Run it on an idle machine."""
 
 import platform
-import tempfile
 from pathlib import Path
 
 from pipeline.config.params import Params, parse_overrides
@@ -9,6 +8,7 @@ from pipeline.config.preflight import check_params
 from pipeline.reports.document import Block, Heading, Paragraph, to_markdown
 from pipeline.runtime.errors import DeadpanError
 from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import temporary_folder
 from pipeline.storage.workspace import Workspace
 
 # Those that start processes come first: a child's peak memory counts its parent's.
@@ -38,8 +38,7 @@ def bench(parts: list[str], reference: bool, settings: list[str]) -> None:
     jobs, threads = params[Runtime].share_cores()
     about = f"{platform.machine()}, {jobs * threads} threads. Changed params: {', '.join(settings) or 'none'}."
     blocks: list[Block] = [Paragraph(about)]
-    (scratch := Workspace.current().cache_folder / "scratch").mkdir(parents=True, exist_ok=True)
     for part in (part for part in PARTS if part in parts):
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            blocks += [Heading(part), *_measure(part, params, Path(folder), reference)]
+        with temporary_folder(Workspace.current().cache_folder / "scratch" / part) as folder:
+            blocks += [Heading(part), *_measure(part, params, folder, reference)]
     print(to_markdown("Benchmark", blocks))

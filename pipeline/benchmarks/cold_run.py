@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pipeline.benchmarks.quality import agreement, cosines
 from pipeline.config.params import Params, flatten
+from pipeline.encoders.weights.families import ROLES
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.runtime.errors import DeadpanError
 from pipeline.stages.sequence import EXTRACTION
@@ -39,9 +40,7 @@ class Cost:
 def new_project(folder: Path, params: Params, workspace: Workspace | None = None) -> Path:
     """A project with an empty cache, which reads the clips and local weights of `workspace`."""
     if workspace:
-        paths = {
-            k: workspace.root / str(v) for k, v in flatten(params.values).items() if k.endswith(("encoder", "detector"))
-        }
+        paths = {k: workspace.root / str(v) for k, v in flatten(params.values).items() if k in ROLES}
         params = params.overridden({name: str(path) for name, path in paths.items() if path.exists()})
     write_text(folder / "params.yaml", json.dumps(params.values))
     if workspace:

@@ -50,7 +50,6 @@ def generate_features(features: Path, count: int, params: Params) -> None:
         writing_store(features / "text") as read,
         writing_store(features / "audio") as heard,
         writing_store(features / "vision") as seen,
-        writing_store(features / "released"),
     ):
         read.meta = heard.meta = seen.meta = {
             "params": {"text": params[Text].model_dump()},

@@ -10,8 +10,9 @@ import transformers as hf
 from PIL import Image
 from ultralytics import YOLO
 
+from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.image.clip import ARCHITECTURE
-from pipeline.encoders.people.detr import SHORT_SIDE
+from pipeline.encoders.people.transformers_people import SHORT_SIDE
 from pipeline.media.decoding import SAMPLE_RATE
 
 Call = Callable[[np.ndarray], np.ndarray]
@@ -48,17 +49,22 @@ def clip(path: Path, device: str = "cpu") -> Call:
     return lambda rgb: model.encode_image(prepare(Image.fromarray(rgb))[None].to(device))[0].cpu().numpy()
 
 
-def dino(path: Path, device: str = "cpu") -> Call:
+def image(path: Path, device: str = "cpu") -> Call:
     prepare = hf.AutoImageProcessor.from_pretrained(path)
     model = hf.AutoModel.from_pretrained(path).to(device).requires_grad_(False)
-    return lambda rgb: (
-        model(**prepare(Image.fromarray(rgb), return_tensors="pt").to(device)).pooler_output[0].cpu().numpy()
-    )
+    call = getattr(model, "get_image_features", model)
+
+    def encode(rgb: np.ndarray) -> np.ndarray:
+        output = call(**prepare(Image.fromarray(rgb), return_tensors="pt").to(device))
+        return output.pooler_output[0].flatten().cpu().numpy()
+
+    return encode
 
 
-def wav2vec(path: Path, layers: list[int], device: str = "cpu") -> Call:
-    prepare = hf.AutoProcessor.from_pretrained(path)
-    model = hf.AutoModelForCTC.from_pretrained(path).to(device).requires_grad_(False)
+def speech(path: Path, layers: list[int], device: str = "cpu") -> Call:
+    prepare = hf.AutoFeatureExtractor.from_pretrained(path)
+    model = hf.AutoModel.from_pretrained(path).to(device).requires_grad_(False)
+    model = model.encoder if model.config.is_encoder_decoder else model
 
     def encode(wave: np.ndarray) -> np.ndarray:
         inputs = prepare(wave, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(device)
@@ -67,16 +73,22 @@ def wav2vec(path: Path, layers: list[int], device: str = "cpu") -> Call:
     return encode
 
 
-def bert(path: Path, layers: list[int], device: str = "cpu") -> Callable[..., np.ndarray]:
+def text(path: Path, layers: list[int], device: str = "cpu") -> Callable[..., np.ndarray]:
     """Takes one text, or a context and an utterance."""
     prepare = hf.AutoTokenizer.from_pretrained(path)
     model = hf.AutoModel.from_pretrained(path).to(device).requires_grad_(False)
+    model = model.encoder if model.config.is_encoder_decoder else model
+    segments = getattr(model.config, "type_vocab_size", 0) >= 2
 
     def encode(*texts: str) -> np.ndarray:
-        inputs = prepare(*texts, return_tensors="pt", return_token_type_ids=True, truncation=True).to(device)
+        inputs = prepare(*texts, return_tensors="pt", return_token_type_ids=segments, truncation=True).to(device)
         return _mean(model(**inputs, output_hidden_states=True).hidden_states, layers)
 
     return encode
+
+
+def layers_of(recipe: Recipe) -> list[int]:
+    return recipe.layers(hf.AutoConfig.from_pretrained(recipe.weights.path).num_hidden_layers)
 
 
 def _mean(states: tuple[torch.Tensor, ...], layers: list[int]) -> np.ndarray:

@@ -4,18 +4,20 @@ It encodes the texts, sounds, frames and crops that the stages do, but aligns no
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from pipeline.benchmarks import plain
-from pipeline.config.params import Params
+from pipeline.config.params import Params, flatten
+from pipeline.encoders.extraction.extractor import make_recipe
+from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.people.boxes import best_first
 from pipeline.encoders.people.detr import Detr
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.people.yolo import Yolo
-from pipeline.encoders.speech.audio_params import Audio
-from pipeline.encoders.speech.wav2vec2 import RECEPTIVE_SAMPLES
 from pipeline.encoders.text.text_params import Text
 from pipeline.encoders.weights.finding import resolve, resolve_or_stand_in
 from pipeline.media.decoding import read_sound, sample_frames, to_rgb
@@ -26,20 +28,29 @@ from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.manifest import Sample, read_manifest
 from pipeline.storage.workspace import Workspace
 
+SHORTEST_SAMPLES = 400  # that Wav2Vec2 takes
 
-def _read(samples: list[Sample], text: Text, root: Path, device: str) -> None:
-    by_turn = plain.bert(resolve(text.turn_encoder, root, "text.turn_encoder").path, text.turn_layers, device)
-    whole = plain.bert(resolve(text.dialogue_encoder, root, "text.dialogue_encoder").path, text.dialogue_layers, device)
+
+def _layered(call: Callable[..., Any], param: str, params: Params, root: Path, device: str) -> Any:
+    values = flatten(params.values)
+    weights = resolve(values[param], root, param)
+    recipe = make_recipe(param, weights, {"layers": values[layers_param(param)]}, params[Runtime])
+    return call(weights.path, plain.layers_of(recipe), device)
+
+
+def _read(samples: list[Sample], params: Params, root: Path, device: str) -> None:
+    by_turn = _layered(plain.text, "text.turn_encoder", params, root, device)
+    whole = _layered(plain.text, "text.dialogue_encoder", params, root, device)
     for sample in progress(samples, "plain text", len(samples), "sample"):
         whole(" ".join(sample.context), sample.utterance)
-        for turn in sample.turns[-text.context_turns - 1 :]:
+        for turn in sample.turns[-params[Text].context_turns - 1 :]:
             by_turn(turn)
 
 
-def _listen(clips: list[Path], audio: Audio, root: Path, device: str) -> None:
-    encode = plain.wav2vec(resolve(audio.encoder, root, "audio.encoder").path, audio.layers, device)
+def _listen(clips: list[Path], params: Params, root: Path, device: str) -> None:
+    encode = _layered(plain.speech, "audio.encoder", params, root, device)
     for clip in progress(clips, "plain speech", len(clips), "clip"):
-        if len(wave := read_sound(clip).wave) >= RECEPTIVE_SAMPLES:
+        if len(wave := read_sound(clip).wave) >= SHORTEST_SAMPLES:
             encode(wave)
 
 
@@ -48,10 +59,11 @@ def _watch(clips: list[Path], vision: Vision, stand_ins: bool, root: Path, devic
     encoder = resolve_or_stand_in(vision.encoder, root, "vision.encoder", stand_ins).path
     load, score = (plain.yolo, Yolo.default_min_score) if detector.is_file() else (plain.detr, Detr.default_min_score)
     detect = load(detector, vision.detector_size, score if vision.min_score == "auto" else vision.min_score, device)
-    encode, threads = (plain.clip if encoder.is_file() else plain.dino)(encoder, device), torch.get_num_threads()
+    encode, threads = (plain.clip if encoder.is_file() else plain.image)(encoder, device), torch.get_num_threads()
     for clip in progress(clips, "plain vision", len(clips), "clip"):
         for _, frame in sample_frames(clip, vision.fps):
-            boxes = best_first(detect(image := to_rgb(frame)).clip(0))
+            image = to_rgb(frame)
+            boxes = best_first(detect(image), *image.shape[:2])
             torch.set_num_threads(threads)  # Ultralytics would leave a core idle
             for x0, y0, x1, y1, _ in boxes[: vision.max_people]:
                 if (crop := image[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]).size:
@@ -63,9 +75,9 @@ def run(params: Params, workspace: Workspace) -> None:
     folder, vision = workspace.raw / dataset.name, params[Vision]
     clips = list({r.sha256: folder / r.clip for s in samples for r in s.recordings() if r.clip and r.sha256}.values())
     with torch.inference_mode():
-        _read(samples, params[Text], workspace.root, device)
+        _read(samples, params, workspace.root, device)
         if clips:
-            _listen(clips, params[Audio], workspace.root, device)
+            _listen(clips, params, workspace.root, device)
         if clips and dataset.decodes("video"):
             _watch(clips, vision, vision.allows_stand_ins(dataset.synthetic), workspace.root, device)
 

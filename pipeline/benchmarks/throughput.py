@@ -14,17 +14,16 @@ import torch
 
 from pipeline.benchmarks import plain
 from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
-from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Item
-from pipeline.encoders.image import crops
-from pipeline.encoders.people import boxes as people
+from pipeline.config.params import Params, flatten
+from pipeline.encoders.extraction.extractor import make_recipe
+from pipeline.encoders.extraction.items import Item
+from pipeline.encoders.extraction.loading import load
+from pipeline.encoders.extraction.recipe import Recipe, layers_param
 from pipeline.encoders.people.vision_params import Vision
-from pipeline.encoders.speech import wav2vec2 as wav2vec
-from pipeline.encoders.speech.audio_params import Audio
-from pipeline.encoders.text import bert
-from pipeline.encoders.text.text_params import Text
-from pipeline.encoders.weights.finding import STAND_INS, Weights, resolve, whereabouts
-from pipeline.media.decoding import read_sound, sample_frames, to_rgb
+from pipeline.encoders.speech.frame_features import encode, load_speech
+from pipeline.encoders.text.token_states import extract
+from pipeline.encoders.weights.finding import STAND_INS, resolve, whereabouts
+from pipeline.media.decoding import Sound, read_sound, sample_frames, to_rgb
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.runtime.devices import choose
 from pipeline.runtime.errors import DeadpanError
@@ -60,80 +59,68 @@ def _one_by_one(call: Callable[[Any], object], items: list[Any]) -> object:
     return [call(item) for item in items]
 
 
-def _detect(weights: Weights, size: int, runtime: Runtime) -> Run:
-    detector = people.load(weights, size, runtime)
-    infer = partial(detector, min_score=detector.default_min_score)
-    return lambda frames: list(detector.engine.map([frames], infer, lambda _: detector.batch))
+def _detect(recipe: Recipe) -> Run:
+    loaded = load(recipe)
+    infer = partial(loaded.encoder, min_score=loaded.encoder.default_min_score)
+    return lambda frames: list(loaded.engine.map([frames], infer, lambda _: loaded.encoder.batch))
 
 
-def _encode(weights: Weights, runtime: Runtime) -> Run:
-    encoder = crops.load(weights, runtime)
-    return lambda cut: list(encoder.engine.map([cut], partial(crops.encode, encoder), lambda _: encoder.batch))
+def _encode(recipe: Recipe) -> Run:
+    loaded = load(recipe)
+    return lambda crops: list(loaded.engine.map([crops], loaded.encoder, lambda _: loaded.encoder.batch))
 
 
-def _listen(weights: Weights, audio: Audio, runtime: Runtime) -> Run:
-    encoder = wav2vec.load(weights, tuple(audio.layers), audio.window_s, runtime)
-    return lambda waves: list(encoder.engine.map([waves], lambda batch: [encoder.encode(batch[0])], lambda _: 1))
+def _listen(recipe: Recipe) -> Run:
+    loaded = load_speech(recipe)
+
+    def listen(batch: list[np.ndarray]) -> list[object]:
+        return [encode(loaded, Sound(wave, 0.0, 0.0), None) for wave in batch]
+
+    return lambda waves: list(loaded.engine.map([waves], listen, lambda _: 1))
 
 
-def _read(weights: Weights, layers: list[int], runtime: Runtime) -> Run:
-    def run(texts: list[str]) -> object:
-        items = [Item({"context": None, "words": text.split()}) for text in texts]
-        return list(bert.extract(items, weights, {"layers": layers, "max_tokens": 128}, runtime))
-
-    return run
+def _read(recipe: Recipe) -> Run:
+    return lambda texts: list(extract([Item({"context": None, "words": text.split()}) for text in texts], recipe))
 
 
 def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path, folder: Path) -> Iterator[Case]:
-    runtime, size, audio, text = params[Runtime], params[Vision].detector_size, params[Audio], params[Text]
-    device = str(choose(runtime)[0])
+    size, values, device = params[Vision].detector_size, flatten(params.values), str(choose(params[Runtime])[0])
+
+    def recipe(param: str, reference: object) -> Recipe:
+        settings = params.values[param.partition(".")[0]] | {"layers": values.get(layers_param(param))}
+        return make_recipe(param, resolve(str(reference), root, param), settings, params[Runtime])
+
+    def detector(name: str, reference: object, call: Callable[..., Any], score: float, items: list[Any]) -> Case:
+        own = recipe("vision.detector", reference)
+        return Case(name, "frames", items, partial(call, own.weights.path, size, score, device), partial(_detect, own))
+
+    def cropper(name: str, reference: object, call: Callable[..., Any], items: list[Any]) -> Case:
+        own = recipe("vision.encoder", reference)
+        return Case(name, "crops", items, partial(call, own.weights.path, device), partial(_encode, own))
+
+    def layered(
+        param: str, unit: str, call: Callable[..., Any], run: Callable[[Recipe], Run], items: list[Any]
+    ) -> Case:
+        own = recipe(param, values[param])
+        reference = partial(call, own.weights.path, plain.layers_of(own), device)
+        return Case(own.weights.name, unit, items, reference, partial(run, own))
+
     seen = [to_rgb(frame) for clip in clips for _, frame in islice(sample_frames(clip, 1), 2)]
     shape = Counter(frame.shape for frame in seen).most_common(1)[0][0]
     frames = list(islice(cycle(frame for frame in seen if frame.shape == shape), 64))
-    cut = [frame[:, shape[1] // 4 : -shape[1] // 4] for frame in frames]
+    crops = [frame[:, shape[1] // 4 : -shape[1] // 4] for frame in frames]
     images = torch.from_numpy(np.stack(frames[::4])).permute(0, 3, 1, 2) / 255
-    yolo = resolve(str(seeded_yolo(folder / "yolo.pt", torch.nn.functional.interpolate(images, (384, 640)))), root, "")
-    clip = resolve(str(seeded_clip(folder / "clip.safetensors")), root, "")
-    yield Case(
-        "YOLOv8n, seeded",
-        "frames",
-        frames,
-        partial(plain.yolo, yolo.path, size, 0.25, device),
-        partial(_detect, yolo, size, runtime),
-    )
-    yield Case(
-        "CLIP ViT-B/32, seeded", "crops", cut, partial(plain.clip, clip.path, device), partial(_encode, clip, runtime)
-    )
+    yolo = seeded_yolo(folder / "yolo.pt", torch.nn.functional.interpolate(images, (384, 640)))
+    yield detector("YOLOv8n, seeded", yolo, plain.yolo, 0.25, frames)
+    yield cropper("CLIP ViT-B/32, seeded", seeded_clip(folder / "clip.safetensors"), plain.clip, crops)
     if all(whereabouts(name, root) == "downloaded" for name in STAND_INS.values()):
-        detr, dino = (resolve(name, root, param) for param, name in STAND_INS.items())
-        yield Case(
-            detr.name,
-            "frames",
-            frames[:8],
-            partial(plain.detr, detr.path, size, 0.7, device),
-            partial(_detect, detr, size, runtime),
-        )
-        yield Case(
-            dino.name, "crops", cut[:16], partial(plain.dino, dino.path, device), partial(_encode, dino, runtime)
-        )
-    speech, waves = resolve(audio.encoder, root, "audio.encoder"), [read_sound(clip).wave for clip in clips[:8]]
-    yield Case(
-        speech.name,
-        "clips",
-        waves,
-        partial(plain.wav2vec, speech.path, audio.layers, device),
-        partial(_listen, speech, audio, runtime),
-    )
+        detr, dino = STAND_INS.values()
+        yield detector(detr, detr, plain.detr, 0.7, frames[:8])
+        yield cropper(dino, dino, plain.image, crops[:16])
+    yield layered("audio.encoder", "clips", plain.speech, _listen, [read_sound(clip).wave for clip in clips[:8]])
     turns = [turn for sample in samples for turn in sample.turns][:200]
-    for name, layers in ((text.turn_encoder, text.turn_layers), (text.dialogue_encoder, text.dialogue_layers)):
-        weights = resolve(name, root, "the text encoder")
-        yield Case(
-            name,
-            "turns",
-            turns,
-            partial(plain.bert, weights.path, layers, device),
-            partial(_read, weights, layers, runtime),
-        )
+    for param in ("text.turn_encoder", "text.dialogue_encoder"):
+        yield layered(param, "turns", plain.text, _read, turns)
 
 
 def throughput(params: Params, workspace: Workspace, folder: Path) -> list[Block]:

@@ -14,7 +14,9 @@ def _files(folder: Path) -> list[Path]:
 
 
 def cache(prune_days: float | None) -> None:
-    folder = Workspace.current().cache_folder
+    workspace = Workspace.current()
+    workspace.sweep()
+    folder = workspace.cache_folder
     if prune_days is not None:
         freed, oldest = 0, time.time() - prune_days * DAY_S
         for path in _files(folder):

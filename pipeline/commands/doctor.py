@@ -24,15 +24,17 @@ Finding = tuple[str, str]  # ok, note or PROBLEM; the text
 
 def _weights(params: Params, workspace: Workspace) -> Iterator[Finding]:
     data = params[Data]
+    computed = set(data.modalities) - set(data.given)
     needed = {
-        "text.turn_encoder": True,
-        "text.dialogue_encoder": True,
-        "audio.encoder": data.modalities != ["text"],
-        **dict.fromkeys(STAND_INS, "video" in data.modalities),
+        "text.turn_encoder": "text" not in data.given,
+        "text.dialogue_encoder": "text" not in data.given,
+        "audio.aligner": bool(computed - {"text"}),
+        "audio.encoder": "audio" in computed,
+        **dict.fromkeys(STAND_INS, "video" in computed),
     }
     may_stand_in = params[Vision].allows_stand_ins((workspace.raw / data.name / SYNTHETIC_MARKER).exists())
     for param, is_needed in needed.items():
-        reference = flatten(params.values)[param]
+        reference = flatten(params.values).get(param) or params.values["audio"]["encoder"]  # the aligner's default
         remedy = f"Connect to huggingface.co, or set {param} to a local copy"
         if where := whereabouts(reference, workspace.root):
             yield "ok", f"{param}: {reference} is {where}"
@@ -65,6 +67,10 @@ def _findings() -> Iterator[Finding]:
             "PROBLEM",
             f"OpenCV, which YOLO needs, does not load ({error}). On Debian: apt install libgl1 libglib2.0-0",
         )
+    try:
+        import_module("torchaudio.functional")
+    except (ImportError, OSError, RuntimeError) as error:
+        yield "PROBLEM", f"torchaudio does not match torch ({error}). Install both in one command, from one index."
     if in_project and (name := params[Data].name) != "mustard" and not (workspace.raw / name).exists():
         yield "PROBLEM", f"raw/{name} does not exist. Put the dataset there, or correct data.name."
     yield from _weights(params, workspace if in_project else Workspace.at(project_files()[Path("params.yaml")].parent))

@@ -4,11 +4,11 @@ A section's class lives beside the code that reads it. A default in it is for a 
 existed, and gives the behaviour of that time.
 """
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-Layers = Annotated[list[NonNegativeInt], Field(min_length=1)]
+Layers = Annotated[list[NonNegativeInt], Field(min_length=1)] | Literal["auto"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 

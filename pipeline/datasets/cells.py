@@ -35,15 +35,17 @@ def speaker(value: Any) -> str:
     return "" if name == "-" else name
 
 
-def _to_float(value: Any) -> float:
+def to_float(value: Any, strict: bool = False) -> float:
     try:
         return float(str(value).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
+        if strict:
+            raise
         return math.nan
 
 
 def number(value: Any) -> float:
-    if not math.isfinite(result := _to_float(value)):
+    if not math.isfinite(result := to_float(value)):
         raise ValueError("write a number")
     return result
 
@@ -52,14 +54,14 @@ def binary(value: Any) -> int:
     word = re.sub(r"[\s_-]", "", str(value).lower())
     if word in _TRUE or word in _FALSE:
         return int(word in _TRUE)
-    if (found := _to_float(value)) in (0, 1):
+    if (found := to_float(value)) in (0, 1):
         return int(found)
     raise ValueError("unknown label; write 1 or 0, true or false, yes or no")
 
 
 def sentiment(value: Any) -> str:
     word = str(value).strip().lower()
-    if (score := _to_float(word)) in (-1, 0, 1):
+    if (score := to_float(word)) in (-1, 0, 1):
         return SENTIMENTS[int(score) + 1]
     if found := next((name for name in SENTIMENTS if word in (name, name[:3])), None):
         return found
@@ -110,7 +112,7 @@ def label_parser(task: str, column: list[Any]) -> Parser:
     are fractional."""
     if task in BINARY_TASKS:
         return binary
-    numbers = list(filter(math.isfinite, map(_to_float, column)))
+    numbers = list(filter(math.isfinite, map(to_float, column)))
     mostly_numbers = len(numbers) > len(column) / 2
     if task in SENTIMENT_TASKS:
         return number if mostly_numbers and set(numbers) - {-1, 0, 1} else sentiment

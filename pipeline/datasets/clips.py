@@ -1,12 +1,12 @@
 """Hashing and checking a dataset's clips, and what follows from a bad one."""
 
-import json
 from pathlib import Path
 
-from pipeline.runtime.errors import ClipError
+from pipeline.runtime.errors import ClipError, require_spare_memory
 from pipeline.runtime.progress import progress
 from pipeline.storage.code_versions import code_version
-from pipeline.storage.files import Json, digest, file_sha256, write_text
+from pipeline.storage.file_hashes import Memo, file_sha256
+from pipeline.storage.files import Json, digest
 from pipeline.storage.manifest import Sample
 
 ABSENT = "the file does not exist"
@@ -15,34 +15,29 @@ ABSENT = "the file does not exist"
 def _examine(path: Path) -> Json:
     from pipeline.media.file_format import read_format
 
-    try:
-        format_, seconds = read_format(path)
-    except ClipError as error:
-        return {"cause": str(error)}
-    return {"sha256": file_sha256(path), "format": format_, "seconds": seconds}
+    sha256 = file_sha256(path)
+    for _ in range(2):  # a fault of the file itself comes again
+        try:
+            format_, seconds = read_format(path)
+        except ClipError as error:
+            require_spare_memory()
+            cause = str(error)
+        else:
+            return {"sha256": sha256, "format": format_, "seconds": seconds}
+    return {"cause": cause}
 
 
 def examine_clips(folder: Path, clips: set[str], memo_folder: Path | None) -> dict[str, Json]:
-    """Each clip's `sha256`, `format` and `seconds`, or the `cause` that makes it unusable.
-
-    They are remembered by the file's size and modification time.
-    """
+    """Each clip's `sha256`, `format` and `seconds`, or the `cause` that makes it unusable."""
     memo_path = memo_folder and memo_folder / f"{digest(str(folder.resolve()))}.json"
-    try:
-        memo = json.loads(memo_path.read_bytes()) if memo_path else {}
-        memo = memo["clips"] if memo["checksum"] == digest(memo["clips"]) else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        memo = {}
-    version = code_version("pipeline.media.file_format")
-    stats = {clip: (folder / clip).stat() for clip in sorted(clips) if (folder / clip).is_file()}
-    stamps = {clip: f"{clip} {stat.st_size} {stat.st_mtime_ns} {version}" for clip, stat in stats.items()}
-    new = [clip for clip, stamp in stamps.items() if stamp not in memo]
+    memo = Memo(memo_path, _examine, code_version(__name__))
+    present = [clip for clip in sorted(clips) if (folder / clip).is_file()]
+    found = {clip: memo(folder / clip) for clip in present if memo.knows(folder / clip)}
+    new = [clip for clip in present if clip not in found]
     for clip in progress(new, "checking clips", len(new), "clip"):
-        memo[stamps[clip]] = _examine(folder / clip)
-    if new and memo_path:
-        kept = {stamp: memo[stamp] for stamp in stamps.values()}
-        write_text(memo_path, json.dumps({"clips": kept, "checksum": digest(kept)}))
-    return {clip: memo[stamps[clip]] if clip in stamps else {"cause": ABSENT} for clip in clips}
+        found[clip] = memo(folder / clip)
+    memo.save()
+    return {clip: found.get(clip, {"cause": ABSENT}) for clip in clips}
 
 
 def attach_clips(folder: Path, samples: list[Sample], memo_folder: Path | None, decoded: bool = True) -> list[Json]:

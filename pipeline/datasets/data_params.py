@@ -20,6 +20,14 @@ class Data(Section):
     on_bad_clip: Literal["mask", "drop", "fail"]
     valence: str = Field("nearby", min_length=1)
     folds_from: str | None = Field(None, min_length=1)
+    text_features: str | None = Field(None, min_length=1)
+    audio_features: str | None = Field(None, min_length=1)
+    video_features: str | None = Field(None, min_length=1)
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The folders of a user's own features, by modality."""
+        return {modality: folder for modality in MODALITIES if (folder := getattr(self, f"{modality}_features"))}
 
     @field_validator("modalities")
     @classmethod

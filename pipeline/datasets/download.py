@@ -14,6 +14,7 @@ from pipeline.datasets.source import MEDIA_SUFFIXES, Source
 from pipeline.datasets.valence import SEARCHED, valence_file
 from pipeline.runtime.errors import DeadpanError, listing, warn
 from pipeline.storage.files import write_bytes
+from pipeline.storage.temporary import sweep
 
 TIMEOUT_S = 20
 UNFINISHED = ".unpacking"  # lies in the dataset's folder while its clips arrive
@@ -109,6 +110,7 @@ def fetch_mustard(folder: Path, with_clips: bool, valence: str, scratch: Path) -
     failures = {}
     with FileLock(scratch.with_suffix(".lock")):
         for role in _missing(folder, with_clips, valence):
+            sweep(folder, by_age=False)  # of an earlier download that was killed
             remote = REMOTES[role]
             try:
                 _fetch(role, folder, scratch)

@@ -111,7 +111,7 @@ class GridTable(Table):
 
 
 class CsvTable(GridTable):
-    def _grid(self, delimiter: str) -> Grid:
+    def grid(self, delimiter: str) -> Grid:
         csv.field_size_limit(MAX_TABLE_BYTES)
         text = re.sub(r"\r*\n|\r", "\n", self.text)
         # Padding after a closing quote would fail the strict reader, which is what finds a quote left open.
@@ -128,7 +128,7 @@ class CsvTable(GridTable):
             ) from error
 
     def grids(self) -> list[Callable[[], Grid]]:
-        return [partial(self._grid, delimiter) for delimiter in DELIMITERS]
+        return [partial(self.grid, delimiter) for delimiter in DELIMITERS]
 
 
 class ExcelTable(GridTable):

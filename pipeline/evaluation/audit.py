@@ -54,6 +54,7 @@ def audit(features: Path, folds: list[Fold], task: str, threshold: float) -> Jso
         "weak_alignments": weak_alignments(words, threshold),
         "frames": len(frames),
         "frames_with_nobody": sum(frame["people"] == 0 for frame in frames),
+        "unknown_tokens": read_rows(features / "subwords.parquet")[1].get("unknown_tokens", []),
         "repeated_lines": repeated_lines(folds),
         "shortcuts": find_shortcuts(samples, task),
     }

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from pipeline.alignment.subwords import NO_WORD
 from pipeline.inference.ensemble import Ensemble
 from pipeline.storage.results import shared_names
 from pipeline.storage.tensors import Arrays
@@ -14,10 +15,16 @@ def without_modality(tensors: Arrays, modality: str) -> Arrays:
 
 def without_context(tensors: Arrays, alone: Arrays) -> Arrays:
     """`alone` is the utterance's text encoded without its context, which the dialogue's states have all seen."""
-    rows = np.r_[0, len(tensors["token_ids"]) - len(alone["token_ids"]) + 1 : len(tensors["token_ids"])]
+    words = alone["token_words"]
+    first_word = tensors["utterance_words"].max(initial=0) - alone["utterance_words"].max(initial=0)
+    matches = (tensors["token_words"] == words[:, None] + first_word) & (words[:, None] != NO_WORD)
+    rows, found = matches.argmax(1), matches.any(1)
     cut = {name: x[:0] for name, x in tensors.items() if name.startswith("context.")}
-    cut |= {name: x[rows] for name, x in tensors.items() if name.startswith("tokens.")}
-    return tensors | cut | {name: x for name, x in alone.items() if name.startswith(("tokens.text", "token_ids"))}
+    for stream in (name for name in ("tokens.audio", "tokens.video") if name in tensors):
+        cut[stream] = tensors[stream][rows] * found[:, None]
+        cut[f"{stream}.mask"] = tensors[f"{stream}.mask"][rows] & found
+        cut[f"{stream}.index"] = alone["tokens.text.index"]
+    return tensors | cut | {name: x for name, x in alone.items() if name.startswith(("tokens.text", "token_"))}
 
 
 def inner_weights(ensemble: Ensemble, tensors: Arrays) -> dict[str, np.ndarray]:

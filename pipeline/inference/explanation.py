@@ -22,7 +22,7 @@ def _answers(predictor: Predictor, sample: Sample, tensors: Arrays) -> list[Bloc
     dataset, inputs = predictor.dataset, {"Everything": tensors}
     if len(dataset.modalities) > 1:
         inputs |= {f"Without {modality}": without_modality(tensors, modality) for modality in dataset.modalities}
-    if sample.context:
+    if sample.context and "text" not in dataset.given:
         with predictor.extracted([Sample(sample.id, sample.utterance)], text_only=True) as alone:
             inputs["Without context"] = without_context(tensors, Store(alone.features / "aligned").read(sample.id))
     header, columns = ["Input"], []

@@ -11,6 +11,7 @@ from pipeline.config.params import Params, validated
 from pipeline.datasets import cells
 from pipeline.datasets.characters import clean
 from pipeline.datasets.clips import attach_clips
+from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.weights.finding import fetch_again, pinned
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import Ensemble, trained_models
@@ -22,7 +23,7 @@ from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.sequence import EXTRACTION, run_stages
 from pipeline.storage.files import read_json
 from pipeline.storage.manifest import Dataset, Label, Sample, write_manifest
-from pipeline.storage.store import Store, writing_store
+from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
 
@@ -78,6 +79,9 @@ class Predictor:
         self.features = first["features"]
         self.dataset = Dataset(**self.features["dataset"])
         settings = first["runtime"] | {"device": device, "workers": "auto", "batch_size": "auto", "scheduler": None}
+        settings["tuned"] = not any(
+            "untuned" in how for encoder in self.features["encoders"].values() for how in encoder["computed_in"]
+        )
         self.runtime = validated(Runtime, settings, "", "Predictor")
         self.device = choose(self.runtime)[0]
         self.ensembles = {
@@ -105,6 +109,11 @@ class Predictor:
                 f"the models were trained on the released features of {self.dataset.name}, whose encoders deadpan does "
                 "not have. Train on clips to label new ones."
             )
+        for modality, folder in self.dataset.given.items():
+            raise DeadpanError(
+                f"the models were trained on the {modality} features in {folder}, whose encoder deadpan does not have. "
+                "Add it as a family (docs/encoders.md) and train again, to label new clips."
+            )
         clip, context_clip = (str(Path(path).absolute()) if path else None for path in (query.clip, query.context_clip))
         for path in filter(None, [clip, context_clip]):
             if not Path(path).is_file():
@@ -127,7 +136,7 @@ class Predictor:
     @contextmanager
     def extracted(self, samples: list[Sample], text_only: bool = False) -> Iterator[Workspace]:
         """A temporary workspace with the samples' features, built by the dataset's own stages."""
-        dataset = replace(self.dataset, name="the input", on_bad_clip="fail", released=False)
+        dataset = replace(self.dataset, name="the input", on_bad_clip="fail", released=False, given={})
         dataset.modalities = ["text"] if text_only else dataset.modalities
         if dataset.decodes("audio", "video") and (bad := attach_clips(Path(), samples, None)):
             raise DeadpanError(listing("the models need a usable clip. Give another file for:", describe(bad)))
@@ -140,12 +149,12 @@ class Predictor:
         for encoder in encoders.values():
             fetch_again(encoder, self.workspace.root)
         params = Params(self.features["params"] | {"runtime": self.runtime.model_dump()})
-        params = params.overridden({param: pinned(e) for param, e in encoders.items()} | {"vision.stand_ins": "never"})
+        names = {param: pinned(encoder) for param, encoder in encoders.items()}
+        layers = {layers_param(param): encoder["layers"] for param, encoder in encoders.items() if "layers" in encoder}
+        params = params.overridden(names | layers | {"vision.stand_ins": "never"})
         with tempfile.TemporaryDirectory() as folder:
             workspace = Workspace(self.workspace.raw, Path(folder) / "cache", Path(folder))
             write_manifest(workspace.features, samples, dataset)
-            with writing_store(workspace.features / "released"):
-                pass
             with quiet(len(samples) == 1):
                 run_stages(EXTRACTION, params, workspace)
             yield workspace

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
 
-from pipeline.encoders.speech.wav2vec2 import SILENCE
+from pipeline.encoders.speech.frame_features import SILENCE
 from pipeline.encoders.weights.finding import resolve
-from pipeline.encoders.weights.pretrained import load_pretrained
+from pipeline.encoders.weights.pretrained import load_model, load_pretrained
 from pipeline.media.decoding import SAMPLE_RATE, read_sound
 from pipeline.runtime.errors import ClipError, DeadpanError
 
@@ -20,9 +20,7 @@ WINDOW_S = 30
 @lru_cache(maxsize=1)
 def _load(name: str, root: Path, device: torch.device) -> tuple[Any, Any]:
     weights = resolve(name, root, "--whisper")
-    return load_pretrained(AutoProcessor, weights), load_pretrained(AutoModelForSpeechSeq2Seq, weights).float().to(
-        device
-    )
+    return load_pretrained(AutoProcessor, weights), load_model(AutoModelForSpeechSeq2Seq, weights).to(device)
 
 
 def transcribe(clip: Path, name: str, root: Path, device: torch.device) -> str:

@@ -19,7 +19,8 @@ def apply_policy(samples: list[Sample], dataset: Dataset, bad_clips: list[Json])
     failed = {(bad["id"], bad["part"]) for bad in bad_clips}
     spoiled = {id_ for id_, _ in failed}
     kept = [sample for sample in samples if dataset.on_bad_clip != "drop" or sample.id not in spoiled]
-    if not any(r.sha256 and (r.id, r.part) not in failed for sample in kept for r in sample.recordings()):
+    usable = any(r.sha256 and (r.id, r.part) not in failed for sample in kept for r in sample.recordings())
+    if not kept or (dataset.decodes("audio", "video") and not usable):
         heading = f"no usable clip is left in {dataset.name}. Add or repair the clips, or set data.modalities=[text]:"
         raise DeadpanError(listing(heading, describe(bad_clips)))
     if dataset.on_bad_clip == "fail":

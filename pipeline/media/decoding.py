@@ -1,5 +1,6 @@
 """Decoding clips. Every time is in seconds from the start of the file, for sound and picture alike."""
 
+import errno
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from pipeline.runtime.errors import ClipError, DeadpanError
 SAMPLE_RATE = 16_000
 GAP_S = 0.03  # a longer jump in the sound's timestamps is filled with silence
 CUT_SHORT_S = 0.3  # a file that ends this much before its stated end is truncated
+# What FFmpeg can say of a file's content, besides its own codes. Any other error number is about the machine.
+CONTENT_ERRORS = (errno.EINVAL, errno.EPERM, errno.EIO, errno.EDOM, errno.ERANGE, errno.ENOSYS)
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,14 @@ def opened(path: Path) -> Iterator[InputContainer]:
         # With only the file protocol, a playlist that poses as a clip cannot reach the network.
         with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as file:
             yield file
-    except (FileNotFoundError, PermissionError) as error:
-        raise DeadpanError(f"{path} cannot be opened: {error.strerror}. Restore it, or run `dvc repro`.") from error
     except av.FFmpegError as error:
+        if error.errno in (errno.ENOENT, errno.EACCES):
+            raise DeadpanError(f"{path} cannot be opened: {error.strerror}. Restore it, or run `dvc repro`.") from error
+        if error.errno in errno.errorcode and error.errno not in CONTENT_ERRORS:
+            raise DeadpanError(
+                f"{path} could not be read just now: {error.strerror}. Free memory, or lower runtime.workers, and run "
+                "again. If it is always this file, encode it anew."
+            ) from error
         raise ClipError(f"it cannot be decoded ({error.strerror}); it may be truncated or not a media file") from error
 
 

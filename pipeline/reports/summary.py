@@ -1,5 +1,6 @@
 """The tables and sentences that a reviewer reads, from the numbers in `details.json`."""
 
+from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table
 from pipeline.reports.findings import shortcut_blocks, verdict_blocks
@@ -22,6 +23,8 @@ def notices(dataset: Json, encoders: Json) -> list[Block]:
         found.append(
             Notice("This dataset is synthetic. The scores show that the pipeline runs, and mean nothing else.")
         )
+    for modality, folder in dataset.get("given", {}).items():
+        found.append(Notice(f"The {modality} features are the files in {folder}; deadpan did not compute them."))
     for encoder in encoders.values():
         if wanted := encoder["stands_in_for"]:
             found.append(Notice(f"Stand-in: {encoder['name']} replaced {wanted}, whose weights could not be had."))
@@ -43,6 +46,10 @@ def _audit(details: Json) -> list[Block]:
             len(audit["weak_alignments"]),
         ],
         ["Frames with nobody in them", f"{audit['frames_with_nobody']} of {audit['frames']}"],
+    ]
+    for own in audit["unknown_tokens"]:
+        rows.append([f"Tokens unknown to {own['param']}", f"{own['unknown']} of {own['tokens']}"])
+    rows += [
         ["Lines repeated across folds", len(audit["repeated_lines"])],
         ["Properties linked to the label", f"{linked} of {len(audit['shortcuts'])} tested"],
     ]
@@ -67,11 +74,14 @@ def _published(details: Json) -> list[Block]:
 
 
 def _provenance(details: Json) -> list[Block]:
-    rows = [[p, e["name"], e["revision"], ", ".join(e["computed_in"])] for p, e in details["encoders"].items()]
+    rows = [
+        [param, own["name"], own["revision"], ", ".join(map(str, own.get("layers", []))), ", ".join(own["computed_in"])]
+        for param, own in details["encoders"].items()
+    ]
     dataset = details["dataset"]
     return [
         Heading("Provenance"),
-        Table(["Param", "Encoder", "Revision", "Computed in"], rows),
+        Table(["Param", "Encoder", "Revision", "Layers", "Computed in"], rows),
         Paragraph(
             f"Fingerprints: annotations {dataset['fingerprint']}, media {dataset['media_fingerprint'] or 'not used'}, "
             f"split {details['split']['fingerprint']}. Trained in {', '.join(details['trained_in'])}."
@@ -87,7 +97,7 @@ def summary(details: Json) -> tuple[str, list[Block]]:
     blocks = notices(dataset, details["encoders"])
     if params["train.shuffle_labels"]:
         blocks.append(Notice("The models were trained on shuffled labels, as a control."))
-    blocks += map(Notice, details["cautions"])
+    blocks += map(Notice, [*details["cautions"], *unknown_token_warnings(details["audit"]["unknown_tokens"])])
     blocks.append(
         Paragraph(
             f"{details['audit']['samples']} samples. Modalities: {', '.join(dataset['modalities'])}. "

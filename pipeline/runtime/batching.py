@@ -7,15 +7,13 @@ and a resumed or distributed run gives the same bytes.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from pipeline.encoders.weights.finding import Weights
-from pipeline.encoders.weights.pretrained import load_pretrained
 from pipeline.runtime.devices import DTYPES, choose, reuse_freed_memory, to_device
 from pipeline.runtime.errors import ClipError, DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
@@ -30,22 +28,41 @@ class Engine:
     def __init__(self, runtime: Runtime) -> None:
         reuse_freed_memory()
         self.runtime = runtime
-        self.device, precision = choose(runtime)
-        self.dtype = DTYPES[precision]
-        self.description = f"{precision} on {self.device.type}"
+        self.device, self.precision = choose(runtime)
+        self.untuned = False  # a tuned path exists, and is not used
         self._halvings = 0
 
-    def load(self, kind: Any, weights: Weights, **settings: Any) -> Any:
-        """A `transformers` model. On a CPU, plain matrix products beat the fused attention kernel in bf16."""
-        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
-            settings["attn_implementation"] = "eager"
-        return load_pretrained(kind, weights, **settings)
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def description(self) -> str:
+        where = f"{self.precision} on {self.device.type}"
+        return f"{where}, untuned" if self.untuned else where
+
+    def keep_fp32(self) -> None:
+        """For an encoder that does not use the precision of the params."""
+        self.precision = "fp32"
+
+    def exact(self) -> "Engine":
+        """Of fp32 on the CPU: where a model is rewritten before it is rounded."""
+        return Engine(self.runtime.model_copy(update={"device": "cpu", "precision": "fp32"}))
+
+    @property
+    def is_cpu_bf16(self) -> bool:
+        return self.device.type == "cpu" and self.dtype == torch.bfloat16
 
     def place(self, model: Any) -> Any:
         return model.eval().requires_grad_(False).to(self.device, self.dtype)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return to_device(torch.from_numpy(array), self.device)
+
+    def inputs(self, named: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """What a library's processor returned, ready for a placed model."""
+        moved = {name: to_device(tensor, self.device) for name, tensor in named.items()}
+        return {name: x.to(self.dtype) if x.is_floating_point() else x for name, x in moved.items()}
 
     def pixels(self, images: Sequence[np.ndarray], mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
         """RGB bytes as a normalised, channels-last batch in fp32."""

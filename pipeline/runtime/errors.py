@@ -2,9 +2,12 @@
 
 import errno
 import io
+import mmap
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+SPARE_BYTES = 512 << 20
 
 
 class DeadpanError(Exception):
@@ -27,6 +30,34 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU, PyTorch says so only in the text of a `RuntimeError`."""
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "errno", None) == errno.ENOMEM
+        or "allocate memory" in str(error)
+    )
+
+
+def require_spare_memory() -> None:
+    """Before a clip is called broken: a decoder that was short of memory can report damaged data."""
+    mmap.mmap(-1, SPARE_BYTES).close()
+
+
+@contextmanager
+def explained(subject: str, remedy: str) -> Iterator[None]:
+    """Around a library's reading of a user's file, which can raise nearly anything if the file is wrong or damaged."""
+    try:
+        yield
+    except DeadpanError:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise DeadpanError(f"{subject} ({cause}). {remedy}") from error
+
+
 @contextmanager
 def without_traceback() -> Iterator[None]:
     """Turn a user's mistake or a refusal by the file system into one message and exit status 1."""
@@ -39,13 +70,19 @@ def without_traceback() -> Iterator[None]:
     except KeyboardInterrupt:
         print("interrupted; finished work is kept", file=sys.stderr)
         sys.exit(130)
-    except OSError as error:
+    except (MemoryError, RuntimeError, OSError) as error:
+        if is_out_of_memory(error):
+            sys.exit("error: out of memory. Free some, or lower runtime.workers, and run again; finished work is kept.")
+        if not isinstance(error, OSError):
+            raise
         where = f"{error.filename}: " if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             sys.exit(
                 f"error: {where}the disk is full. Free some space (`deadpan cache --prune DAYS`, `dvc gc -w`) "
                 "and run again; finished work is kept."
             )
+        if error.errno in (errno.EIO, errno.ESTALE):
+            sys.exit(f"error: {where}{error.strerror}. Check the disk or the mount, and run again.")
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOENT, errno.EISDIR, errno.ENOTDIR):
             sys.exit(f"error: {where}{error.strerror}. Check the path and its permissions.")
         raise

@@ -10,4 +10,6 @@ from pipeline.storage.workspace import Workspace
 def launch(run: Callable[[Params, Workspace], object], sections: Iterable[str]) -> None:
     """The stage sees only the sections it declares, so it cannot depend on a param that DVC does not watch."""
     with without_traceback():
-        run(Params.load().only(sections), Workspace.current())
+        params, workspace = Params.load().only(sections), Workspace.current()
+        workspace.sweep()
+        run(params, workspace)

@@ -16,6 +16,7 @@ class Runtime(Section):
     workers: Literal["auto"] | PositiveInt
     batch_size: Literal["auto"] | PositiveInt
     scheduler: str | None
+    tuned: bool = True
 
     def share_cores(self) -> tuple[int, int]:
         """How many jobs run side by side, and on how many threads each: small jobs scale better that way."""

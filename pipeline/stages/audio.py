@@ -1,23 +1,29 @@
-"""Wav2Vec2 frames and word times. The pictures need the times too, so this runs for either modality."""
+"""Word times from the aligner, and frame features from the speech encoder. The pictures need the times too."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.extractor import Extractor, make_recipe
+from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.speech.audio_params import Audio
+from pipeline.encoders.speech.trimming import features_item
 from pipeline.encoders.weights.finding import resolve
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.storage.manifest import read_manifest
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Recording, read_manifest
 from pipeline.storage.parquet import write_rows
 from pipeline.storage.store import writing_store
+from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("audio", "runtime")
-EXTRACTOR = "pipeline.encoders.speech.wav2vec2"
+ALIGNER, ENCODER = "pipeline.encoders.speech.ctc_pass", "pipeline.encoders.speech.frame_features"
 COLUMNS = {
     "id": pa.string(),
     "part": pa.string(),
@@ -31,28 +37,64 @@ COLUMNS = {
 }
 
 
+def _extractors(params: Params, workspace: Workspace, with_features: bool) -> tuple[Extractor, Extractor | None]:
+    """The aligner's, and the encoder's."""
+    audio, runtime, root = params[Audio], params[Runtime], workspace.root
+    weights = resolve(audio.aligner or audio.encoder, root, "audio.aligner" if audio.aligner else "audio.encoder")
+    recipe = make_recipe("audio.aligner", weights, audio.model_dump(include={"window_s"}), runtime)
+    aligner = Extractor(ALIGNER, recipe, workspace.cache("words"), root)
+    if not with_features:
+        return aligner, None
+    settings = audio.model_dump(exclude={"aligner", "encoder"})
+    own = make_recipe("audio.encoder", resolve(audio.encoder, root, "audio.encoder"), settings, runtime)
+    encoder = Extractor(ENCODER, own, workspace.cache("audio"), root)
+    if (own.family, own.weights.revision) == (recipe.family, weights.revision):
+        aligner = replace(aligner, rider=encoder)
+    return aligner, encoder
+
+
+def _extract(
+    work: list[tuple[Recording, Item]],
+    params: Params,
+    workspace: Workspace,
+    with_features: bool,
+    provenance: Provenance,
+) -> Iterator[tuple[Recording, Arrays, list[Json]]]:
+    """For each usable clip: its `frames`, their `times` and the `span` that later stages may use; and its words."""
+    aligner, encoder = _extractors(params, workspace, with_features)
+    trim = params[Audio].trim_to_speech
+    aligner.compute_missing([item for _, item in work], "word times")
+    timed = []
+    for recording, item in work:
+        arrays, timing = provenance.read(aligner, item)
+        if not provenance.failed(recording, timing):
+            timed.append((recording, item, arrays, timing))
+    if encoder:
+        encoder.compute_missing([features_item(item, timing, trim) for _, item, _, timing in timed], "speech")
+    for recording, item, arrays, timing in timed:
+        own = features_item(item, timing, trim)
+        if encoder:
+            arrays, meta = provenance.read(encoder, own)
+            if provenance.failed(recording, meta):
+                continue
+        span = np.array(own.inputs["span"] or [0.0, timing["clip_s"]])
+        yield recording, arrays | {"span": span}, timing["words"]
+
+
 def run(params: Params, workspace: Workspace) -> None:
-    audio, (samples, dataset) = params[Audio], read_manifest(workspace.features)
+    samples, dataset = read_manifest(workspace.features)
     recordings = [recording for sample in samples for recording in sample.recordings()]
-    items = {
-        r.key: Item({"clip": r.sha256, "words": [word.text for word in r.words]}, workspace.raw / dataset.name / r.clip)
+    work = [
+        (r, Item({"clip": r.sha256, "words": [word.text for word in r.words]}, workspace.raw / dataset.name / r.clip))
         for r in recordings
         if r.clip and r.sha256
-    }
-    provenance, times = Provenance({"audio": audio.model_dump()}), {}
+    ]
+    provenance, times = Provenance({"audio": params[Audio].model_dump()}), {}
     with writing_store(workspace.features / "audio") as store:
-        if items:
-            weights = resolve(audio.encoder, workspace.root, "audio.encoder")
-            settings = audio.model_dump(exclude={"encoder"})
-            extractor = Extractor(
-                EXTRACTOR, weights, settings, params[Runtime], workspace.cache("audio"), workspace.root
-            )
-            extractor.compute_missing(list(items.values()), "speech")
-            for recording in (r for r in recordings if r.key in items):
-                arrays, meta = provenance.read("audio.encoder", extractor, items[recording.key])
-                if not provenance.failed(recording, meta):
-                    store.add(recording.key, dict(sorted(arrays.items())))
-                    times[recording.key] = meta["words"]
+        heard = _extract(work, params, workspace, dataset.decodes("audio"), provenance) if work else ()
+        for recording, arrays, words in heard:
+            store.add(recording.key, dict(sorted(arrays.items())))
+            times[recording.key] = words
         store.meta = asdict(provenance)
     untimed = {"method": "released" if dataset.released else "none"}
     rows = [

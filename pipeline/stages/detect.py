@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.extractor import Extractor, make_recipe
+from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.finding import resolve_or_stand_in
@@ -38,10 +39,11 @@ def run(params: Params, workspace: Workspace) -> None:
         allowed = vision.allows_stand_ins(dataset.synthetic)
         weights = resolve_or_stand_in(vision.detector, workspace.root, "vision.detector", allowed)
         settings = vision.model_dump(include=SETTINGS - {"detector", "stand_ins"})
-        extractor = Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("boxes"), workspace.root)
+        recipe = make_recipe("vision.detector", weights, settings, params[Runtime])
+        extractor = Extractor(EXTRACTOR, recipe, workspace.cache("boxes"), workspace.root)
         extractor.compute_missing([item for _, item in work], "people")
     for recording, item in work:
-        found, meta = provenance.read("vision.detector", extractor, item)
+        found, meta = provenance.read(extractor, item)
         if provenance.failed(recording, meta):
             continue
         per_frame = np.split(found["boxes"], found["counts"].cumsum())

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from pipeline.config.params import Params
 from pipeline.config.preflight import check_params
+from pipeline.config.stamps import write_stamps
 from pipeline.datasets import read_dataset
 from pipeline.datasets.cells import BINARY_TASKS
 from pipeline.datasets.clips import attach_clips
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.download import fetch_mustard
+from pipeline.datasets.given_features import Given, read_given
 from pipeline.datasets.mustard import NO_FOLDS
 from pipeline.datasets.published import published_figures
 from pipeline.datasets.source import Corpus
@@ -60,9 +62,33 @@ def _annotations(sample: Sample) -> Json:
     return {name: value for name, value in asdict(sample).items() if "clip" not in name and name != "other_columns"}
 
 
+def _attach_media(samples: list[Sample], dataset: Dataset, workspace: Workspace) -> tuple[list[Sample], list[Given]]:
+    """The samples that go on, with their clips' hashes; and the features that came as files."""
+    folder, memos = workspace.raw / dataset.name, workspace.cache_folder / "clips"
+    decodes = dataset.decodes("audio", "video")
+    # The audit and `auc_matched` use the formats of the clips that are there, even if none is decoded.
+    unusable = [] if dataset.released else attach_clips(folder, samples, memos, decodes)
+    given = [read_given(modality, setting, workspace.root, samples) for modality, setting in dataset.given.items()]
+    if not decodes and not dataset.released and any(own.is_timed for own in given):
+        attach_clips(folder, samples, memos)  # for the words' times
+    for note in (note for own in given for note in own.notes):
+        dataset.notes.append(note)
+        warn(note)
+    dataset.bad_clips = [*(unusable if decodes else []), *(bad for own in given for bad in own.missing)]
+    samples = apply_policy(samples, dataset, dataset.bad_clips)
+    if bad := dataset.bad_clips:
+        warn(listing(f"{len(bad)} unusable clips (data.on_bad_clip: {dataset.on_bad_clip}):", describe(bad, 3)))
+    if any(sample.clip_sha256 or sample.context_clip_sha256 for sample in samples):
+        dataset.media_fingerprint = digest([(s.clip_sha256, s.context_clip_sha256) for s in samples])[:16]
+    return samples, given
+
+
 def run(params: Params, workspace: Workspace) -> None:
     data = params[Data]
-    folder, needs_clips = workspace.raw / data.name, data.modalities != ["text"]
+    folder, nonverbal = workspace.raw / data.name, data.modalities != ["text"]
+    needs_clips = bool(set(data.modalities) - {"text", *data.given})
+    for modality in sorted(data.given.keys() - set(data.modalities)):
+        warn(f"data.{modality}_features is not used, since data.modalities lacks {modality}")
     if data.name == "mustard" and data.format in ("auto", "mustard"):
         fetch_mustard(folder, needs_clips, data.valence, workspace.cache_folder / "downloads" / "mustard")
     corpus, format_ = read_dataset(folder, data.format, data.task, data.valence)
@@ -82,6 +108,7 @@ def run(params: Params, workspace: Workspace) -> None:
         folds_from=data.folds_from,
         synthetic=corpus.synthetic,
         released=bool(corpus.released),
+        given={modality: setting for modality, setting in data.given.items() if modality in data.modalities},
         pseudo_context=not any(sample.context for sample in samples),
         notes=corpus.notes,
         published=[] if corpus.synthetic else published_figures(corpus.benchmark, data.task),
@@ -89,22 +116,20 @@ def run(params: Params, workspace: Workspace) -> None:
     )
     for note in corpus.notes:
         warn(note)
-    if dataset.decodes("audio", "video"):
-        dataset.bad_clips = attach_clips(folder, samples, workspace.cache_folder / "clips")
-        samples = apply_policy(samples, dataset, dataset.bad_clips)
-        dataset.media_fingerprint = digest([(s.clip_sha256, s.context_clip_sha256) for s in samples])[:16]
-        if bad := dataset.bad_clips:
-            warn(listing(f"{len(bad)} unusable clips (data.on_bad_clip: {data.on_bad_clip}):", describe(bad, 3)))
-    elif not dataset.released:  # the audit and `auc_matched` still use the formats of the clips that are there
-        attach_clips(folder, samples, workspace.cache_folder / "clips", decoded=False)
+    samples, given = _attach_media(samples, dataset, workspace)
     if dataset.pseudo_context:
         for sample in samples:
             sample.repeat_as_context()
     with writing_store(workspace.features / "released") as store:
-        for id_, features in corpus.released.items() if needs_clips else ():
+        for id_, features in corpus.released.items() if nonverbal else ():
             store.add(id_, features)
-    if dataset.released and needs_clips:
+    if dataset.released and nonverbal:
         dataset.media_fingerprint = store.fingerprint[:16]
+    with writing_store(workspace.features / "given") as store:
+        for key, arrays in (each for s in samples for own in given for each in own.records(s, dataset.pseudo_context)):
+            store.add(key, arrays)
+    if given:
+        dataset.media_fingerprint = digest(dataset.media_fingerprint, store.fingerprint)[:16]
     write_manifest(workspace.features, samples, dataset)
 
 
@@ -113,5 +138,7 @@ if __name__ == "__main__":
         everything, here = Params.load(), Workspace.current()
         check_params(everything)
         warn_of_settings(everything)
+        here.sweep()
         run(everything.only(SECTIONS), here)
         check_columns(everything, *read_manifest(here.features))
+        write_stamps(everything, here)

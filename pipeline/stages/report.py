@@ -35,7 +35,8 @@ def _params_used(dataset: Dataset, aligned: Json, split: Json, descriptions: Map
     """As the stages recorded them, which `params.yaml` may no longer say."""
     first = next(iter(descriptions.values()))
     used = {
-        "data": {name: getattr(dataset, name) for name in DATA_PARAMS},
+        "data": {name: getattr(dataset, name) for name in DATA_PARAMS}
+        | {f"{modality}_features": folder for modality, folder in dataset.given.items()},
         **aligned["params"],
         "split": split["params"],
         "models": list(descriptions),

@@ -1,12 +1,11 @@
 """The feature stages in order, for whatever builds features outside `dvc repro`."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 
 from pipeline.config.params import Params
+from pipeline.storage.files import temporary_folder
 from pipeline.storage.workspace import Workspace
 
 EXTRACTION = ("text", "audio", "detect", "vision", "align")
@@ -27,9 +26,8 @@ def sections() -> set[str]:
 @contextmanager
 def scratch_features(params: Params, workspace: Workspace) -> Iterator[Workspace]:
     """Features for these params, packed from the cache into a folder that cluster workers can see too."""
-    parent = workspace.cache_folder / "scratch"
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
-        scratch = workspace.writing_to(Path(folder))
+    workspace.sweep()
+    with temporary_folder(workspace.cache_folder / "scratch" / "features") as folder:
+        scratch = workspace.writing_to(folder)
         run_stages(ALL, params, scratch)
         yield scratch

@@ -1,27 +1,30 @@
-"""BERT over each turn, and ALBERT over the whole dialogue."""
+"""One text encoder over each turn, and one over the whole dialogue."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
-import numpy as np
 import pyarrow as pa
 
 from pipeline.alignment.subwords import NO_WORD
+from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.config.section import Layers
+from pipeline.encoders.extraction.extractor import Extractor, make_recipe
 from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.text.text_params import Text
+from pipeline.encoders.text.views import View, dialogue_item, given_views, joined_turns, turn_items
 from pipeline.encoders.weights.finding import resolve
+from pipeline.runtime.errors import warn
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import Sample, read_manifest
 from pipeline.storage.parquet import write_rows
-from pipeline.storage.store import writing_store
-from pipeline.storage.tensors import Arrays
+from pipeline.storage.store import Store, writing_store
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("text", "runtime")
-EXTRACTOR = "pipeline.encoders.text.bert"
+EXTRACTOR = "pipeline.encoders.text.token_states"
 COLUMNS = {
     "id": pa.string(),
     "tokenizer": pa.string(),
@@ -30,55 +33,65 @@ COLUMNS = {
     "token": pa.string(),
     "word_index": pa.int32(),
 }
+PARAMS = {"dialogue": "text.dialogue_encoder", "turns": "text.turn_encoder"}  # by view
 
 
-def _dialogue(sample: Sample) -> Item:
-    return Item({"context": " ".join(sample.context).split(), "words": sample.utterance.split()})
+def _encoded(
+    samples: list[Sample], params: Params, workspace: Workspace, provenance: Provenance
+) -> Iterator[dict[str, View]]:
+    text = params[Text]
+
+    def extractor(param: str, reference: str, layers: Layers) -> Extractor:
+        settings = {"layers": layers, "max_tokens": text.max_tokens}
+        recipe = make_recipe(param, resolve(reference, workspace.root, param), settings, params[Runtime])
+        return Extractor(EXTRACTOR, recipe, workspace.cache("text"), workspace.root)
+
+    by_turn = extractor(PARAMS["turns"], text.turn_encoder, text.turn_layers)
+    whole = extractor(PARAMS["dialogue"], text.dialogue_encoder, text.dialogue_layers)
+    whole.compute_missing([dialogue_item(sample) for sample in samples], "dialogues")
+    by_turn.compute_missing([item for sample in samples for item in turn_items(sample, text.context_turns)], "turns")
+    for sample in samples:
+        arrays, meta = provenance.read(whole, dialogue_item(sample))
+        turns = [provenance.read(by_turn, item) for item in turn_items(sample, text.context_turns)]
+        dialogue = View(dict(sorted(arrays.items())), meta["tokens"], meta["unknown"])
+        yield {"dialogue": dialogue, "turns": joined_turns(sample, turns)}
 
 
-def _turns(sample: Sample, context_turns: int) -> list[Item]:
-    return [Item({"context": None, "words": turn.split()}) for turn in sample.turns[-context_turns - 1 :]]
-
-
-def _rows(id_: str, extractor: Extractor, view: str, tokens: list[str], words: np.ndarray) -> list[Json]:
-    shared = {"id": id_, "tokenizer": extractor.weights.name, "view": view}
-    return [
-        shared | {"position": position, "token": token, "word_index": None if word == NO_WORD else word}
-        for position, (token, word) in enumerate(zip(tokens, words.tolist(), strict=True))
-    ]
+def _given(samples: list[Sample], text: Text, given: Store) -> Iterator[dict[str, View]]:
+    for sample in samples:
+        arrays = given.read(f"text/{sample.id}", ["text", "text.mask"])
+        yield given_views(sample, arrays["text"], arrays["text.mask"], text)
 
 
 def run(params: Params, workspace: Workspace) -> None:
-    text, (samples, _) = params[Text], read_manifest(workspace.features)
-
-    def extractor(param: str, reference: str, layers: list[int]) -> Extractor:
-        weights, settings = resolve(reference, workspace.root, param), {"layers": layers, "max_tokens": text.max_tokens}
-        return Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("text"), workspace.root)
-
-    by_turn = extractor("text.turn_encoder", text.turn_encoder, text.turn_layers)
-    whole = extractor("text.dialogue_encoder", text.dialogue_encoder, text.dialogue_layers)
-    whole.compute_missing([_dialogue(sample) for sample in samples], "dialogues")
-    by_turn.compute_missing([turn for sample in samples for turn in _turns(sample, text.context_turns)], "turns")
-
+    text, (samples, dataset) = params[Text], read_manifest(workspace.features)
     provenance, rows = Provenance({"text": text.model_dump()}), []
+    if "text" in dataset.given:
+        names = dict.fromkeys(PARAMS, dataset.given["text"])
+        each_sample = _given(samples, text, Store(workspace.features / "given"))
+    else:
+        names = {"dialogue": text.dialogue_encoder, "turns": text.turn_encoder}
+        each_sample = _encoded(samples, params, workspace, provenance)
+    counts: Json = {
+        view: {"param": PARAMS[view], "tokenizer": names[view], "tokens": 0, "unknown": 0} for view in PARAMS
+    }
     with writing_store(workspace.features / "text") as store:
-        for sample in samples:
-            dialogue, meta = provenance.read("text.dialogue_encoder", whole, _dialogue(sample))
-            rows += _rows(sample.id, whole, "dialogue", meta["tokens"], dialogue["words"])
-            turns: list[Arrays] = []
-            tokens: list[str] = []
-            first_word = len(sample.words())
-            for back, item in enumerate(reversed(_turns(sample, text.context_turns))):
-                turn, meta = provenance.read("text.turn_encoder", by_turn, item)
-                first_word -= len(item.inputs["words"])
-                words = np.where(turn["words"] == NO_WORD, NO_WORD, turn["words"] + first_word)
-                turns.insert(0, {"states": turn["states"], "words": words, "back": np.full_like(words, back)})
-                tokens[:0] = meta["tokens"]
-            joined = {f"turns.{name}": np.concatenate([turn[name] for turn in turns]) for name in turns[0]}
-            rows += _rows(sample.id, by_turn, "turns", tokens, joined["turns.words"])
-            store.add(sample.id, {f"dialogue.{name}": array for name, array in sorted(dialogue.items())} | joined)
+        for sample, views in zip(samples, each_sample, strict=True):
+            store.add(sample.id, {f"{view}.{name}": x for view, own in views.items() for name, x in own.arrays.items()})
+            for view, own in views.items():
+                shared = {"id": sample.id, "tokenizer": names[view], "view": view}
+                words = [None if word == NO_WORD else word for word in own.arrays["words"].tolist()]
+                rows += [
+                    shared | {"position": position, "token": token, "word_index": word}
+                    for position, (token, word) in enumerate(zip(own.tokens, words, strict=True))
+                ]
+                counts[view]["tokens"] += len(words) - words.count(None)
+                counts[view]["unknown"] += own.unknown
         store.meta = asdict(provenance)
-    write_rows(workspace.features / "subwords.parquet", rows, COLUMNS)
+    in_use = list(counts.values()) if "text" in dataset.modalities else []
+    for message in unknown_token_warnings(in_use):
+        warn(message)
+    write_rows(workspace.features / "subwords.parquet", rows, COLUMNS, {"unknown_tokens": in_use})
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from dataclasses import asdict
 import numpy as np
 
 from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.extractor import Extractor, make_recipe
+from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.finding import resolve_or_stand_in
@@ -40,12 +41,12 @@ def run(params: Params, workspace: Workspace) -> None:
     if work:
         allowed = vision.allows_stand_ins(dataset.synthetic)
         weights = resolve_or_stand_in(vision.encoder, workspace.root, "vision.encoder", allowed)
-        settings = {"fps": vision.fps}
-        extractor = Extractor(EXTRACTOR, weights, settings, params[Runtime], workspace.cache("crops"), workspace.root)
+        recipe = make_recipe("vision.encoder", weights, {"fps": vision.fps}, params[Runtime])
+        extractor = Extractor(EXTRACTOR, recipe, workspace.cache("crops"), workspace.root)
         extractor.compute_missing([item for _, item in work], "crops")
     with writing_store(workspace.features / "vision") as store:
         for recording, item in work:
-            arrays, meta = provenance.read("vision.encoder", extractor, item)
+            arrays, meta = provenance.read(extractor, item)
             if not provenance.failed(recording, meta):
                 arrays["frames"] = np.array([box[0] for box in item.inputs["boxes"]], np.int32)
                 store.add(recording.key, arrays | {"times": np.array(times[recording.id, recording.part])})

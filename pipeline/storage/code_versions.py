@@ -1,53 +1,114 @@
-"""Versions of the project's own code, so that editing an extractor or a model outdates what it computed."""
+"""Versions of the project's own code, so that editing an extractor, a model or a helper outdates what it computed."""
 
 import ast
-from functools import cache
+import hashlib
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
+from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.files import digest
 
 ROOT = Path(__file__).resolve().parents[2]
+STARTED = time.time()
+# These talk to the user, or to other processes, and never touch a result.
+UNHASHED = ("pipeline", "pipeline.runtime.errors", "pipeline.runtime.progress", "pipeline.runtime.cluster")
 
 
-def _source(module: str) -> Path | None:
-    if module.partition(".")[0] not in ("pipeline", "models"):
-        return None
-    base = ROOT.joinpath(*module.split("."))
-    return next((path for path in (base.with_suffix(".py"), base / "__init__.py") if path.is_file()), None)
+@dataclass(frozen=True)
+class Module:
+    name: str
+    path: Path
+    source: bytes  # as this process first saw it
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        try:
+            return ast.parse(self.source)
+        except SyntaxError as error:
+            raise DeadpanError(f"{self.path}, line {error.lineno}: {error.msg}. Correct it.") from error
+
+    def _imported_by(self, node: ast.AST) -> Iterator[str]:
+        match node:
+            case ast.Import():
+                yield from (alias.name for alias in node.names)
+            case ast.ImportFrom():
+                base = self.path.relative_to(ROOT).parts[: -node.level] if node.level else ()
+                yield from (".".join(filter(None, [*base, node.module, alias.name])) for alias in node.names)
+            case ast.Call(ast.Name("import_module") | ast.Attribute(_, "import_module"), [ast.Constant(str(name))]):
+                yield name
+
+    @cached_property
+    def imports(self) -> set[str]:
+        return {name for node in ast.walk(self.tree) for name in self._imported_by(node)}
+
+    @cached_property
+    def behaviour(self) -> str:
+        """The source without its comments, docstrings and layout."""
+        tree = ast.parse(self.source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+                node.body = node.body[1:]
+        return ast.unparse(tree)
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.source).hexdigest()[:16]
 
 
-def imported_files(*modules: str) -> list[Path]:
-    """The project's files that these modules import, directly or not, wherever the import stands."""
-    found: set[Path] = set()
-    queue = list(modules)
-    while queue:
-        module = queue.pop()
-        path = _source(module)
-        if path is None or path in found:
-            continue
-        found.add(path)
-        queue.append(module.rpartition(".")[0])
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                queue += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                base = ".".join(path.relative_to(ROOT).parts[: -node.level]) if node.level else ""
-                parent = ".".join(filter(None, [base, node.module]))
-                queue += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
-    return sorted(found)
-
-
-def _behaviour(path: Path) -> str:
-    """The source without its comments, docstrings and layout."""
-    tree = ast.parse(path.read_bytes())
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-            node.body = node.body[1:]
-    return ast.unparse(tree)
+def _edited(path: Path) -> DeadpanError:
+    return DeadpanError(f"{path} was edited after this process started. Start it again; finished work is kept.")
 
 
 @cache
-def code_version(*modules: str) -> str:
+def _among_libraries() -> bool:
+    return any(ROOT.glob("*.dist-info"))
+
+
+@cache
+def own_module(name: str) -> Module | None:
+    """Any module under the project's root; None for a library's."""
+    if _among_libraries() and name.partition(".")[0] not in ("pipeline", "models"):
+        return None
+    *folders, last = name.split(".")
+    for path in (ROOT.joinpath(*folders, last, "__init__.py"), ROOT.joinpath(*folders, f"{last}.py")):
+        if path.is_file():
+            if name in sys.modules and STARTED < path.stat().st_mtime <= time.time():
+                raise _edited(path)
+            return Module(name, path, path.read_bytes())
+    return None
+
+
+def modules_in(package: str) -> list[str]:
+    files = sorted(ROOT.joinpath(*package.split(".")).glob("*.py"))
+    return [f"{package}.{file.stem}" for file in files if file.stem.isidentifier() and file.stem != "__init__"]
+
+
+def imported_modules(*names: str) -> list[Module]:
+    """These modules and the project's others that they import, directly or not, wherever the import stands."""
+    seen: dict[str, Module | None] = {}
+    queue = list(names)
+    while queue:
+        if (name := queue.pop()) and name not in seen:
+            seen[name] = module = own_module(name)
+            queue += [name.rpartition(".")[0], *(module.imports if module else ())]
+    return [module for _, module in sorted(seen.items()) if module]
+
+
+@cache
+def code_version(*names: str) -> str:
     """A hash of what the modules do."""
-    files = [file for file in imported_files(*modules) if file != ROOT / "pipeline" / "__init__.py"]
-    return digest([_behaviour(file) for file in files])
+    return digest({module.name: module.behaviour for module in imported_modules(*names) if module.name not in UNHASHED})
+
+
+@cache
+def confirm_loaded(names: tuple[str, ...], version: str) -> None:
+    """Once the modules are imported, and before a result is kept under `version`: that they are that version."""
+    modules = imported_modules(*names)
+    if edited := [module for module in modules if module.path.read_bytes() != module.source]:
+        raise _edited(edited[0].path)
+    if code_version(*names) != version:
+        raise _edited(max((module.path for module in modules), key=lambda path: path.stat().st_mtime))

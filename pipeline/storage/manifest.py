@@ -120,16 +120,17 @@ class Dataset:
     folds_from: str | None = None
     synthetic: bool = False
     released: bool = False  # word-level features take the place of clips
+    given: dict[str, str] = field(default_factory=dict)  # the modalities whose features are a user's files
     pseudo_context: bool = False
     bad_clips: list[Json] = field(default_factory=list)  # id, part, clip, cause
     notes: list[str] = field(default_factory=list)
     published: list[Json] = field(default_factory=list)
     fingerprint: str = ""  # of the text and the labels
-    media_fingerprint: str = ""  # of the clips or released features in use
+    media_fingerprint: str = ""  # of the clips and of the features that came as files
 
     def decodes(self, *modalities: str) -> bool:
         """Whether any of these modalities has to be extracted from clips."""
-        return not self.released and any(modality in self.modalities for modality in modalities)
+        return not self.released and any(m in self.modalities and m not in self.given for m in modalities)
 
 
 FORMAT_FIELDS = {

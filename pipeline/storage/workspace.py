@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.storage.cache import Cache
+from pipeline.storage.temporary import sweep
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Workspace:
     @property
     def reports(self) -> Path:
         return self.home / "reports"
+
+    def sweep(self) -> None:
+        """Remove the unfinished files of killed runs."""
+        sweep(*dict.fromkeys([self.cache_folder.parent, self.features, self.runs, self.reports]))
 
     def cache(self, kind: str) -> Cache:
         return Cache(self.cache_folder / kind)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from importlib import import_module
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -13,6 +14,7 @@ from pipeline.runtime.cluster import on_cluster
 from pipeline.runtime.errors import DeadpanError
 from pipeline.runtime.progress import progress
 from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.code_versions import confirm_loaded
 from pipeline.storage.files import Json
 from pipeline.storage.folds import read_folds, split_name, target_values
 from pipeline.storage.manifest import Dataset, Sample
@@ -66,12 +68,19 @@ def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -
 
 
 def _is_done(job: FoldJob) -> bool:
-    return all(job.workspace.cache(kind).holds(job.key) for kind in ["folds", "weights"][: 1 + job.keep_weights])
+    """Not if it fell back to smaller batches for lack of memory: there may be enough now."""
+    kinds = ["folds", "weights"] if job.keep_weights else ["folds"]
+    if not all(job.workspace.cache(kind).holds(job.key) for kind in kinds):
+        return False
+    return result_of(job).training["batch_size"] == job.description["train"]["batch_size"]
 
 
 def _train(job: FoldJob) -> None:
     from pipeline.training.fit import train_fold
 
+    for module in job.modules:
+        import_module(module)
+    confirm_loaded(job.modules, job.code)
     train_fold(job)
 
 

@@ -4,10 +4,18 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+import models
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.code_versions import code_version
 from pipeline.storage.files import Json, digest
 from pipeline.storage.workspace import Workspace
+
+BACKBONE = "pipeline.training.fine_tuning"  # imported by name, so that other models do not depend on the encoders' code
+
+
+def training_modules(model: str, fine_tunes: bool) -> tuple[str, ...]:
+    own = (f"models.{model}.model", "pipeline.training.fit")
+    return (*own, BACKBONE) if fine_tunes else own
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,17 @@ class FoldJob:
 
     @property
     def modules(self) -> tuple[str, ...]:
-        return (f"models.{self.description['model']}.model", "pipeline.training.fit")
+        model = self.description["model"]
+        config = models.config_class(model).model_validate(self.description["config"])
+        return training_modules(model, config.needs_backbone)
+
+    @cached_property
+    def code(self) -> str:
+        return code_version(*self.modules)
 
     @cached_property
     def key(self) -> str:
         settings = {name: value for name, value in self.description.items() if name != "features"}
         data = [self.description["features"]["fingerprint"], asdict(self.train), asdict(self.valid), self.test_ids]
-        numerics = [self.runtime.device, self.runtime.precision, code_version(*self.modules)]
+        numerics = [self.runtime.device, self.runtime.precision, self.code]
         return digest(settings, data, numerics, self.seed, self.fold)

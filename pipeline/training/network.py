@@ -9,11 +9,10 @@ import torch
 from torch import nn
 
 import models
-from models.common.backbone import Backbone
 from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
-from pipeline.encoders.weights.finding import fetch_again
 from pipeline.storage.files import Json
+from pipeline.training.job import BACKBONE
 
 
 class Scaler(nn.Module):
@@ -36,7 +35,9 @@ class Network(nn.Module):
         name = description["model"]
         self.config = models.config_class(name).model_validate(description["config"])
         dims = Dims(**description["dims"])
-        backbone = [_backbone(description["features"], root)] if self.config.needs_backbone else []
+        backbone = (
+            [import_module(BACKBONE).load_backbone(description["features"], root)] if self.config.needs_backbone else []
+        )
         self.model: Model = import_module(f"models.{name}.model").Net(self.config, dims, *backbone)
         self.scalers = nn.ModuleDict({m: Scaler(width) for m, width in dims.widths.items()})
         self.dropout = nn.Dropout(description["train"]["input_dropout"])
@@ -61,11 +62,3 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Output:
         views = {view: {m: self._scaled(m, s) for m, s in streams.items()} for view, streams in batch.views.items()}
         return self.model(replace(batch, views=views))
-
-
-def _backbone(features: Json, root: Path) -> Backbone:
-    from pipeline.encoders.text.bert import load_encoder
-
-    layers = features["params"]["text"]["dialogue_layers"]
-    weights = fetch_again(features["encoders"]["text.dialogue_encoder"], root)
-    return Backbone(load_encoder(weights, max(layers)), layers)

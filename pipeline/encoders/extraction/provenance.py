@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.encoders.extraction.extractor import Extractor, Item
+from pipeline.encoders.extraction.extractor import Extractor
+from pipeline.encoders.extraction.items import Item
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import Recording
 from pipeline.storage.tensors import Arrays
@@ -14,10 +15,13 @@ class Provenance:
     encoders: Json = field(default_factory=dict)  # by the param that names them
     bad_clips: list[Json] = field(default_factory=list)  # those that failed while they were decoded
 
-    def read(self, param: str, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
+    def read(self, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
         """An item's cached result, noting what made it."""
         arrays, meta = extractor.result(item)
-        entry = self.encoders.setdefault(param, extractor.weights.provenance() | {"computed_in": []})
+        recipe = extractor.recipe
+        entry = self.encoders.setdefault(recipe.param, recipe.weights.provenance() | {"computed_in": []})
+        if "layers" in meta:
+            entry["layers"] = meta["layers"]
         if "computed_in" in meta:
             entry["computed_in"] = sorted({*entry["computed_in"], meta["computed_in"]})
         return arrays, meta

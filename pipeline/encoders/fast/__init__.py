@@ -1,1 +1,56 @@
-"""Tuned paths."""
+"""Tuned paths. They reach into the libraries' models, so each is tried against its plain path whenever it is loaded."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.runtime.batching import Engine
+from pipeline.runtime.errors import is_out_of_memory, warn
+
+Encoder = TypeVar("Encoder")
+
+# Of the relative error. In fp32 it allows for two libraries' ways to resize a picture.
+TOLERANCES = {torch.float32: 0.02, torch.bfloat16: 0.1, torch.float16: 0.1}
+
+
+def probe_picture(height: int, width: int) -> np.ndarray:
+    """Smooth RGB waves, unlike in each channel and along each axis."""
+    y, x = np.mgrid[:height, :width]
+    waves = [np.sin(x / (9 + 7 * channel) + channel) * np.cos(y / (23 - 6 * channel)) for channel in range(3)]
+    return (127 + 110 * np.stack(waves, -1)).astype(np.uint8)
+
+
+def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+
+
+def tuned_or_plain(
+    recipe: Recipe,
+    engine: Engine,
+    plain: Callable[[Recipe, Engine], Encoder],
+    tune: Callable[[Any, Engine], Encoder],
+    probe: Callable[[Any], list[np.ndarray]],
+    start: Engine | None = None,
+) -> Encoder:
+    """`tune` rewrites a plain encoder, which was loaded for `start`, or else in fp32. `probe` runs either."""
+    if recipe.runtime.tuned:
+        encoder = plain(recipe, start or engine.exact())
+        try:
+            with torch.no_grad():
+                expected = probe(encoder)
+                encoder = tune(encoder, engine)
+                error = np.max([_relative_error(*pair) for pair in zip(probe(encoder), expected, strict=True)])
+            if error <= TOLERANCES[engine.dtype]:
+                return encoder
+            cause = f"its results are off by {error:.0%}"
+        except Exception as failure:  # whatever a changed library raises
+            if is_out_of_memory(failure):
+                raise
+            cause = f"{type(failure).__name__}: {str(failure)[:150]}"
+        del encoder
+        warn(f"the tuned path does not fit {recipe.weights.name} here ({cause}). The library's slower one is used.")
+    engine.untuned = True
+    return plain(recipe, engine)

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.runtime.batching import Engine
+from pipeline.runtime.devices import cpu_has
 
 
 def can_fuse(engine: Engine) -> bool:
-    native = {torch.float32: torch.cpu._is_avx2_supported(), torch.bfloat16: torch.cpu._is_avx512_bf16_supported()}
+    native = {torch.float32: cpu_has("avx2"), torch.bfloat16: cpu_has("avx512_bf16")}
     return engine.device.type == "cpu" and torch.backends.mkldnn.is_available() and native.get(engine.dtype, False)
 
 

@@ -1,55 +1,57 @@
-"""Crop vectors from CLIP ViT-B/32, through open_clip."""
+"""CLIP ViT-B/32 from a file in open_clip's layout. CLIP in the `transformers` layout goes to the generic family."""
 
-from typing import Any
-
+import numpy as np
 import open_clip
 import torch
-from open_clip.factory import load_state_dict
-from open_clip.model import _build_vision_tower
-from torch import nn
+from PIL import Image
+from safetensors.torch import load_file
 
-from pipeline.encoders.fast.class_token import Block, ClassToken, linear
-from pipeline.encoders.fast.onednn import pack_linears
-from pipeline.encoders.weights.finding import Weights
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import probe_picture, tuned_or_plain
+from pipeline.encoders.image import ImageEncoder
+from pipeline.encoders.weights import Weights
 from pipeline.runtime.batching import Engine
-from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.errors import explained
+
+ACCEPTS = (".safetensors", ".bin", ".pt", ".pth")
 
 ARCHITECTURE = "ViT-B-32-quickgelu"  # OpenAI's weights load into plain ViT-B-32 too, and give wrong vectors there
-QUICK_GELU = 1.702
+NO_TEXT = {"context_length": 1, "vocab_size": 1, "width": 8, "heads": 1, "layers": 1}  # that tower is never used
 
 
-def _block(own: Any) -> Block:
-    """QuickGELU(x) is SiLU(1.702 x) / 1.702, which takes one pass once the factor is in the weights."""
-    attention, up, down = own.attn, own.mlp.c_fc, own.mlp.c_proj
-    mlp = nn.Sequential(
-        linear(up.weight * QUICK_GELU, up.bias * QUICK_GELU),
-        nn.SiLU(inplace=True),
-        linear(down.weight / QUICK_GELU, down.bias),
-    )
-    qkv = linear(attention.in_proj_weight, attention.in_proj_bias)
-    return Block(attention.num_heads, (own.ln_1, own.ln_2), qkv, attention.out_proj, mlp)
+def _read(weights: Weights) -> dict[str, torch.Tensor]:
+    if weights.kind == ".safetensors":
+        return load_file(weights.path)
+    checkpoint = torch.load(weights.path, "cpu", weights_only=True)
+    return checkpoint.get("state_dict", checkpoint)
 
 
-class Clip:
+class Clip(ImageEncoder):
+    """open_clip's own transform and call."""
+
     batch = 16
-    short_side, crop_side = 224, 224
-    mean, std = open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD
 
-    def __init__(self, weights: Weights, engine: Engine) -> None:
+    def __init__(self, recipe: Recipe, engine: Engine) -> None:
         config = open_clip.get_model_config(ARCHITECTURE)
-        tower = _build_vision_tower(config["embed_dim"], config["vision_cfg"], config["quick_gelu"])  # no text tower
-        try:
-            state = load_state_dict(str(weights.path))
-            tower.load_state_dict({k.removeprefix("visual."): v for k, v in state.items() if k.startswith("visual.")})
-        except Exception as error:  # a wrong or damaged file can raise nearly anything
-            raise DeadpanError(
-                f"{weights.name} does not hold CLIP ViT-B/32 weights in open_clip's layout ({str(error)[:200]}). "
-                "Correct vision.encoder."
-            ) from error
-        self.engine, self.width = engine, config["embed_dim"]
-        tower.transformer = ClassToken(map(_block, tower.transformer.resblocks))
-        self.tower = engine.place(tower).to(memory_format=torch.channels_last)
-        pack_linears(self.tower, engine, self.batch * len(tower.positional_embedding))
+        tower = open_clip.CLIP(config["embed_dim"], config["vision_cfg"], NO_TEXT, quick_gelu=True).visual
+        subject = f"{recipe.weights.name} does not hold CLIP ViT-B/32 weights in open_clip's layout"
+        with explained(subject, "Correct vision.encoder."):
+            state = _read(recipe.weights)
+            tower.load_state_dict({name.partition("visual.")[2]: x for name, x in state.items() if "visual." in name})
+        self.engine, self.tower = engine, engine.place(tower)
+        self.side = config["vision_cfg"]["image_size"]
+        self.prepare = open_clip.image_transform(self.side, is_train=False)
 
-    def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.tower(pixels)
+    def __call__(self, crops: list[np.ndarray]) -> np.ndarray:
+        pixels = torch.stack([self.prepare(Image.fromarray(crop)) for crop in crops])
+        return self.tower(pixels.to(self.engine.device, self.engine.dtype)).float().cpu().numpy()
+
+
+def _tune(plain: Clip, engine: Engine) -> ImageEncoder:
+    from pipeline.encoders.fast.folded_clip import fold
+
+    return fold(plain.tower, plain.side, engine)
+
+
+def load(recipe: Recipe, engine: Engine) -> ImageEncoder:
+    return tuned_or_plain(recipe, engine, Clip, _tune, lambda encoder: [encoder([probe_picture(300, 200)])])

@@ -1,100 +1,43 @@
-"""Person boxes from DETR, the stand-in for YOLOv8."""
+"""DETR, the stand-in for YOLOv8."""
 
-from copy import deepcopy
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
-from transformers import AutoModelForObjectDetection
+from transformers import DetrImageProcessor
 
-from pipeline.encoders.fast.onednn import FusedConv, can_fuse, pack_linears
-from pipeline.encoders.weights.finding import Weights
-from pipeline.encoders.weights.pretrained import load_pretrained
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import probe_picture, tuned_or_plain
+from pipeline.encoders.people import Detector
+from pipeline.encoders.people.transformers_people import SHORT_SIDE, TransformersDetector
 from pipeline.runtime.batching import Engine
-from pipeline.runtime.errors import DeadpanError
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-SHORT_SIDE = 9 / 16  # of the detector's size, at most
-RESNETS = ("resnet50", "resnet101")  # timm's names for the published DETRs' backbones
+ACCEPTS = ("detr",)
 
 
-def _fold_batch_norms(backbone: nn.Module) -> None:
-    """Each frozen batch norm goes into the convolution before it."""
-    for parent in list(backbone.modules()):
-        children: list[tuple[str, Any]] = list(parent.named_children())
-        for (_, conv), (name, norm) in pairwise(children):
-            if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
-                conv.weight, conv.bias = fuse_conv_bn_weights(
-                    conv.weight, conv.bias, norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
-                )
-                setattr(parent, name, nn.Identity())
-
-
-class FusedBottleneck(nn.Module):
-    """One of timm's ResNet blocks, after `_fold_batch_norms`."""
-
-    def __init__(self, block: Any) -> None:
-        super().__init__()
-        self.first, self.second, self.third = (FusedConv(c, "relu") for c in (block.conv1, block.conv2, block.conv3))
-        self.shortcut = FusedConv(block.downsample[0], "none") if block.downsample else nn.Identity()
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.third(self.second(self.first(x)), onto=self.shortcut(x))
-
-
-def _fuse(resnet: Any) -> None:
-    resnet.conv1, resnet.act1 = FusedConv(resnet.conv1, "relu"), nn.Identity()
-    for stage in (resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4):
-        for number, block in enumerate(stage):
-            stage[number] = FusedBottleneck(block)
-
-
-def _place(body: Any, engine: Engine) -> None:
-    """The stem and the first block stay in fp32: rounding there makes three quarters of the backbone's error."""
-    resnet = body.backbone.model
-    usual = body.config.backbone_config.to_dict().get("backbone") in RESNETS
-    first = [resnet.conv1, resnet.layer1[0]] if usual else []
-    exact = [(module, deepcopy(module.state_dict())) for module in first]
-    engine.place(body)
-    for module, state in exact:
-        module.float().load_state_dict(state)
-    body.to(memory_format=torch.channels_last)
-    if usual and can_fuse(engine):
-        _fuse(resnet)
-    (resnet.layer1[1] if usual else resnet).register_forward_pre_hook(lambda _, inputs: inputs[0].to(engine.dtype))
-    body.position_embedding.register_forward_hook(lambda _, inputs, output: output.to(engine.dtype))
-
-
-class Detr:
-    batch = 2
+class Detr(TransformersDetector):
     default_min_score = 0.7
 
-    def __init__(self, weights: Weights, size: int, engine: Engine) -> None:
-        if weights.model_type != "detr":
-            raise DeadpanError(f"{weights.name} is neither a YOLO .pt file nor a DETR model. Correct vision.detector.")
-        model = load_pretrained(AutoModelForObjectDetection, weights)  # the fused attention kernel rounds less
-        _fold_batch_norms(model.model.backbone)
-        self.engine, self.size, self.person = engine, size, model.config.label2id["person"]
-        self.body = model.model
-        _place(self.body, engine)
-        pack_linears(self.body, engine, self.batch * model.config.num_queries)
-        self.classify, self.locate = model.class_labels_classifier.cpu(), model.bbox_predictor.cpu()  # in fp32
+    def load_processor(self) -> Any:
+        saved = (self.weights.path / "preprocessor_config.json").is_file()
+        return super().load_processor() if saved else DetrImageProcessor()
 
-    def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:
-        """RGB frames of one size -> rows of x0, y0, x1, y1, score."""
-        height, width = frames[0].shape[:2]
-        scale = min(self.size / max(height, width), self.size * SHORT_SIDE / min(height, width))
-        size = max(1, round(width * scale)), max(1, round(height * scale))
-        resized = [np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)) for frame in frames]
-        queries = self.body(self.engine.pixels(resized, IMAGENET_MEAN, IMAGENET_STD)).last_hidden_state.float().cpu()
-        scores, labels = self.classify(queries).softmax(-1)[..., :-1].max(-1)
-        centre, extent = self.locate(queries).sigmoid().split(2, -1)
-        corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
-        rows = torch.cat([corners * torch.tensor([width, height] * 2), scores[..., None]], -1)
-        return [
-            each[keep].numpy() for each, keep in zip(rows, (labels == self.person) & (scores > min_score), strict=True)
-        ]
+    def queries(self, frames: list[np.ndarray]) -> tuple[torch.Tensor, torch.Tensor]:
+        output = self._output(frames)
+        return output.logits, output.pred_boxes
+
+
+def _probe(detector: Any) -> list[np.ndarray]:
+    """All queries, since the picture shows nobody."""
+    picture = probe_picture(round(detector.size * SHORT_SIDE), detector.size)
+    return [output.cpu().numpy() for output in detector.queries([picture])]
+
+
+def _tune(plain: Detr, engine: Engine) -> Detector:
+    from pipeline.encoders.fast.fused_detr import FusedDetr
+
+    return FusedDetr(plain, engine)
+
+
+def load(recipe: Recipe, engine: Engine) -> Detector:
+    return tuned_or_plain(recipe, engine, Detr, _tune, _probe)

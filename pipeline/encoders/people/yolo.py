@@ -1,65 +1,71 @@
-"""Person boxes from YOLOv8, with Ultralytics' own letterbox, box decoding and non-maximum suppression."""
+"""YOLOv8, and the other detectors that Ultralytics reads from a `.pt` file."""
 
+import shutil
+import tempfile
+from contextlib import chdir
+from threading import Lock
+from typing import Any
+
+import cv2
 import numpy as np
 import torch
-from ultralytics import settings
-from ultralytics.data.augment import LetterBox
-from ultralytics.nn.tasks import load_checkpoint
-from ultralytics.utils.nms import non_max_suppression
-from ultralytics.utils.ops import scale_boxes
-from ultralytics.utils.tal import dist2bbox
+from ultralytics import YOLO, settings
 
-from pipeline.encoders.fast.onednn import can_fuse
-from pipeline.encoders.fast.sparse_yolo import fuse_activations, rearrange
-from pipeline.encoders.weights.finding import Weights
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import probe_picture, tuned_or_plain
+from pipeline.encoders.people import Detector
 from pipeline.runtime.batching import Engine
-from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.errors import explained
 
-NMS_IOU = 0.7  # the default of Ultralytics' own prediction
+ACCEPTS = (".pt",)
 
 dict.__setitem__(settings, "sync", False)  # for this process; `settings.update` would rewrite the user's file
 
 
-class Yolo:
+def open_checkpoint(recipe: Recipe) -> Any:
+    """By way of a copy: Ultralytics rewrites some paths (it drops apostrophes), and then tries to download them."""
+    source = recipe.weights.path.absolute()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        return YOLO(shutil.copyfile(source, "detector.pt"))
+
+
+class Yolo(Detector):
+    """`YOLO.predict`, in fp32."""
+
     batch = 4
     default_min_score = 0.25
 
-    def __init__(self, weights: Weights, size: int, engine: Engine) -> None:
-        try:
-            model, _ = load_checkpoint(str(weights.path))
-            self.person = {name: number for number, name in model.names.items()}["person"]
-            head = model.fuse(verbose=False).model[-1]
-            if head.end2end:
-                raise ValueError("its head is not of YOLOv8's kind")
-        except Exception as error:  # a wrong or damaged file can raise nearly anything
-            raise DeadpanError(
-                f"{weights.name} is not a YOLO detector with a person class ({error!r}). Correct vision.detector."
-            ) from error
-        self.engine, self.distances, self.strides = engine, head.dfl, head.stride.tolist()
-        self.letterbox = LetterBox((size, size), auto=True, stride=int(max(self.strides)))
-        self.head = rearrange(model.model, self.person)
-        self.model = engine.place(model).to(memory_format=torch.channels_last)
-        if can_fuse(engine):
-            fuse_activations(self.model)
+    def __init__(self, recipe: Recipe, engine: Engine) -> None:
+        engine.keep_fp32()
+        self.size, self.device, self._lock = recipe.settings["detector_size"], engine.device, Lock()
+        with explained(f"{recipe.weights.name} is not a YOLO detector with a person class", "Correct vision.detector."):
+            self.yolo = open_checkpoint(recipe)
+            self.person = {name.lower(): number for number, name in self.yolo.names.items()}["person"]
 
-    def _people(self, levels: list[list[torch.Tensor]], min_score: float) -> torch.Tensor:
-        """Of one frame. Boxes are decoded in fp32: in bf16 a coordinate past 512 moves in steps of 4 pixels."""
-        candidates = []
-        for scale, (level, hidden, logit) in enumerate(levels):
-            if len(cells := (logit.float().sigmoid() > min_score).nonzero()):
-                distances = self.distances(self.head.sides(scale, level, cells).float().cpu().T[None])
-                boxes = dist2bbox(distances, cells.flip(1).cpu().T[None] + 0.5, dim=1) * self.strides[scale]
-                scores = self.head.logits(scale, hidden, cells).sigmoid().cpu().T[None]
-                candidates.append(torch.cat([boxes, scores], 1))
-        if not candidates:
-            return torch.zeros(0, 5)
-        return non_max_suppression(torch.cat(candidates, 2), min_score, NMS_IOU, [self.person])[0][:, :5]
+    def candidates(self, picture: np.ndarray) -> torch.Tensor:
+        """For each cell of the head: its box as centre and extent, then its class scores."""
+        return self.yolo.model(torch.from_numpy(picture).permute(2, 0, 1)[None] / 255)[0][0]
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:
-        """RGB frames of one size -> rows of x0, y0, x1, y1, score."""
-        boxed = np.stack([self.letterbox(image=frame) for frame in frames])
-        levels = self.model(self.engine.tensor(boxed).to(self.engine.dtype).permute(0, 3, 1, 2))
-        found = [self._people([[x[n] for x in scale] for scale in levels], min_score) for n in range(len(boxed))]
-        for rows in found:
-            rows[:, :4] = scale_boxes(boxed.shape[1:3], rows[:, :4], frames[0].shape[:2])
-        return [rows.numpy() for rows in found]
+        images = [cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) for frame in frames]
+        with self._lock:  # a model keeps its arguments and results between calls
+            found = self.yolo.predict(
+                images, imgsz=self.size, conf=min_score, classes=[self.person], device=self.device, verbose=False
+            )
+        return [result.boxes.data[:, :5].cpu().numpy() for result in found]
+
+
+def _probe(detector: Any) -> list[np.ndarray]:
+    """All cells, since the picture shows nobody."""
+    boxes, scores = np.split(detector.candidates(probe_picture(64, 96)).numpy(), [4])
+    return [boxes, np.log(scores.clip(1e-30))]
+
+
+def _tune(plain: Yolo, engine: Engine) -> Detector:
+    from pipeline.encoders.fast.sparse_yolo import SparseYolo
+
+    return SparseYolo(plain, engine)
+
+
+def load(recipe: Recipe, engine: Engine) -> Detector:
+    return tuned_or_plain(recipe, engine, Yolo, _tune, _probe)

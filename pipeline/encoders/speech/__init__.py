@@ -1,1 +1,27 @@
-"""Speech encoders."""
+"""Speech encoders: a vector for each frame of a sound. One with a CTC head can also time the words."""
+
+import math
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+
+class SpeechEncoder(Protocol):
+    hop: int  # samples from one frame to the next, at 16 kHz
+    receptive: int  # the samples that the first frame needs
+    longest_s: float = math.inf  # of what it can be given at once
+
+    def __call__(self, wave: np.ndarray) -> np.ndarray:
+        """Frames x width, for mono sound at 16 kHz. Frames past `(len(wave) - receptive) // hop + 1` are dropped."""
+        ...
+
+
+@runtime_checkable
+class Aligner(SpeechEncoder, Protocol):
+    def alphabet(self) -> tuple[dict[str, int], int]:
+        """The number of each lower-case letter, with `|` between words; and that of the blank."""
+        ...
+
+    def spell(self, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From one pass: the features, and each frame's log-probabilities of the letters."""
+        ...

@@ -8,6 +8,7 @@ from pipeline.config.section import Layers, Section
 class Audio(Section):
     section = "audio"
 
+    aligner: str | None = None  # the encoder
     encoder: str
     layers: Layers
     window_s: float = Field(ge=5, le=60)

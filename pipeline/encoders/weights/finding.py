@@ -1,84 +1,49 @@
-"""Finding pretrained weights, on the Hugging Face hub or on disk, and the stand-ins for those that cannot be had."""
+"""From an encoder's param to its weights, and the stand-ins for those that cannot be had."""
 
 import errno
-import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.runtime.errors import DeadpanError, warn
-from pipeline.storage.files import Json, digest, file_sha256
+from pipeline.encoders.weights import NO_WEIGHTS, UnavailableError, Weights
+from pipeline.encoders.weights.families import needs_no_weights
+from pipeline.encoders.weights.local import PREFIX, had_revision, local_revision
+from pipeline.runtime.errors import is_out_of_memory, warn
+from pipeline.storage.files import Json
 
-FILE_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors")
-SMALL_FILES = ["*.json", "*.txt", "*.model"]
-MODEL_FILES = ("model.safetensors", "pytorch_model.bin")
 STAND_INS = {"vision.detector": "facebook/detr-resnet-50", "vision.encoder": "facebook/dinov2-small"}
 
 
-class UnavailableError(DeadpanError):
-    pass
-
-
-@dataclass(frozen=True)
-class Weights:
-    name: str
-    revision: str  # a commit on the hub, or "local-" and a hash of the files
-    path: Path
-    stands_in_for: str | None = None
-
-    def provenance(self) -> Json:
-        return {"name": self.name, "revision": self.revision, "stands_in_for": self.stands_in_for}
-
-    @property
-    def model_type(self) -> str:
-        """Of a `transformers` folder; empty for a single file."""
-        config = self.path / "config.json"
-        return json.loads(config.read_bytes()).get("model_type", "") if config.is_file() else ""
-
-
-@cache
-def _file_hash(path: Path, size: int, modified_ns: int) -> str:
-    return file_sha256(path)
-
-
-def _local(name: str, path: Path) -> Weights:
-    if path.is_dir() and not (path / "config.json").is_file():
-        raise UnavailableError(f"{path} has no config.json, so it is not a saved model")
-    files = [path] if path.is_file() else sorted(file for file in path.iterdir() if file.is_file())
-    hashes = [_file_hash(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return Weights(name, f"local-{digest(hashes)[:16]}", path)
-
-
-def _from_hub(name: str, revision: str | None, offline: bool) -> Weights:
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    if name.endswith(FILE_SUFFIXES):
-        owner, repository, file = name.split("/", 2)
-        path = Path(hf_hub_download(f"{owner}/{repository}", file, revision=revision, local_files_only=offline))
-        return Weights(name, path.parents[file.count("/")].name, path)
-    for file in MODEL_FILES:
-        patterns = [*SMALL_FILES, file]
-        path = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=offline))
-        if (path / file).exists() and (path / "config.json").exists():
-            return Weights(name, path.name, path)
-    raise FileNotFoundError(f"it has none of {', '.join(MODEL_FILES)}")
+def local_path(reference: str, root: Path) -> Path | None:
+    """Of a file, or of a folder with a config.json."""
+    path = root / Path(reference).expanduser()
+    return path if (path.is_file() or (path / "config.json").is_file()) and not needs_no_weights(reference) else None
 
 
 def resolve(reference: str, root: Path, param: str) -> Weights:
-    """A local path, or a hub name with an optional `@revision`. A copy downloaded earlier is used without asking."""
-    if (path := root / Path(reference).expanduser()).exists():
-        return _local(reference, path)
+    """A family that needs no weights, a local path, or a hub name with an optional `@revision`."""
+    if needs_no_weights(reference):
+        return Weights(reference, NO_WEIGHTS, root)
+    if path := local_path(reference, root):
+        return Weights(reference, local_revision(path, root), path)
+    if (root / Path(reference).expanduser()).exists():
+        raise UnavailableError(
+            f"{param} is {reference}, which has no config.json. Name the folder of a saved model; "
+            "features of your own are given under `data` (docs/encoders.md)"
+        )
+    from pipeline.encoders.weights.hub import FILE_SUFFIXES, from_hub
+
     name, _, revision = reference.partition("@")
     cause = "no such path"
-    looks_local = name.startswith(("/", ".", "~")) or (name.endswith(FILE_SUFFIXES) and name.count("/") < 2)
-    for offline in () if looks_local else (True, False):
+    if not (name.startswith(("/", ".", "~")) or (name.endswith(FILE_SUFFIXES) and name.count("/") < 2)):
         try:
-            return _from_hub(name, revision or None, offline)
+            return from_hub(name, revision or None)
         except Exception as error:  # the hub's client and its transport raise many kinds
-            if getattr(error, "errno", None) == errno.ENOSPC:
+            if is_out_of_memory(error) or getattr(error, "errno", None) == errno.ENOSPC:
                 raise
-            cause = f"no such path, and the hub gave {type(error).__name__}"
+            cause += (
+                f", and {error}" if type(error) is FileNotFoundError else f", and the hub gave {type(error).__name__}"
+            )
     raise UnavailableError(
         f"{param} is {reference}, whose weights cannot be had ({cause}). "
         f"Connect to huggingface.co, or set {param} to a local copy"
@@ -87,19 +52,12 @@ def resolve(reference: str, root: Path, param: str) -> Weights:
 
 def whereabouts(reference: str, root: Path) -> str | None:
     """Where `resolve` would find the weights, without downloading them."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from pipeline.encoders.weights.hub import hub_state
 
-    if (root / Path(reference).expanduser()).exists():
-        return "a local path"
+    if needs_no_weights(reference):
+        return "a family that needs no weights"
     name, _, revision = reference.partition("@")
-    with suppress(Exception):
-        _from_hub(name, revision or None, offline=True)
-        return "downloaded"
-    with suppress(Exception):
-        *repository, file = name.split("/", 2) if name.endswith(FILE_SUFFIXES) else (name, "config.json")
-        get_hf_file_metadata(hf_hub_url("/".join(repository), file, revision=revision or None), timeout=10)
-        return "on the hub"
-    return None
+    return "a local path" if local_path(reference, root) else hub_state(name, revision or None)
 
 
 def resolve_or_stand_in(reference: str, root: Path, param: str, allowed: bool) -> Weights:
@@ -115,19 +73,18 @@ def resolve_or_stand_in(reference: str, root: Path, param: str, allowed: bool) -
 
 
 def pinned(provenance: Json) -> str:
-    local = provenance["revision"].startswith("local-")
-    return provenance["name"] if local else f"{provenance['name']}@{provenance['revision']}"
+    name, revision = provenance["name"], provenance["revision"]
+    return name if revision == NO_WEIGHTS or revision.startswith(PREFIX) else f"{name}@{revision}"
 
 
 def fetch_again(provenance: Json, root: Path) -> Weights:
     """The very weights that stored features or checkpoints were made with."""
-    try:
+    revision = provenance["revision"]
+    with suppress(UnavailableError):
         weights = resolve(pinned(provenance), root, "the encoder")
-    except UnavailableError:
-        weights = None
-    if weights is None or weights.revision != provenance["revision"]:
-        raise UnavailableError(
-            f"the model was trained on {provenance['name']} at revision {provenance['revision']}, which cannot be had "
-            "here. Connect to huggingface.co, or restore those files, or train again with `dvc repro`."
-        )
-    return weights
+        if weights.revision == revision or (revision.startswith(PREFIX) and had_revision(weights.path, root, revision)):
+            return weights
+    raise UnavailableError(
+        f"the model was trained on {provenance['name']} at revision {revision}, which cannot be had "
+        "here. Connect to huggingface.co, or restore those files, or train again with `dvc repro`."
+    )

@@ -1,29 +1,56 @@
 """Loading from a `transformers` folder, with errors that name the encoder."""
 
+from collections.abc import Callable
 from typing import Any
 
-from pipeline.encoders.weights.finding import Weights
-from pipeline.runtime.errors import DeadpanError
+import torch
+from transformers import AutoConfig, AutoTokenizer
+from transformers.utils import logging
+
+from pipeline.encoders.weights import Weights
+from pipeline.runtime.errors import DeadpanError, explained
+
+UNUSED = ("masked_spec_embed", "mask_token", "pooler.", "num_batches_tracked")  # may be missing: no feature reads them
 
 
 def load_pretrained(kind: Any, weights: Weights, **settings: Any) -> Any:
-    """A `transformers` model, tokenizer or config. Weights that the file lacks would be random: that is refused."""
-    from transformers.utils import logging
-
+    """A config or a processor. Code that comes with the weights is never run."""
     logging.disable_progress_bar()
-    is_model = "Model" in kind.__name__
-    try:
-        loaded = kind.from_pretrained(weights.path, **settings, **({"output_loading_info": True} if is_model else {}))
-    except Exception as error:  # a wrong or damaged file can raise nearly anything
-        raise DeadpanError(f"{weights.name} cannot be loaded ({error}). Choose another encoder.") from error
-    if not is_model:
-        return loaded
-    model, info = loaded
-    if missing := [key for key in info["missing_keys"] if "masked_spec_embed" not in key]:
-        raise DeadpanError(f"{weights.name} lacks the weights {sorted(missing)[0]}. Choose an encoder that has them.")
-    return model
+    with explained(f"{weights.name} cannot be loaded", "Complete its folder, or choose another encoder."):
+        return kind.from_pretrained(weights.path, trust_remote_code=False, **settings)
 
 
-def check_layers(weights: Weights, wanted: int, depth: int) -> None:
-    if wanted > depth:
-        raise DeadpanError(f"params.yaml asks for layer {wanted} of {weights.name}, which has layers 0 to {depth}.")
+def load_config(weights: Weights) -> Any:
+    return load_pretrained(AutoConfig, weights)
+
+
+def load_model(kind: Any, weights: Weights, part: Callable[[Any], Any] = lambda whole: whole, **settings: Any) -> Any:
+    """The `part` of a model that is used. Weights of it that the files lack would be random: that is refused."""
+    whole, info = load_pretrained(kind, weights, **{"dtype": torch.float32, **settings}, output_loading_info=True)
+    used = part(whole)
+    prefix = next(f"{name}." if name else "" for name, module in whole.named_modules() if module is used)
+    missing = sorted(key.removeprefix(prefix) for key in info["missing_keys"] if key.startswith(prefix))
+    if needed := [key for key in missing if not any(name in key for name in UNUSED)]:
+        raise DeadpanError(f"{weights.name} lacks the weights {needed[0]}. Choose an encoder that has them.")
+    if any(key.startswith("pooler.") for key in missing):
+        used.pooler = None
+    return used
+
+
+def load_tokenizer(weights: Weights) -> Any:
+    remedy = "Save its tokenizer into the same folder, with `save_pretrained`, or download the model again."
+    with explained(f"the tokenizer of {weights.name} cannot be loaded", remedy):
+        tokenizer = AutoTokenizer.from_pretrained(weights.path, trust_remote_code=False)
+    files = list(tokenizer.vocab_files_names.values())  # without them, the library builds an empty vocabulary
+    if files and not any(
+        (weights.path / file).is_file() for file in ["tokenizer.json", *files] if "config" not in file
+    ):
+        raise DeadpanError(f"{weights.name} has no tokenizer files, so every word would be unknown. {remedy}")
+    return tokenizer
+
+
+def require_input(model: Any, names: tuple[str, ...], weights: Weights, param: str) -> None:
+    if model.main_input_name not in names:
+        raise DeadpanError(
+            f"{param} is {weights.name}, a model of another role: it reads {model.main_input_name}. Choose another."
+        )

@@ -1,0 +1,60 @@
+"""What a stage depends on and `dvc.yaml` cannot list: the modules that it imports from anywhere in the project, the
+content of local weights, and settings that an older `params.yaml` lacks.
+
+Ingest always runs, and writes these into `features/stamps`. Each stage has its stamps among its deps.
+"""
+
+import json
+from pathlib import Path
+
+import models
+from pipeline.config.params import Params, flatten
+from pipeline.encoders.weights.families import ROLES
+from pipeline.encoders.weights.finding import local_path
+from pipeline.encoders.weights.local import local_revision
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.code_versions import Module, imported_modules, modules_in
+from pipeline.storage.files import Json, new_folder, write_bytes
+from pipeline.storage.workspace import Workspace
+from pipeline.training.by_fold import variants
+from pipeline.training.job import training_modules
+
+STAGE_OF_ROLE = {"text": "text", "speech": "audio", "people": "detect", "image": "vision"}
+OTHER_STAGES = ("split", "align", "baselines", "report")
+
+
+def code_by_stage(params: Params) -> dict[str, list[Module]]:
+    roots = {stage: [f"pipeline.stages.{stage}"] for stage in OTHER_STAGES}
+    for role, stage in STAGE_OF_ROLE.items():
+        roots[stage] = [f"pipeline.stages.{stage}", *modules_in(f"pipeline.encoders.{role}")]
+    for model in params.models:
+        configs = [own.section(model, models.config_class(model)) for own in [params, *variants(params)]]
+        fine_tunes = any(config.needs_backbone for config in configs)
+        roots[f"train@{model}"] = ["pipeline.stages.train", *training_modules(model, fine_tunes)]
+    return {stage: imported_modules(*names) for stage, names in roots.items()}
+
+
+def local_weights(params: Params, root: Path) -> dict[str, Json]:
+    """By stage, the revision of each encoder that is a path."""
+    found: dict[str, Json] = {stage: {} for stage in STAGE_OF_ROLE.values()}
+    for param, reference in flatten(params.values).items():
+        if param in ROLES and reference and (path := local_path(str(reference), root)):
+            found[STAGE_OF_ROLE[ROLES[param]]][param] = local_revision(path, root)
+    return found
+
+
+def as_bytes(stamp: Json) -> bytes:
+    return json.dumps(stamp, indent=1, sort_keys=True).encode()
+
+
+def code_stamp(stage: str, modules: list[Module], params: Params) -> bytes:
+    settings = {"runtime.tuned": params[Runtime].tuned} if stage in STAGE_OF_ROLE.values() else {}
+    return as_bytes({module.name: module.checksum for module in modules} | settings)
+
+
+def write_stamps(params: Params, workspace: Workspace) -> None:
+    with new_folder(workspace.features / "stamps") as folder:
+        for stage, modules in code_by_stage(params).items():
+            write_bytes(folder / f"{stage}.code", code_stamp(stage, modules, params))
+        for stage, revisions in local_weights(params, workspace.root).items():
+            write_bytes(folder / f"{stage}.weights", as_bytes(revisions))

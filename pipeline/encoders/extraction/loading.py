@@ -1,0 +1,59 @@
+"""An encoder that is loaded and kept, and the checks on what it returns."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.runtime.batching import Engine
+from pipeline.runtime.errors import DeadpanError, warn
+from pipeline.storage.files import Json
+
+Encoder = TypeVar("Encoder")
+
+LARGEST = float(np.finfo(np.float16).max)
+
+
+@cache
+def _warn_of_clipping(name: str) -> None:
+    warn(f"some values of {name} do not fit a 16-bit float, and are stored as {LARGEST:.0f} with their sign")
+
+
+@dataclass(frozen=True)
+class Loaded(Generic[Encoder]):
+    encoder: Encoder
+    engine: Engine
+    recipe: Recipe
+
+    @property
+    def meta(self) -> Json:
+        layers = list(getattr(self.encoder, "layers", ()))
+        return {"computed_in": self.engine.description} | ({"layers": layers} if layers else {})
+
+    def stored(self, vectors: Any, rows: int) -> np.ndarray:
+        """As features are stored."""
+        vectors, name = np.asarray(vectors, np.float32), self.recipe.weights.name
+        if vectors.ndim != 2 or len(vectors) != rows:
+            raise DeadpanError(
+                f"{name} gave an array of shape {vectors.shape}, where {rows} rows of features were due. "
+                f"Correct {self.recipe.family}, or choose another {self.recipe.param}."
+            )
+        if not np.isfinite(vectors).all():
+            raise DeadpanError(
+                f"{name} gave values that are not finite, in {self.engine.description}. "
+                f"Set runtime.precision=fp32, or choose another {self.recipe.param}."
+            )
+        if np.abs(vectors).max(initial=0) > LARGEST:
+            _warn_of_clipping(name)
+        return vectors.clip(-LARGEST, LARGEST).astype(np.float16)
+
+
+@lru_cache(maxsize=6)  # one for each param that names an encoder
+def load(recipe: Recipe) -> Loaded[Any]:
+    engine, family = Engine(recipe.runtime), import_module(recipe.family)
+    if not hasattr(family, "load"):
+        raise DeadpanError(f"{family.__file__} has ACCEPTS and no `load(recipe, engine)`. Add it.")
+    return Loaded(family.load(recipe, engine), engine, recipe)

@@ -1,0 +1,44 @@
+"""What a family's `load` is given."""
+
+import math
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from pipeline.encoders.weights import Weights
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.files import Json
+
+# `auto` takes the layers in this stretch of a model's depth. A CTC model's last layers are specialised for spelling.
+AUTO_LAYERS = {
+    "text.turn_encoder": (Fraction(2, 3), Fraction(5, 6)),
+    "text.dialogue_encoder": (Fraction(2, 3), Fraction(1)),
+    "audio.encoder": (Fraction(1, 3), Fraction(7, 12)),
+    "audio.aligner": (Fraction(1, 3), Fraction(7, 12)),
+}
+
+
+def layers_param(param: str) -> str:
+    return param.replace("encoder", "layers")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    param: str  # that names the encoder
+    family: str  # the module
+    weights: Weights
+    settings: Json = field(hash=False)  # the other params that decide its results
+    runtime: Runtime
+
+    def layers(self, depth: int) -> list[int]:
+        """Those to average, of a model with this many. Layer 0 is the embeddings."""
+        wanted = self.settings.get("layers", "auto")
+        if wanted == "auto":
+            below, last = (math.floor(share * depth) for share in AUTO_LAYERS[self.param])
+            return list(range(below + 1, last + 1)) or [min(below + 1, depth)]
+        if max(wanted) > depth:
+            raise DeadpanError(
+                f"{layers_param(self.param)} asks for layer {max(wanted)} of {self.weights.name}, which has layers "
+                f"0 to {depth}. Choose among those, or set it to auto."
+            )
+        return list(wanted)

@@ -1,0 +1,37 @@
+"""Crops resized and cut in one step, for a model that reads their middle square."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pipeline.encoders.image import ImageEncoder
+from pipeline.runtime.batching import Engine
+
+
+def _centre_square(crop: np.ndarray, short_side: int, side: int) -> np.ndarray:
+    """Resize the short side and cut out the middle, computing only the pixels that are kept."""
+    height, width = crop.shape[:2]
+    scaled = [int(short_side * length / min(height, width)) for length in (width, height)]
+    left, top = (round((length - side) / 2) for length in scaled)
+    x, y = width / scaled[0], height / scaled[1]
+    box = left * x, top * y, min((left + side) * x, width), min((top + side) * y, height)
+    return np.asarray(Image.fromarray(crop).resize((side, side), Image.Resampling.BICUBIC, box))
+
+
+@dataclass
+class SquareCrops(ImageEncoder):
+    model: Callable[[torch.Tensor], torch.Tensor]
+    engine: Engine
+    short_side: int
+    side: int
+    mean: Sequence[float]
+    std: Sequence[float]
+    batch: int = 4
+
+    def __call__(self, crops: list[np.ndarray]) -> np.ndarray:
+        squares = [_centre_square(crop, self.short_side, self.side) for crop in crops]
+        pixels = self.engine.pixels(squares, self.mean, self.std).to(self.engine.dtype)
+        return self.model(pixels).float().cpu().numpy()

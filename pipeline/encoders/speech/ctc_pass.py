@@ -1,0 +1,76 @@
+"""Running the aligner over clips: each word's time, and the features too where it is also the encoder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pipeline.alignment.word_times import align_words, spread_evenly
+from pipeline.encoders.extraction.items import Item, Outcomes, Result
+from pipeline.encoders.extraction.loading import Loaded
+from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.speech import Aligner, SpeechEncoder
+from pipeline.encoders.speech.frame_features import (
+    as_result,
+    encode,
+    frame_centres,
+    frame_count,
+    in_windows,
+    load_speech,
+    over_clips,
+)
+from pipeline.encoders.speech.trimming import features_item
+from pipeline.media.decoding import SAMPLE_RATE, Sound
+from pipeline.runtime.errors import DeadpanError
+
+
+def not_an_aligner(name: str) -> DeadpanError:
+    return DeadpanError(
+        f"{name} cannot time the words: it has no CTC head that spells English letters. "
+        "Set audio.aligner to a model that has one, like facebook/wav2vec2-base-960h."
+    )
+
+
+class Timer:
+    def __init__(self, loaded: Loaded[SpeechEncoder]) -> None:
+        if not isinstance(loaded.encoder, Aligner):
+            raise not_an_aligner(loaded.recipe.weights.name)
+        self.loaded, self.aligner = loaded, loaded.encoder
+        self.letters, self.blank = self.aligner.alphabet()
+        if not {"|", "e"} <= set(self.letters):
+            raise not_an_aligner(loaded.recipe.weights.name)
+
+    def __call__(self, sound: Sound, words: list[str]) -> tuple[Result, np.ndarray | None]:
+        """The words' times, and the features that the pass gave on its way."""
+        features, aligned, heard = None, None, (0.0, sound.clip_s)
+        if count := frame_count(self.aligner, sound.wave):
+            features, log_probs = in_windows(self.loaded, self.aligner.spell, sound.wave)
+            frame_s = self.aligner.hop / SAMPLE_RATE
+            aligned = align_words(words, torch.from_numpy(log_probs), self.letters, self.blank, sound.start_s, frame_s)
+            heard = sound.start_s, sound.start_s + len(sound.wave) / SAMPLE_RATE
+        meta = {
+            "words": aligned or spread_evenly(words, *heard),
+            "speech": [aligned[0]["start_s"], aligned[-1]["end_s"]] if aligned else None,
+            "clip_s": sound.clip_s,
+            "computed_in": self.loaded.engine.description,
+        }
+        return Result({"times": frame_centres(self.aligner, sound.start_s, count)}, meta), features
+
+
+def extract(items: Sequence[Item], recipe: Recipe, rider: Recipe | None = None) -> Outcomes:
+    loaded = load_speech(rider or recipe)
+    timer = Timer(loaded)
+
+    def listen(item: Item, sound: Sound) -> Result:
+        timed, features = timer(sound, item.inputs["words"])
+        if rider is None:
+            return timed
+        own = features_item(item, timed.meta, rider.settings["trim_to_speech"])
+        if features is None or own.inputs["span"]:
+            encoded = encode(loaded, sound, own.inputs["span"])
+        else:
+            encoded = as_result(loaded, features, sound.start_s, len(timed.arrays["times"]))
+        return replace(timed, for_rider=(own, encoded))
+
+    return over_clips(loaded, items, listen)

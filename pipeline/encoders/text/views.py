@@ -1,0 +1,58 @@
+"""A sample's two views of its text: the whole dialogue as one sequence, and its last turns one by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.alignment.subwords import NO_WORD
+from pipeline.encoders.extraction.items import Item
+from pipeline.encoders.text.text_params import Text
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Sample, Word
+from pipeline.storage.tensors import Arrays
+
+
+@dataclass(frozen=True)
+class View:
+    arrays: Arrays  # `words` holds each token's word within the sample
+    tokens: list[str]
+    unknown: int = 0
+
+
+def dialogue_item(sample: Sample) -> Item:
+    return Item({"context": " ".join(sample.context).split(), "words": sample.utterance.split()})
+
+
+def turn_items(sample: Sample, context_turns: int) -> list[Item]:
+    return [Item({"context": None, "words": turn.split()}) for turn in sample.turns[-context_turns - 1 :]]
+
+
+def joined_turns(sample: Sample, turns: list[tuple[Arrays, Json]]) -> View:
+    """From the results of `turn_items`."""
+    pieces = []
+    for number, (arrays, _) in enumerate(turns):
+        back = len(turns) - 1 - number
+        first_word = sum(len(turn.split()) for turn in sample.turns[: -1 - back])
+        words = np.where(arrays["words"] == NO_WORD, NO_WORD, arrays["words"] + first_word)
+        pieces.append({"states": arrays["states"], "words": words, "back": np.full_like(words, back)})
+    joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return View(joined, [token for _, meta in turns for token in meta["tokens"]], sum(m["unknown"] for _, m in turns))
+
+
+def given_views(sample: Sample, vectors: np.ndarray, present: np.ndarray, text: Text) -> dict[str, View]:
+    """From a user's own vector for each word, which then is a token."""
+    words = [word for word in sample.words() if present[word.index]]
+    context = [word for word in words if word.part == "context"]
+    utterance = words[len(context) :][: text.max_tokens]
+    dialogue = [*context, *utterance][-text.max_tokens :]
+    recent = [word for word in words if len(sample.context) - word.turn <= text.context_turns]
+    columns: dict[str, tuple[list[Word], dict[str, list[int]]]] = {
+        "dialogue": (dialogue, {"ids": [0] * len(dialogue), "segments": [w.part == "utterance" for w in dialogue]}),
+        "turns": (recent, {"back": [len(sample.context) - word.turn for word in recent]}),
+    }
+    views = {}
+    for name, (own, numbers) in columns.items():
+        arrays = {key: np.array(values, np.int32) for key, values in numbers.items()}
+        arrays["words"] = np.array([word.index for word in own], np.int32)
+        views[name] = View(arrays | {"states": vectors[arrays["words"]]}, [word.text for word in own])
+    return views

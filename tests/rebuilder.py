@@ -1,0 +1,77 @@
+"""`dvc repro` without its start-up costs: for each folder named on standard input, it runs that folder's own code.
+
+A stage is skipped by DVC's rule, read from `dvc.yaml`: its deps and params are those of its last run. The libraries are
+imported once, and each build is a fork that has not yet imported `pipeline`.
+"""
+
+import hashlib
+import json
+import os
+import runpy
+import subprocess
+import sys
+from functools import reduce
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+LIBRARIES = (
+    "import av, pandas, pyarrow.parquet, sklearn.svm, sklearn.linear_model, scipy.stats, torch._dynamo, torchaudio;"
+    "from transformers import BertModel, DetrForObjectDetection, Dinov2Model, Wav2Vec2ForCTC, DetrImageProcessor"
+)
+
+
+def _state(stage, params, model):
+    def own(text):
+        return text.replace("${item.model}", model)
+
+    roots = [Path(own(dep)) for dep in stage["deps"]]
+    files = [file for root in roots for file in [root, *sorted(root.rglob("*"))] if file.is_file()]
+    hashes = [hashlib.md5(file.read_bytes()).hexdigest() for file in files if file.suffix != ".pyc"]
+    return [hashes, [reduce(dict.get, own(name).split("."), params) for name in stage.get("params", [])]]
+
+
+def _repro():
+    stages, params = (YAML(typ="safe").load(Path(name)) for name in ("dvc.yaml", "params.yaml"))
+    lock_path, ran = Path("lock.json"), []
+    lock = json.loads(lock_path.read_text()) if lock_path.exists() else {}
+    for name, stage in stages["stages"].items():
+        for model in params["models"] if "matrix" in stage else [""]:
+            state = _state(stage, params, model)
+            if name != "report" and (stage.get("always_changed") or lock.get(name + model) != state):
+                sys.argv[1:] = [model]
+                runpy.run_module(f"pipeline.stages.{name}", run_name="__main__")
+                lock[name + model] = state
+                ran.append(name)
+    lock_path.write_text(json.dumps(lock))
+    return ran
+
+
+class Rebuilder:
+    def __init__(self):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = subprocess.Popen([sys.executable, "-P", "-B", __file__], text=True, **pipes)
+
+    def __call__(self, folder):
+        """The stages that ran."""
+        print(folder, file=self.process.stdin, flush=True)
+        answer = json.loads(self.process.stdout.readline())
+        assert isinstance(answer, list), answer
+        return set(answer)
+
+
+if __name__ == "__main__":
+    exec(LIBRARIES)
+    answers, sys.stdout = sys.stdout, sys.stderr
+    while folder := sys.stdin.readline().strip():
+        if os.fork() == 0:
+            os.chdir(folder)
+            sys.path.insert(0, folder)
+            try:
+                answer = _repro()
+            except BaseException as error:
+                answer = repr(error)
+            print(json.dumps(answer), file=answers, flush=True)
+            os._exit(0)
+        if os.wait()[1]:
+            print(json.dumps("killed"), file=answers, flush=True)
