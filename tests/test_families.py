@@ -101,7 +101,7 @@ def _gone(*_):
 
 def _spoil(model, *_):
     for parameter in model.parameters():
-        parameter.neg_()
+        parameter.add_(1)
 
 
 CALLS = {

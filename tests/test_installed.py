@@ -16,6 +16,7 @@ from pipeline.commands.init import init
 from tests.support import ROOT, Project
 
 IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+NOT_IN_THE_WORKFLOW = ("av", "ftfy", "huggingface_hub", "matplotlib", "pandas", "PIL", "pooch", "torch", "transformers")
 TRAINING = {"train@cuci", "train@pcmnet", "report"}
 
 
@@ -116,8 +117,11 @@ def test_editing_one_model_retrains_that_model(shell):
 
 def test_a_clone_without_features_compares_and_knows_stale_reports(shell, tmp_path):
     shell(f"git clone -q . {tmp_path}")
-    assert "match the code" in shell("deadpan stale", folder=tmp_path)
-    assert "0 paired predictions flipped" in shell("deadpan compare HEAD", folder=tmp_path)
+    for library in NOT_IN_THE_WORKFLOW:
+        (tmp_path / library).mkdir()
+        (tmp_path / library / "__init__.pyc").write_bytes(b"")  # importing it fails, and it is no source of the project
+    assert "match the code" in shell("python -m pipeline.cli stale", folder=tmp_path)
+    assert "0 paired predictions flipped" in shell("python -m pipeline.cli compare HEAD", folder=tmp_path)
     (tmp_path / "params.yaml").write_text((tmp_path / "params.yaml").read_text().replace("patience: 3", "patience: 4"))
     assert "the param train" in shell("deadpan stale", status=1, folder=tmp_path)
 

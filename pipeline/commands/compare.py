@@ -12,7 +12,7 @@ from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.evaluation.statistics import paired
 from pipeline.evaluation.uncertainty import holm
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value, to_markdown
-from pipeline.reports.summary import notices
+from pipeline.reports.notices import notices
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.files import Json, unstamped
 

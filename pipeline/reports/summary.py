@@ -4,6 +4,7 @@ from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table
 from pipeline.reports.findings import shortcut_blocks, verdict_blocks
+from pipeline.reports.notices import notices
 from pipeline.reports.wording import counted
 from pipeline.storage.files import Json
 
@@ -14,21 +15,6 @@ WORD_METHODS = {
     "released": "with released features",
     "none": "without a clip",
 }
-
-
-def notices(dataset: Json, encoders: Json) -> list[Block]:
-    """What must be read before any number."""
-    found: list[Block] = []
-    if dataset["synthetic"]:
-        found.append(
-            Notice("This dataset is synthetic. The scores show that the pipeline runs, and mean nothing else.")
-        )
-    for modality, folder in dataset.get("given", {}).items():
-        found.append(Notice(f"The {modality} features are the files in {folder}; deadpan did not compute them."))
-    for encoder in encoders.values():
-        if wanted := encoder["stands_in_for"]:
-            found.append(Notice(f"Stand-in: {encoder['name']} replaced {wanted}, whose weights could not be had."))
-    return found
 
 
 def _audit(details: Json) -> list[Block]:

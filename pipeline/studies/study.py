@@ -6,7 +6,7 @@ from pipeline.config.params import Params, parse_overrides
 from pipeline.evaluation.report_params import Report
 from pipeline.reports.analyses import prior_is_taught, routing
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, to_markdown
-from pipeline.reports.summary import notices
+from pipeline.reports.notices import notices
 from pipeline.reports.wording import counted, interval_method
 from pipeline.storage.files import write_text
 from pipeline.storage.workspace import Workspace
