@@ -93,7 +93,7 @@ def edit_an_extractor(lab, rng):
 
 
 def lower_a_limit(lab, rng):
-    lab.edit("pipeline/media/clip_limits.py", r"MAX_CLIP_S = \w+", "MAX_CLIP_S = 1.5")
+    lab.edit("pipeline/media/clip_limits.py", r"MAX_CLIP_S = .*", "MAX_CLIP_S = 1.5")
 
 
 def replace_the_weights(lab, rng):

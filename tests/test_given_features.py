@@ -71,6 +71,24 @@ def test_tables_as_tools_write_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "message"),
+    [("time,f0\ns,Hz\n0,1\n", "row 2 has 'Hz' under f0"), ("a,b,note\n1,2,ok\n", "row 2 has 'ok' under note")],
+)
+def test_a_cell_that_is_no_number_is_named(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_matrix(tmp_path / "a.csv")
+
+
+def test_columns_go_by_their_names(project):
+    def table(path, number):
+        path.with_suffix(".csv").write_text("a,b\n" + "1,2\n" * 3 if number % 2 else "B,A\n" + "2,1\n" * 3)
+
+    store = give(project.with_table(ROWS), "audio", table).extract().store()
+    assert store.read("s0")["utterance.audio"].tolist() == store.read("s1")["utterance.audio"].tolist() == [[2, 1]] * 3
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (np.zeros((4, 2)), "4 rows for 3 words"),

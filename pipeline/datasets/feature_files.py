@@ -43,8 +43,12 @@ def _numpy(path: Path) -> Matrix:
     return Matrix(values, times, unused=list(arrays))
 
 
-def _number(cell: str) -> float:
-    return np.nan if cell.strip().lower() in MISSING else cells.to_float(cell, strict=True)
+def _number(cell: str, row: int, column: str) -> float:
+    try:
+        return np.nan if cell.strip().lower() in MISSING else cells.to_float(cell, strict=True)
+    except ValueError as error:
+        where = f"row {row} has {cell[:30]!r} under {column}"
+        raise ValueError(f"{where}, which is no plain number; correct it, or remove its row or column") from error
 
 
 def _is_data(row: list[str]) -> bool:
@@ -62,7 +66,10 @@ def _table(path: Path) -> Matrix:
     first = next((position for position, (_, row) in enumerate(rows) if _is_data(row)), len(rows))
     if not rows[first:]:
         raise ValueError("it holds no numbers; write a row of them for each word or frame")
-    header = rows[first - 1][1] if first else [str(number) for number in range(len(rows[0][1]))]
+    header = [str(number) for number in range(len(rows[0][1]))]
+    if first:  # a title has fewer cells than the header, and a row of units no more
+        first = 1 + max(range(first), key=lambda position: sum(bool(cell.strip()) for cell in rows[position][1]))
+        header = rows[first - 1][1]
     names = [column_name(cell) for cell in header]
     time = next((names.index(name) for name in TIME_COLUMNS if name in names), None)
     used = [position for position, name in enumerate(names) if name not in NOT_FEATURES and position != time]
@@ -72,10 +79,7 @@ def _table(path: Path) -> Matrix:
             continue
         if len(row) < len(names) or any(map(str.strip, row[len(names) :])):
             raise ValueError(f"row {number} has {len(row)} cells under {len(names)} headers; make them agree")
-        try:
-            numbers.append([_number(row[position]) for position in (used if time is None else [*used, time])])
-        except ValueError as error:
-            raise ValueError(f"row {number} has a cell that is no number ({error}); remove or correct it") from error
+        numbers.append([_number(row[n], number, header[n]) for n in (used if time is None else [*used, time])])
     values = np.array(numbers).reshape(len(numbers), -1)
     unused = [name for name in names if name in NOT_FEATURES]
     columns = [names[position] for position in used] if first else []

@@ -1,0 +1,18 @@
+"""What must be read before any number. `deadpan compare` uses it where no plotting library is installed."""
+
+from pipeline.reports.document import Block, Notice
+from pipeline.storage.files import Json
+
+
+def notices(dataset: Json, encoders: Json) -> list[Block]:
+    found: list[Block] = []
+    if dataset["synthetic"]:
+        found.append(
+            Notice("This dataset is synthetic. The scores show that the pipeline runs, and mean nothing else.")
+        )
+    for modality, folder in dataset.get("given", {}).items():
+        found.append(Notice(f"The {modality} features are the files in {folder}; deadpan did not compute them."))
+    for encoder in encoders.values():
+        if wanted := encoder["stands_in_for"]:
+            found.append(Notice(f"Stand-in: {encoder['name']} replaced {wanted}, whose weights could not be had."))
+    return found
