@@ -2,13 +2,34 @@
 
 data:
   name: demo  # the folder under raw/
-  format: auto  # auto, mustard, mustard_pp, urfunny, cmu, hkt, table
+  format: auto  # auto, mustard, mustard_pp, urfunny, cmu, hkt, mmsa, table
   task: sarcasm  # any label of the dataset; `deadpan check` lists them
   modalities:  # text alone needs no clips
   - text
   - audio
   - video
   on_bad_clip: mask  # mask, drop, fail
+  on_missing_label: fail  # fail, drop; for your own table
+  files: []  # the tables or sheets (BOOK.xlsx#SHEET) that are the dataset, where several could be
+  encoding: auto  # of its text files: auto is UTF-8, UTF-16 or Western; name any other, like gbk
+  columns:  # for your own table, where a header does not say its role; `none` leaves the role empty
+    id: null
+    text: null
+    label: null
+    clip: null
+    start: null
+    end: null
+    speaker: null
+    show: null
+    split: null
+    valence: null
+    dialogue: null
+    turn: null
+    context: null
+    context_speakers: null
+    context_clip: null
+    context_start: null
+    context_end: null
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
   folds_from: null  # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
   text_features: null  # a folder with features of your own, in place of an encoder's: docs/encoders.md

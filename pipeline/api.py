@@ -6,10 +6,10 @@ import torch
 
 from pipeline.inference.predictor import Answer, Prediction, Predictor, Query
 from pipeline.runtime.errors import DeadpanError
-from pipeline.storage.manifest import read_manifest
+from pipeline.storage.manifest import Cut, read_manifest
 from pipeline.storage.store import Store
 
-__all__ = ["AlignedDataset", "Answer", "DeadpanError", "Prediction", "Predictor", "Query", "load_sample"]
+__all__ = ["AlignedDataset", "Answer", "Cut", "DeadpanError", "Prediction", "Predictor", "Query", "load_sample"]
 
 
 def _tensors(store: Store, id_: str) -> dict[str, torch.Tensor]:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from pipeline.inference import WHISPER
-from pipeline.runtime.errors import without_traceback
+from pipeline.runtime.errors import DeadpanError, without_traceback
 
 app = typer.Typer(
     help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
@@ -28,6 +28,14 @@ Speaker = Annotated[str, Option(help="Who says the utterance.")]
 Models = Annotated[list[str] | None, Option("--model", help="Use only this trained model.")]
 Whisper = Annotated[str, Option(help="The Whisper model that transcribes.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="As data.columns. Repeat it for several.")]
+Encoding = Annotated[str, Option(help="Of the tables or subtitles, if not UTF-8, UTF-16 or Western.")]
+Start = Annotated[str | None, Option(metavar="TIME", help="Where the line starts in the clip: 62.5 or 1:02.5.")]
+End = Annotated[str | None, Option(metavar="TIME", help="Where it ends.")]
+Subtitles = Annotated[Path | None, Option(help="Default: a file with the video's name, or else its own track.")]
+Track = Annotated[str | None, Option(help="The subtitle track, by its number from 1 or its language.")]
+Transcribe = Annotated[bool, Option("--transcribe", help="Let Whisper find the lines, and use no subtitles.")]
+ContextTurns = Annotated[int, Option(min=0, max=50, help="How many earlier lines are a line's context.")]
 OWN_CODE_COMMANDS = {"predict", "explain", "study", "tune", "bench", "doctor", "stale"}
 
 
@@ -53,16 +61,54 @@ def check(
     as_json: AsJson = False,
     format_: Annotated[str, Option("--format", help="As data.format.")] = "auto",
     task: Annotated[str, Option(help="What a column called `label` holds.")] = "sarcasm",
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    file: Annotated[list[str] | None, Option(help="As data.files. Repeat it for several.")] = None,
+    on_missing_label: Annotated[str, Option(help="As data.on_missing_label.")] = "fail",
+    quick: Annotated[bool, Option("--quick", help="Check the clips' headers, and do not decode them.")] = False,
 ) -> None:
     """Read a dataset as ingest would, and list its problems and what gives its labels away."""
     from pipeline.commands.check import check
+    from pipeline.datasets.reading import from_options
 
-    check(folder, format_, task, as_json)
+    reading = from_options(column, encoding, files=file or [], on_missing_label=on_missing_label)
+    check(folder, format_, task, reading, quick, as_json)
+
+
+@app.command()
+def lines(
+    paths: Annotated[list[Path], Argument(help="Videos or folders of them; or a table whose clips lack their text.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: a CSV file beside the videos.")] = None,
+    subtitles: Subtitles = None,
+    track: Track = None,
+    transcribe: Transcribe = False,
+    context_turns: ContextTurns = 3,
+    whisper: Whisper = WHISPER,
+    column: Columns = None,
+    encoding: Encoding = "auto",
+) -> None:
+    """Make a table to label from episodes and their subtitles. Whisper transcribes what has none."""
+    from pipeline.commands.lines import lines
+    from pipeline.datasets.episodes.subtitles import Choice
+    from pipeline.datasets.reading import from_options
+    from pipeline.inference.episode_lines import LineFinder
+
+    finder = LineFinder(Choice(subtitles, track, encoding), transcribe, whisper, context_turns)
+    lines(paths, output, finder, from_options(column, encoding))
+
+
+def _seconds(time: str | None, option: str) -> float | None:
+    from pipeline.datasets.cells import seconds
+
+    try:
+        return None if time is None else seconds(time)
+    except ValueError as error:
+        raise DeadpanError(f"{option} is {time!r}: {error}.") from error
 
 
 @app.command()
 def predict(
-    clip: Annotated[Path | None, Argument(help="A video or audio file, or a table of clips.")] = None,
+    clip: Annotated[Path | None, Argument(help="A clip, an episode, or a table of clips.")] = None,
     text: Text = None,
     speaker: Speaker = "",
     context: Context = None,
@@ -72,13 +118,28 @@ def predict(
     fold: Annotated[int | None, Option(help="Use this fold's checkpoints, not all of them.")] = None,
     whisper: Whisper = WHISPER,
     as_json: AsJson = False,
+    start: Start = None,
+    end: End = None,
+    subtitles: Subtitles = None,
+    track: Track = None,
+    transcribe: Transcribe = False,
+    context_turns: ContextTurns = 3,
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    output: Annotated[Path | None, Option("--output", "-o", help="The timeline. Default: predict-NAME.html.")] = None,
 ) -> None:
-    """Label a clip with the trained models."""
+    """Label a clip, or every line of an episode or a table, with the trained models."""
     from pipeline.api import Predictor, Query
     from pipeline.commands.predict import predict
+    from pipeline.datasets.episodes.subtitles import Choice
+    from pipeline.datasets.reading import from_options
+    from pipeline.inference.episode_lines import LineFinder
 
-    query = Query(clip, text, speaker, context or [], context_speaker or [], context_clip)
-    predict(Predictor(models=model, fold=fold, whisper=whisper), query, as_json)
+    span = _seconds(start, "--start"), _seconds(end, "--end")
+    query = Query(clip, text, speaker, context or (), context_speaker or (), context_clip, "", *span)
+    finder = LineFinder(Choice(subtitles, track, encoding), transcribe, whisper, context_turns)
+    reading = from_options(column, encoding)
+    predict(Predictor(models=model, fold=fold, whisper=whisper), query, finder, reading, output, as_json)
 
 
 @app.command()
@@ -92,12 +153,15 @@ def explain(
     model: Models = None,
     whisper: Whisper = WHISPER,
     output: Annotated[Path | None, Option("--output", "-o", help="Default: explain-NAME.html.")] = None,
+    start: Start = None,
+    end: End = None,
 ) -> None:
     """Write a page that shows what the models saw, and why they answered."""
     from pipeline.api import Query
     from pipeline.commands.explain import explain
 
-    query = Query(Path(source), text, speaker, context or [], context_speaker or [], context_clip)
+    span = _seconds(start, "--start"), _seconds(end, "--end")
+    query = Query(Path(source), text, speaker, context or (), context_speaker or (), context_clip, "", *span)
     print(explain(source, query, model, whisper, output))
 
 

@@ -9,7 +9,7 @@ from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.speech import frame_features
 from pipeline.encoders.speech.ctc_pass import Timer
 from pipeline.evaluation.audit import weak_alignments
-from pipeline.media.decoding import Sound, read_sound
+from pipeline.media.sound import Sound, read_sound
 from tests.encoders import FAST, pretrained, recipe
 from tests.support import DEFAULTS, DEMO, make_clip, tone
 

@@ -6,46 +6,47 @@ import numpy as np
 import pytest
 
 from pipeline.alignment import streams
-from pipeline.media import decoding
+from pipeline.media import pictures, probing
+from pipeline.media.sound import read_sound
 from pipeline.runtime.errors import ClipError, DeadpanError
 from tests.support import make_clip, table_rows
 
 
 def test_a_short_clip_gives_a_frame(tmp_path):
-    assert [t for t, _ in decoding.sample_frames(make_clip(tmp_path / "a.mp4", 0.3), 1)] == [0]
+    assert [t for t, _ in pictures.sample_frames(make_clip(tmp_path / "a.mp4", 0.3), 1)] == [0]
 
 
 def test_frames_are_sampled_by_timestamp(tmp_path):
-    found = list(decoding.sample_frames(make_clip(tmp_path / "a.mp4", 2.0, fps=24000 / 1001), 2))
+    found = list(pictures.sample_frames(make_clip(tmp_path / "a.mp4", 2.0, fps=24000 / 1001), 2))
     np.testing.assert_allclose([t for t, _ in found], np.array([0, 12, 24, 36]) * 1001 / 24000, atol=1e-3)
-    np.testing.assert_allclose([decoding.to_rgb(frame)[24, 32, 0] for _, frame in found], [0, 60, 120, 180], atol=3)
+    np.testing.assert_allclose([pictures.to_rgb(frame)[24, 32, 0] for _, frame in found], [0, 60, 120, 180], atol=3)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm", ".mov"])
 def test_audio_that_starts_later_and_ends_sooner(tmp_path, suffix):
     wave = np.zeros(8000, np.float32)
     wave[4000:4400] = 0.8 * np.sin(np.arange(400))
-    sound = decoding.read_sound(make_clip(tmp_path / f"a{suffix}", 3.0, wave=wave, audio_start_s=1.0))
+    sound = read_sound(make_clip(tmp_path / f"a{suffix}", 3.0, wave=wave, audio_start_s=1.0))
     assert sound.start_s + (np.abs(sound.wave) > 0.3).argmax() / 16_000 == pytest.approx(1.25, abs=0.02)
     assert sound.clip_s == pytest.approx(3.0, abs=0.1)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CLIP_S", 0.5), ("MAX_FRAME_SIDE_PX", 32)])
 def test_limits(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(decoding, limit, value)
+    monkeypatch.setattr(probing, limit, value)
     with pytest.raises(ClipError, match="over the limit"):
-        decoding.probe(make_clip(tmp_path / "a.mp4"))
+        probing.probe(make_clip(tmp_path / "a.mp4"))
 
 
 def test_an_ogg_whose_last_packet_has_a_negative_length(real_data):
-    assert decoding.probe(real_data / "mustard_audio/utterances_final/2_425.ogg") == pytest.approx(0.78, abs=0.02)
+    assert probing.probe(real_data / "mustard_audio/utterances_final/2_425.ogg") == pytest.approx(0.78, abs=0.02)
 
 
 @pytest.mark.parametrize(
     ("kind", "stated", "ticks"), [("audio", 2**32 - 39, 0), ("audio", 1024, 1024), ("video", None, 0)]
 )
 def test_a_packets_length(kind, stated, ticks):
-    assert decoding._ticks(SimpleNamespace(duration=stated, stream=SimpleNamespace(type=kind))) == ticks
+    assert probing._ticks(SimpleNamespace(duration=stated, stream=SimpleNamespace(type=kind))) == ticks
 
 
 def test_words_take_the_mean_in_their_span_or_the_nearest_frame():

@@ -7,15 +7,18 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline.commands.check import check
 from pipeline.datasets import read_dataset
 from pipeline.datasets.pickles import load_pickle
+from pipeline.datasets.reading import Reading
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
 from tests.support import DEMO, make_clip, table_rows, write_table
 
+REGRESSION_METRICS = ["mae", "acc2", "f1_weighted", "acc2_with_neutral", "acc7", "correlation"]
 SPLITS = ["train"] * 8 + ["dev"] * 2 + ["test"] * 4
 
 
@@ -44,6 +47,14 @@ def test_real_annotations(real_data, name, count, sarcastic, valences):
         assert Counter(s.fold for s in samples) == dict.fromkeys(range(5), 138)
     if name == "mustard_pp":
         assert Counter(s.split for s in samples) == {"train": 962, "valid": 120, "test": 120}
+
+
+def test_balanceds_mixed_encoding_and_lost_lines(tmp_path):
+    rows = ["SCENE,KEY,SENTENCE,Sarcasm\na,a_u,It’s a café,1\n".encode(), "b,b_u,It’s — naïve…,0\n".encode("cp1252")]
+    (tmp_path / "extended_dataset.csv").write_bytes(b"".join(rows) + b"c,c_u,#NAME?,0\n")
+    corpus = read_dataset(tmp_path)[0]
+    assert [sample.utterance for sample in corpus.samples] == ["It’s a café", "It’s — naïve…", "#NAME?"]
+    assert any("a spreadsheet's error" in note and "c_u" in note for note in corpus.notes)
 
 
 def test_official_folds_are_refused_for_reordered_samples(real_data, tmp_path):
@@ -108,7 +119,7 @@ def test_the_split_of_mustard_pp_is_labelled_as_ours(project, capsys):
     rows = [{"SCENE": n, "KEY": f"{n}_u", "SENTENCE": "Sure.", "Sarcasm": n % 2} for n in range(20)]
     write_table(project.raw / "plus" / "mustard++_text.csv", rows)
     project.set({"data.name": "plus", "data.modalities": ["text"], "split.protocol": "fixed", "models": ["lmf"]})
-    check(project.build().raw / "plus", "auto", "sarcasm", as_json=False)
+    check(project.build().raw / "plus", "auto", "sarcasm", Reading(), quick=False, as_json=False)
     assert all("split made by deadpan" in text for text in (capsys.readouterr().out, project.report("summary.md")))
 
 
@@ -130,7 +141,50 @@ def test_cmu_is_a_regression_with_pseudo_context(project):
     first = project.rows("samples")[0]
     assert (first["id"], first["context"], first["sentiment"]) == ("-x_00", ["fine film"], -3.0)
     assert len(project.entries("audio")) == len(rows)  # the pseudo-context costs nothing
-    assert list(project.report("metrics.json")["cuci"]) == ["mae", "acc2", "f1_weighted"]
+    assert list(project.report("metrics.json")["cuci"]) == REGRESSION_METRICS
+
+
+def mmsa_part(first, count, steps=50):
+    """Three words, in rows 1 to 3; the first and the fifth are BERT's special tokens."""
+    numbers, rng = range(first, first + count), np.random.default_rng(first)
+    part = {name: np.zeros((count, steps, width)) for name, width in (("audio", 5), ("vision", 20), ("text", 8))}
+    for array in part.values():
+        array[:, 1:4] = rng.random((count, 3, array.shape[2]))
+    return part | {
+        "id": np.array([f"v{n // 2}$_${n}" for n in numbers], object),
+        "raw_text": np.array(["a fine film"] * count),
+        "regression_labels": np.float32([n % 7 - 3 for n in numbers]),
+    }
+
+
+def test_mmsa_features_train_with_that_fields_metrics(project):
+    content = {"train": mmsa_part(0, 12), "valid": mmsa_part(12, 4), "test": mmsa_part(16, 8)}
+    dump(project.raw / "mosi" / "aligned_50.pkl", content)
+    project.set({"data.name": "mosi", "data.task": "sentiment"}).build()
+    spoken = project.store().read("v0$_$1")["utterance.audio"]
+    np.testing.assert_array_equal(spoken, content["train"]["audio"][1, 1:4].astype(np.float16))
+    assert "entries are not used: text" in project.report("summary.md")
+    tested = pd.read_csv(project.reports / "predictions.csv").query("model == 'cuci'")
+    labels, predictions, polar = tested.label, tested.prediction, tested[tested.label != 0]
+    expected = {
+        "mae": (labels - predictions).abs().mean(),
+        "acc2": 100 * ((polar.label > 0) == (polar.prediction > 0)).mean(),
+        "acc2_with_neutral": 100 * ((labels >= 0) == (predictions >= 0)).mean(),
+        "acc7": 100 * (labels.round() == predictions.clip(-3, 3).round()).mean(),
+        "correlation": labels.corr(predictions),
+    }
+    metrics = project.report("metrics.json")["cuci"]
+    assert len(tested) == 8 and {name: metrics[name] for name in expected} == pytest.approx(expected, abs=0.01)
+
+
+def test_mmsa_features_that_are_not_aligned_end_at_their_stated_length(tmp_path):
+    part = mmsa_part(0, 1) | {"audio_lengths": [6], "vision_lengths": [3]}
+    part["audio"][0] = np.arange(50)[:, None]
+    dump(tmp_path / "unaligned_50.pkl", {"train": part, "valid": mmsa_part(1, 1), "test": mmsa_part(2, 1)})
+    assert read_dataset(tmp_path, task="sentiment")[0].released["v0$_$0"]["audio"][:, 0].tolist() == [0.5, 2.5, 4.5]
+    dump(tmp_path / "unaligned_50.pkl", {"train": part, "test": part})
+    with pytest.raises(DeadpanError, match=r"unaligned_50\.pkl has no part `valid`"):
+        read_dataset(tmp_path, task="sentiment")
 
 
 def hkt_item(number, context=("so then", "it rained")):

@@ -58,7 +58,8 @@ def test_what_decides_a_result_is_hashed_and_extraction_is_no_part_of_training()
         return {module.name for module in code.imported_modules(*roots)}
 
     for extractor in ("speech.ctc_pass", "speech.frame_features", "people.boxes", "image.crops"):
-        assert "pipeline.media.clip_limits" in names(f"pipeline.encoders.{extractor}") - set(code.UNHASHED)
+        assert "pipeline.media.decoding" in names(f"pipeline.encoders.{extractor}") - set(code.UNHASHED)
+    assert "pipeline.media.clip_limits" in names("pipeline.datasets.clips") - set(code.UNHASHED)
     training = names("pipeline.stages.train", *training_modules("cuci", False))
     assert not [name for name in training if name.startswith(("pipeline.encoders", "pipeline.media", "pipeline.data"))]
 

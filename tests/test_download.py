@@ -30,22 +30,37 @@ def server(project, monkeypatch):
     files = {
         name: (DEMO / name).read_bytes() for name in ("sarcasm_data.json", "split_indices.p", "mustard++_text.csv")
     }
-    state = SimpleNamespace(files=files | {ZIP: archive(clips | {"__MACOSX/._a.mp4": b"x"})}, asked=[], cut=None)
+    files[ZIP] = archive(clips | {"__MACOSX/._a.mp4": b"x"})
+    state = SimpleNamespace(files=files, asked=[], starts=[], drop_after={})
 
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.asked.append(name := self.path[1:])
+        def do_HEAD(self):
+            name, start = self.path.rpartition("/")[2], int(self.headers.get("Range", "bytes=0-")[6:-1])
             content = state.files.get(name, b"")
-            self.send_response(200 if content else 404)
-            self.send_header("Content-Length", str(len(content)))
+            self.send_response((206 if start else 200) if content else 404)
+            self.send_header("Content-Length", str(len(content) - start))
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("X-Repo-Commit", download.HUB_REVISION)
             self.end_headers()
-            self.wfile.write(content[: len(content) // 2] if name == state.cut else content)
+            return name, start, content
+
+        def do_GET(self):
+            name, start, content = self.do_HEAD()
+            state.asked.append(name)
+            state.starts.append(start)
+            self.wfile.write(content[start : start + state.drop_after.get(name, len(content))])
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        address = f"http://127.0.0.1:{http.server_port}"
         for role, remote in download.REMOTES.items():
-            checksum = remote.sha256 and hashlib.sha256(files[remote.name]).hexdigest()
-            url = f"http://127.0.0.1:{http.server_port}/{remote.name}"
-            monkeypatch.setitem(download.REMOTES, role, download.Remote(remote.name, url, checksum))
+            checksum = hashlib.sha256(state.files[remote.name]).hexdigest()
+            monkeypatch.setitem(
+                download.REMOTES, role, download.Remote(remote.name, f"{address}/{remote.name}", checksum)
+            )
+        monkeypatch.setenv("HF_ENDPOINT", address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1 << 16)
+        monkeypatch.setattr("time.sleep", lambda _: None)
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         project.set({"data.name": "mustard"})
         yield state
@@ -61,13 +76,26 @@ def test_fetches_only_what_is_missing_and_needed(project, server):
     assert not (project.raw / "mustard" / "__MACOSX").exists()
 
 
+def test_a_dropped_connection_is_taken_up_where_it_broke_off(project, server, capsys):
+    step = server.drop_after[ZIP] = 1 << 18
+    assert all(row["clip_sha256"] for row in project.run("ingest").rows("samples"))
+    assert server.starts[3:] == list(range(0, len(server.files[ZIP]), step)) and len(server.starts[3:]) > 6
+    assert "differs" not in capsys.readouterr().err
+
+
+def test_an_archive_that_is_not_the_published_one_is_named(project, server, capsys):
+    server.files[ZIP] = archive({"utterances_final/demo_01.mp4": (DEMO / "utterances_final/demo_01.mp4").read_bytes()})
+    project.run("ingest")
+    assert "differs from the published file" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", [ZIP, "sarcasm_data.json"])
 def test_an_interrupted_download_leaves_nothing_and_is_repeated(project, server, name):
-    server.cut = name
+    server.drop_after[name] = 100
     with pytest.raises(DeadpanError, match=f"Put these files in place(.|\n)*raw/mustard/{name}, from http"):
         project.run("ingest")
     assert not list(project.folder.rglob(name))
-    server.cut = None
+    server.drop_after.clear()
     assert len(project.run("ingest").rows("samples")) == 30
 
 

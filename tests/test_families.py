@@ -12,7 +12,7 @@ from pipeline.encoders.extraction.loading import load
 from pipeline.encoders.fast import folded_dinov2, folded_wav2vec2, padded_text, probe_picture
 from pipeline.encoders.speech.frame_features import encode, load_speech
 from pipeline.encoders.text import token_states
-from pipeline.media.decoding import Sound
+from pipeline.media.sound import Sound
 from pipeline.runtime.errors import DeadpanError
 from tests import zoo
 from tests.encoders import EXACT, ROUNDED, UNTUNED, recipe

@@ -5,15 +5,17 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
 
 from pipeline.api import Query
+from pipeline.cli import app
 from pipeline.commands.explain import explain
 from pipeline.reports.analyses import analyses, routing_matrices
 from pipeline.reports.document import Table, to_markdown
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.results import FoldResult
-from tests.support import DEMO, table_rows
+from tests.support import DEMO, make_clip, table_rows, write_table
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
@@ -27,9 +29,10 @@ def open_page():
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))
 
-        def go(path):
+        def go(path, *beside):
             url = path.absolute().as_uri()
-            page.on("request", lambda request: request.url.startswith((url, "data:")) or trouble.append(request.url))
+            allowed = (url, "data:", *(own.as_uri() for own in beside))
+            page.on("request", lambda request: request.url.startswith(allowed) or trouble.append(request.url))
             page.goto(url)
             return page
 
@@ -140,3 +143,17 @@ def test_markup_in_a_transcript_is_text(demo, open_page, tmp_path):
 def test_explaining_an_unknown_sample(demo):
     with pytest.raises(DeadpanError, match="neither a file nor a sample of demo"):
         explain("demo_99", Query(), None, "", None)
+
+
+def test_the_timeline_plays_a_line_and_keeps_text_as_text(demo, tmp_path, open_page):
+    video, texts = make_clip(tmp_path / "a #1.webm", 4), ["First.", MARKUP, "Last."]
+    rows = [{"clip": video.name, "text": text, "start": n, "end": n + 0.9} for n, text in enumerate(texts)]
+    table, output = write_table(tmp_path / "s.csv", rows), tmp_path / "page.html"
+    CliRunner().invoke(app, ["predict", str(table), "-o", str(output)], catch_exceptions=False)
+    page = open_page(output, video)
+    page.locator("svg rect").nth(1).click()
+    expect(page.locator("tr.now")).to_contain_text(MARKUP)
+    page.wait_for_function("(video = document.querySelector('video')) && video.paused && video.currentTime >= 1.9")
+    page.get_by_role("button", name="CUCI-Net").click()
+    scores = list(map(float, page.locator("tbody td:nth-child(4)").all_inner_texts()))
+    assert len(scores) == 3 and scores == sorted(scores, reverse=True)

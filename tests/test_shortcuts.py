@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline.commands.check import check
+from pipeline.datasets.reading import Reading
 from pipeline.evaluation.report_params import check_columns
 from pipeline.evaluation.shortcuts import find_shortcuts
 from pipeline.media.file_format import read_format
@@ -65,10 +66,10 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     assert "(plots/shortcuts.svg)" in top and "8000 Hz (100)" in leaky.report("plots/shortcuts.svg")
 
     capsys.readouterr()
-    check(leaky.raw / "own", "auto", "sarcasm", as_json=False)
+    check(leaky.raw / "own", "auto", "sarcasm", Reading(), quick=False, as_json=False)
     printed = capsys.readouterr().out
     assert sentence in printed and "8000 Hz          100    80% |################    |" in printed
-    check(leaky.raw / "own", "auto", "sarcasm", as_json=True)
+    check(leaky.raw / "own", "auto", "sarcasm", Reading(), quick=False, as_json=True)
     printed = capsys.readouterr()
     first = json.loads(printed.out.splitlines()[0])
     assert sentence in printed.err and (first["clip"], first["clip_format"]["sample_rate"]) == ("s0.wav", 8000)
@@ -83,7 +84,7 @@ def test_a_dataset_without_a_link_gets_no_warning(project, capsys):
     project.with_table(table_rows(40, speaker=lambda n: "AB"[n // 2 % 2])).set({"models": ["lmf"], "split.folds": 2})
     for n in range(40):
         write_noise(project.raw / "own" / f"s{n}.wav", (16000, 8000)[n // 4 % 2])
-    check(project.build().raw / "own", "auto", "sarcasm", as_json=False)
+    check(project.build().raw / "own", "auto", "sarcasm", Reading(), quick=False, as_json=False)
     assert "predicts" not in "".join(capsys.readouterr()) + project.report("summary.md")
     assert not (project.reports / "plots" / "shortcuts.svg").exists()
 

@@ -58,10 +58,10 @@ def test_a_fault_of_the_machine_is_not_remembered(two, tiny, monkeypatch, stage,
 def test_a_failure_that_does_not_come_again_is_not_the_clips(two, monkeypatch):
     failures, read = [ClipError("it cannot be decoded")], frame_features.read_sound
 
-    def flaky(path):
+    def flaky(*clip):
         if failures:
             raise failures.pop()
-        return read(path)
+        return read(*clip)
 
     monkeypatch.setattr(frame_features, "read_sound", flaky)
     assert two.extract().store().meta["bad_clips"] == [] and not failures

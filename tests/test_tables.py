@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.datasets import read_dataset, tables
+from pipeline.datasets import read_dataset
 from pipeline.datasets.characters import clean
 from pipeline.runtime.errors import DeadpanError
 
@@ -116,7 +116,7 @@ def test_all_problems_are_listed_at_once():
         ("a.csv", "id,text,label,split\n1,Hi,1,train\n2,Ho,0,later\n", "row 3: `split` is 'later'"),
         ("a.csv", "id,text,label,context,context_speakers\n1,Hi,1,a|b,X\n", "2 context turns but 1"),
         ("a.csv", "id,text,label\n", "holds no samples"),
-        ("a.csv", "", "missing columns id, text"),
+        ("a.csv", "", "missing column text; the columns found are none"),
         ("a.json", '{"x": {"text": "Hi", "label": 1}, "x": {"text": "Ho", "label": 0}}', "duplicate id 'x'"),
         ("a.jsonl", '{"id": 1, "text": "Hi", "label": 1}\n{"id": 2,', "line 2: not valid JSON"),
         ("a.xlsx", "not a workbook", "not a readable workbook"),
@@ -129,7 +129,7 @@ def test_what_is_ambiguous_is_refused(name, content, message):
 
 
 def test_a_table_over_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr("pipeline.datasets.tables.table.MAX_TABLE_BYTES", 10)
     with pytest.raises(DeadpanError, match="over the limit"):
         read(as_csv())
 

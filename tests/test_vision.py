@@ -16,7 +16,7 @@ from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
 from pipeline.encoders.extraction.loading import load
 from pipeline.encoders.people.boxes import best_first
 from pipeline.encoders.weights import finding as weights
-from pipeline.media.decoding import sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import DeadpanError
 from tests.encoders import EXACT, FAST, ROUNDED, UNTUNED, pretrained, recipe
 from tests.support import DEFAULTS, DEMO, table_rows

@@ -82,7 +82,7 @@ class Sources:
         given = modality in self.dataset.given
         if self.has_frames(modality):
             read = self._given if given else self._extracted
-            return [clip for recording in sample.recordings() if (clip := read(recording, modality))]
+            return [clip for recording in sample.recordings(by_turn=not given) if (clip := read(recording, modality))]
         if given:
             arrays = self.store("given").read(f"{modality}/{sample.id}", [modality, f"{modality}.mask"])
             return _by_word(sample, *arrays.values())

@@ -20,7 +20,8 @@ from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.people.yolo import Yolo
 from pipeline.encoders.text.text_params import Text
 from pipeline.encoders.weights.finding import resolve, resolve_or_stand_in
-from pipeline.media.decoding import read_sound, sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.sound import read_sound
 from pipeline.runtime.devices import choose
 from pipeline.runtime.launch import launch
 from pipeline.runtime.progress import progress
@@ -29,6 +30,8 @@ from pipeline.storage.manifest import Sample, read_manifest
 from pipeline.storage.workspace import Workspace
 
 SHORTEST_SAMPLES = 400  # that Wav2Vec2 takes
+
+Clip = tuple[Path, list[float] | None]  # and its span
 
 
 def _layered(call: Callable[..., Any], param: str, params: Params, root: Path, device: str) -> Any:
@@ -47,21 +50,21 @@ def _read(samples: list[Sample], params: Params, root: Path, device: str) -> Non
             by_turn(turn)
 
 
-def _listen(clips: list[Path], params: Params, root: Path, device: str) -> None:
+def _listen(clips: list[Clip], params: Params, root: Path, device: str) -> None:
     encode = _layered(plain.speech, "audio.encoder", params, root, device)
-    for clip in progress(clips, "plain speech", len(clips), "clip"):
-        if len(wave := read_sound(clip).wave) >= SHORTEST_SAMPLES:
+    for clip, span in progress(clips, "plain speech", len(clips), "clip"):
+        if len(wave := read_sound(clip, span).wave) >= SHORTEST_SAMPLES:
             encode(wave)
 
 
-def _watch(clips: list[Path], vision: Vision, stand_ins: bool, root: Path, device: str) -> None:
+def _watch(clips: list[Clip], vision: Vision, stand_ins: bool, root: Path, device: str) -> None:
     detector = resolve_or_stand_in(vision.detector, root, "vision.detector", stand_ins).path
     encoder = resolve_or_stand_in(vision.encoder, root, "vision.encoder", stand_ins).path
     load, score = (plain.yolo, Yolo.default_min_score) if detector.is_file() else (plain.detr, Detr.default_min_score)
     detect = load(detector, vision.detector_size, score if vision.min_score == "auto" else vision.min_score, device)
     encode, threads = (plain.clip if encoder.is_file() else plain.image)(encoder, device), torch.get_num_threads()
-    for clip in progress(clips, "plain vision", len(clips), "clip"):
-        for _, frame in sample_frames(clip, vision.fps):
+    for clip, span in progress(clips, "plain vision", len(clips), "clip"):
+        for _, frame in sample_frames(clip, vision.fps, span):
             image = to_rgb(frame)
             boxes = best_first(detect(image), *image.shape[:2])
             torch.set_num_threads(threads)  # Ultralytics would leave a core idle
@@ -73,7 +76,8 @@ def _watch(clips: list[Path], vision: Vision, stand_ins: bool, root: Path, devic
 def run(params: Params, workspace: Workspace) -> None:
     (samples, dataset), device = read_manifest(workspace.features), str(choose(params[Runtime])[0])
     folder, vision = workspace.raw / dataset.name, params[Vision]
-    clips = list({r.sha256: folder / r.clip for s in samples for r in s.recordings() if r.clip and r.sha256}.values())
+    recordings = [recording for sample in samples for recording in sample.recordings()]
+    clips = list({str(r.content): (folder / r.clip, r.span) for r in recordings if r.clip and r.sha256}.values())
     with torch.inference_mode():
         _read(samples, params, workspace.root, device)
         if clips:

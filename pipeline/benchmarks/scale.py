@@ -12,7 +12,9 @@ from pipeline.benchmarks.generated import generate_features
 from pipeline.config.params import Params
 from pipeline.datasets import read_dataset
 from pipeline.datasets.source import SYNTHETIC_MARKER
-from pipeline.media.decoding import SAMPLE_RATE, read_sound, sample_frames, to_rgb
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.sound import read_sound
 from pipeline.media.writing import write_clip
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.storage.files import write_text

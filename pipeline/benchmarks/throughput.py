@@ -23,7 +23,8 @@ from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.speech.frame_features import encode, load_speech
 from pipeline.encoders.text.token_states import extract
 from pipeline.encoders.weights.finding import STAND_INS, resolve, whereabouts
-from pipeline.media.decoding import Sound, read_sound, sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.sound import Sound, read_sound
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.runtime.devices import choose
 from pipeline.runtime.errors import DeadpanError

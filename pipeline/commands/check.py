@@ -1,36 +1,66 @@
 """`deadpan check`"""
 
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
 from pipeline.datasets import read_dataset
-from pipeline.datasets.clips import attach_clips
+from pipeline.datasets.clips import attach_clips, undecodable
+from pipeline.datasets.reading import Reading
+from pipeline.datasets.source import Corpus
 from pipeline.evaluation.shortcuts import find_shortcuts
 from pipeline.media.bad_clips import describe
 from pipeline.reports.shortcut_warnings import as_text
-from pipeline.runtime.errors import listing, warn
-from pipeline.storage.manifest import OUR_SPLIT
+from pipeline.runtime.errors import listing, shortened, warn
+from pipeline.storage.manifest import OUR_SPLIT, Sample
 
 FIELDS = ("id", "utterance", "speaker", "context", "context_speakers", "show", "valence", "split")
 CLIP_FIELDS = ("clip", "context_clip", "clip_format", "context_clip_format")
+CLIPS_SHOWN, UNUSED_SHOWN = 10, 60
 
 
-def check(path: Path, format_: str, task: str, as_json: bool) -> None:
-    corpus, format_ = read_dataset(path, format_, task)
+def _check_clips(folder: Path, samples: list[Sample], quick: bool) -> None:
+    if not any(sample.clip or sample.context_cuts for sample in samples):
+        warn("no sample has a clip. Add clips, or run with data.modalities=[text].")
+        return
+    bad = attach_clips(folder, samples, None)
+    bad += () if quick else undecodable(folder, samples)
+    if bad:
+        lines = shortened(describe(bad, len(bad)), CLIPS_SHOWN)
+        warn(listing(f"{len(bad)} clips are missing or unusable (a text-only run needs none):", lines))
+
+
+def _as_json(sample: Sample) -> str:
+    start, end = sample.clip_span or (None, None)
+    cuts = {"start": start, "end": end, "context_cuts": [[cut.clip, *(cut.span or ())] for cut in sample.context_cuts]}
+    return json.dumps({name: getattr(sample, name) for name in (*FIELDS, *CLIP_FIELDS)} | cuts | sample.labels)
+
+
+def _usage(corpus: Corpus) -> list[str]:
+    parts = {"Columns taken:": corpus.columns, "Not used:": shortened(corpus.unused, UNUSED_SHOWN)}
+    return [listing(heading, lines) for heading, lines in parts.items() if lines]
+
+
+def check(path: Path, format_: str, task: str, reading: Reading, quick: bool, as_json: bool) -> None:
+    corpus, format_ = read_dataset(path, format_, task, reading=reading)
     samples = corpus.samples
     for note in corpus.notes:
         warn(note)
-    if not corpus.released and (bad := attach_clips(path.parent if path.is_file() else path, samples, None)):
-        warn(listing(f"{len(bad)} clips are missing or unusable (a text-only run needs none):", describe(bad, 5)))
+    if not corpus.released:
+        _check_clips(path.parent if path.is_file() else path, samples, quick)
+    if len({sample.labels.get(task) for sample in samples} - {None}) == 1:
+        warn(f"every sample has the same {task} label, so training will be refused. Add samples of another class.")
     tasks = list(dict.fromkeys(name for sample in samples for name in sample.labels))
     audited = [task] if task in tasks else tasks
     shortcuts = [text for name in audited for text in as_text(find_shortcuts(samples, name), name)]
     if as_json:
         for text in shortcuts:
             warn(text)
+        for text in _usage(corpus):
+            print(text, file=sys.stderr)
         for sample in samples:
-            print(json.dumps({name: getattr(sample, name) for name in (*FIELDS, *CLIP_FIELDS)} | sample.labels))
+            print(_as_json(sample))
         return
     print(f"{path}: {len(samples)} samples, format {format_}")
     for name in tasks:
@@ -41,5 +71,5 @@ def check(path: Path, format_: str, task: str, as_json: bool) -> None:
     if parts := Counter(sample.split for sample in samples if sample.split):
         sizes = ", ".join(f"{part}: {parts[part]}" for part in ("train", "valid", "test"))
         print(f"  {OUR_SPLIT if corpus.split_is_ours else 'fixed split'}: {sizes}")
-    for text in shortcuts:
+    for text in [*_usage(corpus), *shortcuts]:
         print(f"\n{text}")

@@ -34,7 +34,7 @@ def _dataset_page(id_: str, models: Sequence[str] | None) -> str:
 
 
 def explain(source: str, query: Query, models: Sequence[str] | None, whisper: str, output: Path | None) -> Path:
-    if Path(source).is_file() or query.text or query.context or query.context_clip:
+    if Path(source).is_file() or query.text or query.context or query.context_clip or query.end:
         predictor, name = Predictor(models=models, whisper=whisper), Path(source).stem
         sample = predictor.to_sample(query, name)
         about = "The mean of all folds' models."

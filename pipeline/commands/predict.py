@@ -1,41 +1,60 @@
 """`deadpan predict`"""
 
 import json
-from dataclasses import asdict
+import re
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from pipeline.datasets import cells
-from pipeline.datasets.own_table import ALIASES, clip_path
+from pipeline.datasets.own_table import read_unlabelled
+from pipeline.datasets.own_table.roles import TEXT_SOURCE, WHISPER
+from pipeline.datasets.reading import Reading
 from pipeline.datasets.source import Source
-from pipeline.datasets.tables import TABLE_SUFFIXES, open_table
+from pipeline.datasets.tables import TABLE_SUFFIXES
+from pipeline.inference.episode_lines import LineFinder
 from pipeline.inference.predictor import Prediction, Predictor, Query
+from pipeline.inference.timeline import clock, timeline
 from pipeline.runtime.errors import DeadpanError, warn
+from pipeline.storage.files import write_text
+from pipeline.storage.manifest import Cut, Sample
 
 
-def read_queries(path: Path) -> list[Query]:
-    """A table as in docs/datasets.md, in which only `clip` or `text` is needed."""
-    source, table, queries = Source(path, ""), open_table(path), []
-    for row in source.rows(table, ["clip" if table.count_columns(["clip"]) else "text"], ALIASES):
-        id_, text, speaker = (source.parse(row, name, cells.text, False) for name in ("id", "text", "speaker"))
-        context, speakers = (
-            source.parse(row, name, cells.pieces, False) or [] for name in ("context", "context_speakers")
-        )
-        given = (
-            source.parse(row, "clip", clip_path, text is None),
-            source.parse(row, "context_clip", clip_path, False),
-        )
-        clip, context_clip = (source.folder / name if name else None for name in given)
-        for missing in (file for file in (clip, context_clip) if file and not file.is_file()):
-            source.problem(row.where, f"{missing} does not exist; correct the path")
-        queries.append(Query(clip, text, speaker or "", context, speakers, context_clip, id_ or ""))
-    source.raise_problems()
-    return queries
+def _to_query(sample: Sample, folder: Path) -> Query:
+    start, end = sample.clip_span or (None, None)
+    clip = folder / sample.clip if sample.clip else None
+    cuts = [Cut(cut.clip and str(folder / cut.clip), cut.span) for cut in sample.context_cuts]
+    query = Query(clip, sample.utterance or None, sample.speaker, sample.context, sample.context_speakers)
+    return replace(query, id=sample.id, start=start, end=end, context_cuts=cuts)
+
+
+def _read_table(path: Path, reading: Reading) -> list[Sample]:
+    source = Source(path, "", reading)
+    pairs = read_unlabelled(source)
+    for entry, sample in pairs:
+        if entry.row.is_empty("id") and not entry.dialogue and sample.clip and not sample.clip_span:
+            sample.id = Path(sample.clip).stem
+    return [sample for _, sample in pairs]
+
+
+def _find_lines(query: Query, finder: LineFinder) -> list[Sample] | None:
+    """None where the query is one line."""
+    is_asked_for = finder.subtitles.file or finder.subtitles.track or finder.transcribe
+    if not query.clip or query != Query(query.clip):
+        if is_asked_for:
+            raise DeadpanError("--subtitles, --track and --transcribe need a video, and no text, context or span.")
+        return None
+    video = Path(query.clip)
+    if (samples := finder(video, video.stem, only_episodes=True)) == []:
+        raise DeadpanError(f"no speech was heard in {video}. Give its words with --subtitles.")
+    return samples
 
 
 def _show(prediction: Prediction, predictor: Predictor) -> None:
     heard = "heard " if prediction.transcribed else ""
-    print(f'{prediction.id}: {heard}"{prediction.text}"')
-    for turn in prediction.context if prediction.transcribed else ():
+    when = "" if prediction.start is None else f" at {clock(prediction.start)}"
+    print(f'{prediction.id}{when}: {heard}"{prediction.text}"')
+    for turn in prediction.context if prediction.transcribed and not when else ():
         print(f'  after "{turn}"')
     for name, answer in prediction.models.items():
         label = ("no", "yes")[int(answer.label)] if prediction.task in cells.BINARY_TASKS else answer.label
@@ -43,16 +62,33 @@ def _show(prediction: Prediction, predictor: Predictor) -> None:
         print(f"  {predictor.ensembles[name].description['title']:9} {prediction.task}: {shown}")
 
 
-def predict(predictor: Predictor, query: Query, as_json: bool) -> None:
-    queries = [query]
-    if query.clip and Path(query.clip).suffix.lower() in TABLE_SUFFIXES:
-        if query.text or query.context or query.context_clip or query.speaker:
-            raise DeadpanError(f"{query.clip} is a table, so put the text, speakers and context in its columns.")
-        queries = read_queries(Path(query.clip))
+def predict(
+    predictor: Predictor, query: Query, finder: LineFinder, reading: Reading, page: Path | None, as_json: bool
+) -> None:
+    path = Path(query.clip or "")
+    is_table = path.suffix.lower() in TABLE_SUFFIXES
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise DeadpanError(f"--output is {page}. Give a name that ends in .html.")
+    if is_table and (query != Query(query.clip) or finder.subtitles.file or finder.subtitles.track):
+        raise DeadpanError(f"{query.clip} is a table, so put the text, speakers, context and spans in its columns.")
+    if reading.mapped and not is_table:
+        raise DeadpanError("--column is for a table. Leave it away for a clip.")
+    samples = _read_table(path, reading) if is_table else _find_lines(query, finder)
+    queries = [query] if samples is None else [_to_query(s, path.parent if is_table else Path()) for s in samples]
+    if page and not any(own.start is not None for own in queries):
+        raise DeadpanError("--output draws lines on a timeline, and these have no times. Use `deadpan explain`.")
     for warning in predictor.warnings:
         warn(warning)
-    for prediction in predictor.predict_many(queries):
+    predictions = predictor.predict_many(queries)
+    for number, sample in enumerate(samples or ()):
+        if sample.other_columns.get(TEXT_SOURCE) == WHISPER:
+            predictions[number] = replace(predictions[number], transcribed=True)
+    for prediction in predictions:
         if as_json:
             print(json.dumps(asdict(prediction)))
         else:
             _show(prediction, predictor)
+    if page or (not is_table and len(queries) > 1):
+        page = page or Path("predict-" + re.sub(r"[^\w-]", "_", path.stem)[:100] + ".html")
+        write_text(page, timeline(path.name, list(zip(queries, predictions, strict=True)), predictor, page.parent))
+        print(f"The timeline is in {page}", file=sys.stderr)

@@ -1,9 +1,12 @@
 """What a cell means, however it is spelled. A parser raises `ValueError` with the remedy."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pipeline.datasets.characters import clean
@@ -15,12 +18,23 @@ BINARY_TASKS = ("sarcasm", "humor")
 SENTIMENT_TASKS = ("sentiment", "explicit_sentiment")
 EMOTION_TASKS = ("implicit_emotion", "explicit_emotion")
 SENTIMENTS = ("negative", "neutral", "positive")
-_TRUE = {"true", "yes", "y", "t", "sarcastic", "sarcasm", "funny", "humor"}
+_TRUE = {"true", "yes", "y", "t", "sarcastic", "sarcasm", "funny", "humor", "humour", "humorous"}
 _FALSE = {"false", "no", "n", "f"} | {no + word for no in ("not", "non", "no") for word in _TRUE if len(word) > 4}
 _SPLITS = {"training": "train", "validation": "valid", "val": "valid", "dev": "valid", "testing": "test"}
 
+_QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
+_PYTHON_ITEM = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d*)?|None|nan", re.DOTALL)
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d\b))?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+) ?s?")
+
+
+class Shown(float):
+    """A spreadsheet's number that its format shows otherwise, like 001 or 100%."""
+
+    shown: str
+
 
 def text(value: Any) -> str:
+    value = getattr(value, "shown", value)
     if isinstance(value, list | dict):
         raise ValueError("write one piece of text")
     if isinstance(value, float) and value.is_integer():  # how a spreadsheet stores the id 12
@@ -30,8 +44,13 @@ def text(value: Any) -> str:
     return cleaned
 
 
+def unguarded(value: Any) -> Any:
+    """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
+    return re.sub(r"^'(?=['=+@-])", "", value) if isinstance(value, str) else value
+
+
 def speaker(value: Any) -> str:
-    name = clean(str(value or ""))
+    name = "" if value is None else clean(text(value) if isinstance(value, float) else str(value))
     return "" if name == "-" else name
 
 
@@ -50,8 +69,27 @@ def number(value: Any) -> float:
     return result
 
 
+def seconds(value: Any) -> float:
+    """`62.5`, `1:02.5` or `00:01:02,500`"""
+    if not (match := _CLOCK.fullmatch(str(value).strip().lower())) or not math.isfinite(rest := to_float(match[3])):
+        raise ValueError("write seconds, like 62.5, or a clock's time, like 1:02.5 or 00:01:02,500")
+    return round(3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + rest, 6)
+
+
+def parses(parser: Callable[[Any], object], value: Any) -> bool:
+    try:
+        parser(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _word(value: Any) -> str:
+    return re.sub(r"[\s_-]", "", str(value).lower())
+
+
 def binary(value: Any) -> int:
-    word = re.sub(r"[\s_-]", "", str(value).lower())
+    word = _word(value)
     if word in _TRUE or word in _FALSE:
         return int(word in _TRUE)
     if (found := to_float(value)) in (0, 1):
@@ -93,13 +131,21 @@ def split(value: Any) -> str:
     return one_of("train", "valid", "test")(_SPLITS.get(name, name))
 
 
+def _list(value: str) -> list[Any]:
+    """As JSON has it, or as pandas writes a list or an array, the last without commas."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(value, parse_constant=lambda _: None)
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        if re.fullmatch(r"\s*\[[\s,]*\]\s*", _PYTHON_ITEM.sub("", value)):
+            items = (item.replace("\n", " ") for item in _PYTHON_ITEM.findall(value))
+            return [None if item == "nan" else ast.literal_eval(item) for item in items]
+    raise ValueError("write a list, with each text in quotes, or put | between the pieces")
+
+
 def pieces(value: Any) -> list[str]:
-    """A JSON list, or text with `|` or line breaks between the pieces."""
-    if isinstance(value, str) and re.match(r"""\s*\[\s*(["']|\]\s*$)""", value):
-        try:
-            value = json.loads(value)
-        except ValueError as error:
-            raise ValueError("write a JSON list, with double quotes, or put | between the pieces") from error
+    """A list, or text with `|` or line breaks between the pieces."""
+    if isinstance(value, str) and re.match(r"""\s*\[(\s*(["']|u['"]|(None|null|nan|NaN),)|[\d\s.,-]*\]\s*$)""", value):
+        value = _list(value)
     if not isinstance(value, list):
         value = re.split(r"\|" if "|" in str(value) else r"[\r\n]+", str(value).strip())
     if any(isinstance(piece, list | dict) for piece in value):
@@ -107,15 +153,32 @@ def pieces(value: Any) -> list[str]:
     return [clean("" if piece is None else str(piece)) for piece in value]
 
 
+def _none_is_no(value: Any) -> int:
+    return 0 if _word(value) == "none" else binary(value)
+
+
+def _merged_booleans(column: list[Any]) -> Parser:
+    """Yes and TRUE are one class, which is called as its first cell is."""
+    names: dict[int, str] = {}
+    for cell in column:
+        names.setdefault(binary(cell), category(cell))
+    return lambda value: names[binary(value)]
+
+
 def label_parser(task: str, column: list[Any]) -> Parser:
     """For a user's column. Sentiment is a regression where numbers go beyond -1, 0 and 1; other tasks where they
     are fractional."""
+    filled = [cell for cell in column if cell is not None and str(cell).strip()]
+    distinct = list({str(cell): cell for cell in filled}.values())
+    answers = [binary(cell) for cell in distinct if parses(binary, cell)]
     if task in BINARY_TASKS:
-        return binary
-    numbers = list(filter(math.isfinite, map(to_float, column)))
-    mostly_numbers = len(numbers) > len(column) / 2
+        return binary if 0 in answers else _none_is_no  # beside another word for no, `none` is a missing label
+    numbers = list(filter(math.isfinite, map(to_float, filled)))
+    mostly_numbers = len(numbers) > len(filled) / 2
     if task in SENTIMENT_TASKS:
         return number if mostly_numbers and set(numbers) - {-1, 0, 1} else sentiment
+    if len(answers) == len(distinct) and len(set(answers)) == 2 and len(numbers) < len(filled):
+        return _merged_booleans(distinct)
     if mostly_numbers:
         return (lambda value: text(number(value))) if all(n.is_integer() for n in numbers) else number
     return category

@@ -1,27 +1,38 @@
 """Decoding and repairing text."""
 
-import codecs
 import re
+from pathlib import Path
 
+from pipeline.runtime.errors import DeadpanError
+
+# In a short file, other encodings cannot be told from these with any certainty.
+GUESSES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "latin-1"]
+REMEDY = "Save it as UTF-8, or name its encoding (gbk, shift_jis, cp1251, ...) with data.encoding or --encoding."
 _MAC_APOSTROPHE = re.compile(r"(?<=[A-Za-z])Õ(?=(?:s|t|m|d|re|ve|ll)\b)")  # Mac Roman read as Latin-1
+_ACCENTED_RUN = re.compile(r"[\x80-\x9f\xa1-\xff]{4,}")
 
 
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def encoding_of(content: bytes, named: str) -> str:
+    if named != "auto":
+        return named
+    import chardet
+
+    return chardet.detect(content, include_encodings=GUESSES, max_bytes=len(content) + 1)["encoding"] or "utf-8"
 
 
-codecs.register_error("deadpan_cp1252", _as_cp1252)
-
-
-def decode(content: bytes) -> str:
-    """UTF-16 or UTF-8, with any bytes that are not UTF-8 taken as cp1252: real files mix the two."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    for start, encoding in enumerate(["utf-16-be", "utf-16-le"]):
-        if content[start:40:2].count(0) > 10:
-            return content.decode(encoding, "replace")
-    return content.decode("utf-8", "deadpan_cp1252").lstrip("\ufeff").rstrip("\x1a")
+def read_text(path: Path, named: str, notes: list[str]) -> str:
+    content = path.read_bytes()
+    encoding = encoding_of(content, named)
+    try:
+        text = content.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeError as error:
+        raise DeadpanError(f"{path} is not text in the encoding {encoding} ({error}). {REMEDY}") from error
+    if named == "auto" and not text.isascii() and not encoding.lower().startswith("utf"):
+        for line in text.split("\n"):
+            if (run := _ACCENTED_RUN.search(clean(line))) and len(set(run[0])) > 2:
+                raise DeadpanError(f"{path} is in an unknown encoding: as Western text it reads {run[0]!r}. {REMEDY}")
+        notes.append(f"{path.name} is not UTF-8, and was read as Western text. If it is not, set data.encoding.")
+    return text
 
 
 def clean(text: str) -> str:

@@ -9,7 +9,7 @@ SIZES = {2199: "mosi", 22856: "mosei"}
 
 
 def recognises(source: Source) -> bool:
-    return any(table.count_columns(["id"]) == 0 for table in source.tables("video_id", "clip_id", "mode"))
+    return any(not table.names(["id"]) for table in source.tables("video_id", "clip_id", "mode", at_least=3))
 
 
 def _score(value: object) -> float:
@@ -19,12 +19,12 @@ def _score(value: object) -> float:
 
 
 def read(source: Source) -> Corpus:
-    table = source.the_one(source.tables("video_id", "clip_id", "mode"), "the columns video_id and clip_id")
+    table = source.the_one(source.tables("video_id", "clip_id"), "the columns video_id and clip_id")
     samples = []
     for row in source.rows(table, ["video_id", "clip_id", "text", "label", "mode"]):
         video, clip, text = (source.parse(row, column, cells.text) or "" for column in ("video_id", "clip_id", "text"))
         sample = Sample(f"{video}_{clip}", text, speaker=video, split=source.parse(row, "mode", cells.split))
-        sample.clip = source.clip(f"{video}/{clip}") or f"Raw/{video}/{clip}.mp4"
+        sample.clip = source.clips.named(f"{video}/{clip}") or f"Raw/{video}/{clip}.mp4"
         sample.other_columns = plain_cells(row)
         source.claim(sample.id, row.where)
         read_label(source, row, sample, "sentiment", "label", _score)

@@ -4,17 +4,15 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from pipeline.config.section import Section
+from pipeline.datasets.reading import Reading
 
 Modality = Literal["text", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = ("text", "audio", "video")
 
 
-class Data(Section):
-    section = "data"
-
+class Data(Reading):
     name: str = Field(min_length=1)
-    format: Literal["auto", "mustard", "mustard_pp", "urfunny", "cmu", "hkt", "table"]
+    format: Literal["auto", "mustard", "mustard_pp", "urfunny", "cmu", "hkt", "mmsa", "table"]
     task: str
     modalities: list[Modality] = Field(min_length=1)
     on_bad_clip: Literal["mask", "drop", "fail"]

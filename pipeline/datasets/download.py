@@ -1,18 +1,22 @@
 """Fetching MUStARD. Files reach `raw/` only whole, and never replace one that is there."""
 
 import errno
+import os
 import shutil
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from filelock import FileLock
 
 from pipeline.datasets import mustard, mustard_pp
+from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.file_limits import MAX_UNPACKED_BYTES
-from pipeline.datasets.source import MEDIA_SUFFIXES, Source
+from pipeline.datasets.source import Source
 from pipeline.datasets.valence import SEARCHED, valence_file
 from pipeline.runtime.errors import DeadpanError, listing, warn
+from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import write_bytes
 from pipeline.storage.temporary import sweep
 
@@ -24,11 +28,12 @@ UNFINISHED = ".unpacking"  # lies in the dataset's folder while its clips arrive
 class Remote:
     name: str
     url: str
-    sha256: str | None
+    sha256: str
 
 
 _MUSTARD = "https://raw.githubusercontent.com/soujanyaporia/MUStARD/b34b5134beeec42a36cdac79330637de9cc9894e/data"
 _PLUS = "https://raw.githubusercontent.com/cfiltnlp/MUStARD_Plus_Plus/723267b3543ee51a3c0d628d6e45172d8261d875"
+HUB_DATASET, HUB_REVISION = "MichiganNLP/MUStARD", "c1f7c88cf6caa9beb67a5b8550436e20a911bace"
 REMOTES = {
     "annotations": Remote(
         mustard.ANNOTATIONS,
@@ -44,7 +49,9 @@ REMOTES = {
         "b134fa60bc4d0d7ba4c08953402dd298731670b9337f8bb2bad693e1890f6e4e",
     ),
     "clips": Remote(
-        "mmsd_raw_data.zip", "https://huggingface.co/datasets/MichiganNLP/MUStARD/resolve/main/mmsd_raw_data.zip", None
+        "mmsd_raw_data.zip",
+        f"https://huggingface.co/datasets/{HUB_DATASET}/resolve/{HUB_REVISION}/mmsd_raw_data.zip",
+        "a2e68c48b7d13c66af98900dc5119b54b3b0bf962c228d99069cb0930c3880d5",
     ),
 }
 
@@ -53,8 +60,24 @@ def _download(remote: Remote, scratch: Path) -> Path:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(progressbar=remote.sha256 is None, timeout=TIMEOUT_S)
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_S)
     return Path(pooch.retrieve(remote.url, remote.sha256, remote.name, scratch, downloader=downloader))
+
+
+def _download_from_hub(remote: Remote, scratch: Path) -> Path:
+    """The library takes up a dropped connection where it broke off."""
+    from huggingface_hub import hf_hub_download
+
+    where: Any = {"repo_type": "dataset", "revision": HUB_REVISION, "endpoint": os.environ.get("HF_ENDPOINT")}
+    try:
+        path = Path(hf_hub_download(HUB_DATASET, remote.name, local_dir=scratch, **where))
+    except OSError:
+        raise
+    except Exception as error:  # of its HTTP library, which differs between versions
+        raise ConnectionError(str(error)) from error
+    if file_sha256(path) != remote.sha256:  # damage is found by the archive's own checksums
+        warn(f"{remote.name} differs from the published file, so its clips may too. Check HF_ENDPOINT.")
+    return path
 
 
 def unpack(archive_path: Path, folder: Path) -> None:
@@ -78,7 +101,7 @@ def unpack(archive_path: Path, folder: Path) -> None:
 
 def _missing(folder: Path, with_clips: bool, valence: str) -> list[str]:
     source = Source(folder, "sarcasm")
-    has_clips = any(path.suffix.lower() in MEDIA_SUFFIXES for path in source.files)
+    has_clips = any(map(is_media, source.files))
     present = {
         "annotations": source.find(mustard.ANNOTATIONS),
         "folds": source.find(mustard.FOLDS),
@@ -96,7 +119,7 @@ def _fetch(role: str, folder: Path, scratch: Path) -> None:
         unpack(folder / remote.name, folder)
     else:
         try:
-            unpack(_download(remote, scratch), folder)
+            unpack(_download_from_hub(remote, scratch), folder)
         except DeadpanError:
             (scratch / remote.name).unlink()
             raise

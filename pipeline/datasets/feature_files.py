@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.datasets import cells
 from pipeline.datasets.file_limits import MAX_TABLE_BYTES
-from pipeline.datasets.tables import CsvTable
+from pipeline.datasets.tables.delimited import CsvTable
 from pipeline.storage.manifest import column_name
 
 SUFFIXES = (".npy", ".npz", ".csv", ".tsv")
@@ -60,9 +60,9 @@ def _is_data(row: list[str]) -> bool:
 
 def _table(path: Path) -> Matrix:
     table = CsvTable(path)
-    last_line = table.text.strip().rpartition("\n")[2]
+    last_line = table.text().strip().rpartition("\n")[2]
     delimiter = next((sign for sign in ";\t|" if sign in last_line), ",")  # a comma may be a decimal one
-    rows = [(number, row) for number, row in table.grid(delimiter) if any(map(str.strip, row))]
+    rows = [(number, row) for number, row in table.grid(delimiter, 0) if any(map(str.strip, row))]
     first = next((position for position, (_, row) in enumerate(rows) if _is_data(row)), len(rows))
     if not rows[first:]:
         raise ValueError("it holds no numbers; write a row of them for each word or frame")

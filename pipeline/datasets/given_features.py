@@ -11,7 +11,7 @@ from pipeline.datasets.cells import to_float
 from pipeline.datasets.feature_files import SUFFIXES, Matrix, read_matrix
 from pipeline.datasets.released import LARGEST
 from pipeline.datasets.source import Source
-from pipeline.runtime.errors import DeadpanError, listing
+from pipeline.runtime.errors import DeadpanError, listing, shortened
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import Recording, Sample
 from pipeline.storage.tensors import Arrays
@@ -41,7 +41,7 @@ class Given:
         name, words = self.modality, sample.words()
         width = next(iter(self.matrices.values())).values.shape[1]
         vectors, present = np.zeros((len(words), width), np.float16), np.zeros(len(words), bool)
-        for recording in sample.recordings():
+        for recording in sample.recordings(by_turn=False):
             matrix = self.matrices.get((sample.id, "utterance" if pseudo_context else recording.part))
             if matrix and matrix.times is not None:
                 yield f"{name}/{recording.key}", {name: matrix.values, f"{name}.times": matrix.times}
@@ -54,7 +54,7 @@ class Given:
 
 def _names(recording: Recording) -> list[str]:
     own = [f"{recording.id}_c", f"{recording.id}_context"] if recording.part == "context" else [recording.id]
-    return [*own, Path(recording.clip).stem] if recording.clip else own
+    return [*own, Path(recording.clip).stem] if recording.clip and not recording.span else own
 
 
 def _checked(matrix: Matrix, sample: Sample, recording: Recording, rate: float | None, modality: str) -> Matrix:
@@ -128,7 +128,7 @@ def read_given(modality: str, setting: str, root: Path, samples: list[Sample]) -
     used: list[Path] = []
     without_context = []
     for sample in samples:
-        for recording in sample.recordings():
+        for recording in sample.recordings(by_turn=False):
             paths = next((by_name[name] for name in _names(recording) if name in by_name), [])
             try:
                 if len(paths) > 1:
@@ -146,7 +146,7 @@ def read_given(modality: str, setting: str, root: Path, samples: list[Sample]) -
             except ValueError as error:
                 source.problem(str(paths[0]), str(error))
     if problems := source.problems:
-        raise DeadpanError(listing(f"{param}: {len(problems)} files cannot be used. The first are:", problems[:20]))
+        raise DeadpanError(listing(f"{param}: {len(problems)} files cannot be used:", shortened(problems)))
     if not given.matrices or (given.missing and modality == "text"):
         raise DeadpanError(
             f"{param}: {folder} has no file for {_some([bad['id'] for bad in given.missing])}. "

@@ -4,20 +4,19 @@ from typing import Any
 
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import read_dialogue, read_label
-from pipeline.datasets.released import ReleasedFeatures
+from pipeline.datasets.released import ReleasedFeatures, feature_pickle, has_feature_pickle
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import Row
+from pipeline.datasets.tables.table import Row
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import Sample
 
-SUFFIXES = (".pkl", ".pickle")
 PS2RI_TASKS = (*cells.SENTIMENT_TASKS, *cells.EMOTION_TASKS)
 SIZES = {690: "mustard", 1202: "mustard_pp"}
 LAYOUT = "it must be ((words, visual, acoustic, hcf), (context_words, visual, acoustic, hcf), id, label)"
 
 
 def recognises(source: Source) -> bool:
-    return bool(source.annotations(*SUFFIXES)) and not source.tables("id", "text", "label")
+    return has_feature_pickle(source)
 
 
 def _plain(value: Any) -> Any:
@@ -25,19 +24,15 @@ def _plain(value: Any) -> Any:
 
 
 def read(source: Source) -> Corpus:
-    from pipeline.datasets.pickles import load_pickle
-
-    paths = source.annotations(*SUFFIXES)
-    if len(paths) != 1:
-        raise DeadpanError(f"{source.folder} has {len(paths)} feature pickles. Keep one in each dataset's folder.")
-    content, task = load_pickle(paths[0]), "humor" if "funny" in paths[0].name.lower() else "sarcasm"
+    path, content = feature_pickle(source)
+    task = "humor" if "funny" in path.name.lower() else "sarcasm"
     if not isinstance(content, dict) or not all(isinstance(content.get(s), list) for s in ("train", "dev", "test")):
-        raise DeadpanError(f"{paths[0]} has no lists `train`, `dev` and `test`. Use a file in HKT's layout.")
+        raise DeadpanError(f"{path} has no lists `train`, `dev` and `test`. Use a file in HKT's or MMSA's layout.")
     features = ReleasedFeatures(source)
     read_so_far: list[tuple[Sample, Row]] = []
     for split in ("train", "dev", "test"):
         for number, entry in enumerate(content[split], 1):
-            where = f"{paths[0]}, {split} item {number}"
+            where = f"{path}, {split} item {number}"
             try:
                 item, *extra = entry if len(entry) == 1 + len(PS2RI_TASKS) else [entry]
                 (words, video, audio, _), (context, context_video, context_audio, _), id_, label = item

@@ -3,7 +3,6 @@
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, read_dialogue, read_label
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import open_table
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.files import digest
 from pipeline.storage.manifest import Sample
@@ -44,9 +43,9 @@ def _read_folds(source: Source, samples: list[Sample]) -> None:
 
 def _read_sentiment(source: Source, samples: list[Sample]) -> None:
     columns = ["key", *SENTIMENT_COLUMNS.values()]
-    tables = (open_table(path) for path in source.files if path.suffix.lower() in (".xlsx", ".csv", ".tsv"))
+    tables = (t for path in source.files if path.suffix.lower() in (".xlsx", ".csv", ".tsv") for t in source.open(path))
     by_key = {f"{sample.id}_utterances": sample for sample in samples}
-    for table in (table for table in tables if table.count_columns(columns) > 1):
+    for table in (table for table in tables if len(table.names(columns)) > 1):
         for row in source.rows(table, columns):
             if sample := by_key.get(str(row.cells["key"]).strip()):
                 before = dict(sample.labels)
@@ -58,7 +57,7 @@ def _read_sentiment(source: Source, samples: list[Sample]) -> None:
 
 def read(source: Source) -> Corpus:
     samples = []
-    table = open_table(source.chosen or source.require(ANNOTATIONS))
+    (table, *_) = source.open(source.chosen or source.require(ANNOTATIONS))
     for row in source.rows(table, ["id", "utterance", "sarcasm"]):
         sample = read_dialogue(source, row, "utterance")
         read_label(source, row, sample, "sarcasm", "sarcasm", cells.binary)

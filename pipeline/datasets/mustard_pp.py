@@ -5,11 +5,12 @@ from collections import defaultdict
 
 from pipeline.datasets import cells
 from pipeline.datasets.dialogue import find_clip_pair, plain_cells, read_label
-from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import Row
+from pipeline.datasets.source import SPREADSHEET_ERRORS, Corpus, Source
+from pipeline.datasets.tables.table import Row
 from pipeline.storage.manifest import Sample
 
 ANNOTATIONS, SIZE = "mustard++_text.csv", 1202
+BALANCED = "extended_dataset.csv"
 COLUMNS = ("scene", "key", "sentence", "sarcasm")
 EMOTION = cells.one_of(
     "anger", "disgust", "excitement", "fear", "frustration", "happiness", "neutral", "ridicule", "sadness", "surprise"
@@ -17,7 +18,7 @@ EMOTION = cells.one_of(
 
 
 def recognises(source: Source) -> bool:
-    return bool(source.tables(*COLUMNS[:3]))
+    return bool(source.tables(*COLUMNS, at_least=3))
 
 
 def _turn_number(row: Row) -> int | None:
@@ -66,12 +67,26 @@ def _mark_sorted_split(samples: list[Sample]) -> None:
         sample.split = "test" if from_end < tenth else "valid" if from_end < 2 * tenth else "train"
 
 
+def _note_lost_lines(source: Source, rows: list[Row]) -> None:
+    """The published file went through a spreadsheet, which took the lines that start with a dash for formulas."""
+    source.known_damage.add("sentence")
+    if lost := [row for row in rows if str(row.cells["sentence"]).strip() in SPREADSHEET_ERRORS]:
+        keys = ", ".join(str(row.cells["key"]) for row in sorted(lost, key=lambda row: row.is_empty("sarcasm"))[:5])
+        source.notes.append(
+            f"{len(lost)} lines of {BALANCED} are a spreadsheet's error, like #NAME?, and are read as published; among "
+            f"them {keys}. MUStARD++'s own table has their words."
+        )
+
+
 def read(source: Source) -> Corpus:
     tables = source.tables(*COLUMNS[:3])
     extended = [table for table in tables if table.path.name.lower() != ANNOTATIONS]
     table = source.the_one(extended or tables, "the columns SCENE, KEY and SENTENCE")
     scenes: dict[str, list[Row]] = defaultdict(list)
-    for row in source.rows(table, COLUMNS):
+    rows = source.rows(table, COLUMNS)
+    if table.path.name.lower() == BALANCED:
+        _note_lost_lines(source, rows)
+    for row in rows:
         if id_ := source.parse(row, "scene", cells.text):
             scenes[id_].append(row)
     samples = [sample for id_, rows in scenes.items() if (sample := _scene(source, id_, rows))]

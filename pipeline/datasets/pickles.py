@@ -1,6 +1,7 @@
 """Reading other people's pickles without letting them run code."""
 
 import collections
+import math
 import pickle
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ class _PlainType:
 
     def __init__(self, code: str, *_: Any) -> None:
         self.dtype = np.dtype(code)
-        if self.dtype.kind not in "biufSU":
+        if self.dtype.kind not in "biufSUO":
             raise pickle.UnpicklingError(f"it holds an array of {self.dtype}, not of numbers or text")
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -26,6 +27,8 @@ class _PlainType:
 class _Array(np.ndarray):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         version, shape, kind, fortran, content = state
+        if kind.dtype.hasobject and (type(content) is not list or len(content) != math.prod(shape)):
+            raise pickle.UnpicklingError("an array of it does not have the items that its shape states")
         super().__setstate__((version, shape, kind.dtype, fortran, content))
 
 

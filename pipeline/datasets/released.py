@@ -1,12 +1,33 @@
 """Released word-level features: one row per word, made finite and counted."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
+from pipeline.datasets.own_table.choosing import has_dataset
 from pipeline.datasets.source import Source
+from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import Sample
 
 LARGEST = 65_504  # of a 16-bit float, in which features are stored
+PICKLES = (".pkl", ".pickle")
+
+
+def has_feature_pickle(source: Source) -> bool:
+    """And no table that is the dataset."""
+    return bool(source.annotations(*PICKLES)) and not has_dataset(source)
+
+
+def feature_pickle(source: Source) -> tuple[Path, Any]:
+    from pipeline.datasets.pickles import load_pickle
+
+    if len(paths := source.annotations(*PICKLES)) != 1:
+        names = ", ".join(map(source.name, paths)) or "none"
+        raise DeadpanError(f"{source.folder} must have one feature pickle, and has {names}. Name one in data.files.")
+    if source.pickle is None:
+        source.pickle = load_pickle(paths[0])
+    source.used_files.add(paths[0])
+    return paths[0], source.pickle
 
 
 class ReleasedFeatures:

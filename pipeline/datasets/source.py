@@ -1,22 +1,32 @@
 """What a reader is given and what it returns."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.datasets.tables import TABLE_SUFFIXES, Row, Table, open_table
-from pipeline.runtime.errors import DeadpanError, listing
+from pipeline.datasets.clip_index import ClipIndex
+from pipeline.datasets.reading import Reading
+from pipeline.datasets.tables import TABLE_SUFFIXES, open_tables
+from pipeline.datasets.tables.table import Contents, Row, Table
+from pipeline.runtime.errors import DeadpanError, listing, shortened
 from pipeline.storage.manifest import Sample
 
 T = TypeVar("T")
 
 SYNTHETIC_MARKER = "SYNTHETIC.md"
 MAX_DEPTH = 4
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".ogv")
-MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, ".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".aiff", ".wma")
+SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!")
+
+
+@dataclass
+class Use:
+    """What was made of one table."""
+
+    headers: dict[str, str]  # as they are written, by their normalised names
+    roles: dict[str, str] = field(default_factory=dict)  # the names of the columns that a general rule took, by role
 
 
 @dataclass
@@ -29,21 +39,28 @@ class Corpus:
     synthetic: bool = False
     split_is_ours: bool = False
     borrows_valence: bool = False  # from MUStARD++'s table, by id
+    columns: list[str] = field(default_factory=list)  # in words: what was taken for what
+    unused: list[str] = field(default_factory=list)  # in words: the columns, sheets and files that were not
 
 
 class Source:
     """A dataset's files, and the problems met while reading them."""
 
-    def __init__(self, path: Path, task: str) -> None:
+    def __init__(self, path: Path, task: str, reading: Reading | None = None) -> None:
         if not path.exists():
             raise DeadpanError(f"{path} does not exist. Put the dataset there, or link to it, or correct the name.")
         self.folder = path.parent if path.is_file() else path
         self.chosen = path if path.is_file() else None
         self.task = task  # what a column called `label` means
+        self.reading = reading or Reading()
+        self.used_tables: dict[Table, Use] = {}
+        self.used_files: set[Path] = set()
+        self.pickle: Any = None  # of released features, once it is loaded
         self.problems: list[str] = []
         self.notes: list[str] = []
         self.columns_read: set[str] = set()
-        self._missing: set[str] = set()
+        self.known_damage: set[str] = set()  # the columns of a published file whose error cells its reader names
+        self._opened: dict[Path, list[Table]] = {}
         self._first_seen: dict[str, str] = {}
 
     @cached_property
@@ -59,75 +76,97 @@ class Source:
     def synthetic(self) -> bool:
         return (self.folder / SYNTHETIC_MARKER).exists()
 
+    def name(self, file: Path | Table) -> str:
+        """As `data.files` has it."""
+        if isinstance(file, Table):
+            return self.name(file.path) + (f"#{file.sheet}" if file.sheet else "")
+        return file.relative_to(self.folder).as_posix()
+
     def annotations(self, *suffixes: str) -> list[Path]:
         """The files that may be the dataset's main file."""
-        return [path for path in ([self.chosen] if self.chosen else self.files) if path.suffix.lower() in suffixes]
+        paths = [self.chosen] if self.chosen else self.files
+        if named := self.reading.files:
+            paths = [path for path in paths if any(f"{own}#".startswith(f"{self.name(path)}#") for own in named)]
+        return [path for path in paths if path.suffix.lower() in suffixes]
 
     def find(self, name: str) -> Path | None:
-        return next((path for path in self.files if path.name.lower() == name), None)
+        if found := next((path for path in self.files if path.name.lower() == name), None):
+            self.used_files.add(found)
+        return found
 
     def require(self, name: str) -> Path:
         if found := self.find(name):
             return found
         raise DeadpanError(f"{self.folder / name} does not exist. Put it there, or correct data.format.")
 
+    def open(self, path: Path) -> list[Table]:
+        if path not in self._opened:
+            self._opened[path] = open_tables(path, self.reading.encoding)
+        return self._opened[path]
+
     def tables(self, *columns: str, at_least: int = 2) -> list[Table]:
         """The main tables that have some of these columns, so that one missing column is reported as such."""
-        opened = (open_table(path) for path in self.annotations(*TABLE_SUFFIXES))
-        return [table for table in opened if table.count_columns(columns) >= at_least]
+        found = [table for path in self.annotations(*TABLE_SUFFIXES) for table in self.open(path)]
+        if named := set(self.reading.files):
+            found = [table for table in found if named & {self.name(table), self.name(table.path)}]
+        return [table for table in found if not at_least or len(table.names(columns)) >= at_least]
 
     def the_one(self, tables: list[Table], wanted: str) -> Table:
         if len(tables) == 1:
             return tables[0]
         if not tables:
             raise DeadpanError(f"{self.folder} has no table with {wanted}. Add it, or correct data.format.")
-        names = ", ".join(str(table.path.relative_to(self.folder)) for table in tables)
-        raise DeadpanError(f"{self.folder} has several tables that could be the dataset: {names}. Keep one there.")
+        raise DeadpanError(
+            f"{self.folder} has several tables that could be the dataset: "
+            f"{', '.join(shortened(list(map(self.name, tables))))}. "
+            "Name the one, or those that together make it up, in data.files or with --file."
+        )
 
     @cached_property
-    def _clips(self) -> dict[str, str]:
-        media = [path for path in self.files if path.suffix.lower() in MEDIA_SUFFIXES]
-        clips: dict[str, str] = {}
-        for path in sorted(media, key=lambda path: MEDIA_SUFFIXES.index(path.suffix.lower())):
-            for name in (path.stem, f"{path.parent.name}/{path.stem}"):
-                clips.setdefault(name, path.relative_to(self.folder).as_posix())
-        return clips
-
-    def clip(self, *stems: str) -> str | None:
-        """A clip with one of these names, in any subfolder and any container."""
-        return next((self._clips[stem] for stem in stems if stem in self._clips), None)
+    def clips(self) -> ClipIndex:
+        return ClipIndex(self.folder, self.files)
 
     def problem(self, where: str, cause: str) -> None:
         self.problems.append(f"{where}: {cause}")
 
     def parse(self, row: Row, column: str, parser: Callable[[Any], T], required: bool = True) -> T | None:
         """A cell's value. What the parser refuses is noted as a problem, and reading goes on."""
-        self.columns_read.add(column)
+        self.columns_read.add(name := row.names.get(column, column))
         if row.is_empty(column):
-            if required and column not in self._missing:
-                self.problem(row.where, f"`{column}` is empty; fill it in or remove the sample")
+            if required:
+                self.problem(row.where, f"`{name}` is empty; fill it in or remove the sample")
             return None
         try:
+            if str(row.cells[column]).strip() in SPREADSHEET_ERRORS and column not in self.known_damage:
+                raise ValueError(
+                    "that is a spreadsheet's error; type it again, after an apostrophe if it starts with = or -"
+                )
             return parser(row.cells[column])
         except ValueError as error:
-            self.problem(row.where, f"`{column}` is {str(row.cells[column])[:80]!r}: {error}")
+            self.problem(row.where, f"`{name}` is {str(row.cells[column])[:80]!r}: {error}")
             return None
 
-    def rows(
-        self, table: Table, required: Sequence[str], aliases: dict[str, str] | None = None, go_on: bool = False
-    ) -> list[Row]:
-        """A missing column ends the reading, unless the reader can `go_on` to find the other problems too."""
-        header, names, rows = table.rows(list(required), aliases or {}, self.problem)
-        if missing := [name for name in required if name not in names]:
-            self._missing.update(missing)
-            self.problem(
-                header,
-                f"missing {'columns' if len(missing) > 1 else 'column'} {', '.join(missing)}; "
-                f"the columns found are {', '.join(filter(None, names)) or 'none'}; add or rename columns",
-            )
-            if not go_on:
-                self.raise_problems()
-        return rows
+    def contents(self, table: Table, wanted: Iterable[str]) -> Contents:
+        contents = table.contents(set(wanted), self.problem)
+        self.notes += table.notes
+        self.used_tables[table] = Use(contents.headers)
+        return contents
+
+    def lacks(self, contents: Contents, missing: list[str], remedy: str) -> None:
+        self.problem(
+            contents.where,
+            f"missing {'columns' if len(missing) > 1 else 'column'} {', '.join(missing)}; "
+            f"the columns found are {', '.join(filter(None, contents.headers))[:500] or 'none'}; {remedy}",
+        )
+
+    def rows(self, table: Table, required: Sequence[str]) -> list[Row]:
+        """Of a published layout. A missing column ends the reading."""
+        contents = self.contents(table, required)
+        if missing := [name for name in required if name not in contents.headers]:
+            self.lacks(contents, missing, "add or rename columns, or set data.format=table")
+            self.raise_problems()
+        self.columns_read.update(required)
+        return contents.rows
 
     def claim(self, id_: str, where: str) -> None:
         if id_ in self._first_seen:
@@ -138,4 +177,4 @@ class Source:
     def raise_problems(self) -> None:
         if problems := self.problems:
             count = f"{len(problems)} problems" if len(problems) > 1 else "1 problem"
-            raise DeadpanError(listing(f"{count} in {self.chosen or self.folder}:", problems))
+            raise DeadpanError(listing(f"{count} in {self.chosen or self.folder}:", shortened(problems)))

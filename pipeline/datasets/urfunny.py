@@ -7,7 +7,7 @@ from pipeline.datasets import cells
 from pipeline.datasets.dialogue import read_dialogue, read_label
 from pipeline.datasets.released import ReleasedFeatures
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import Row
+from pipeline.datasets.tables.table import Row
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import Sample
 
@@ -72,10 +72,10 @@ def read(source: Source) -> Corpus:
         corpus = Corpus([sample for sample in samples if sample.split], protocol="fixed", benchmark="urfunny")
         if left_out := len(samples) - len(corpus.samples):
             source.notes.append(f"{left_out} samples are in no part of {FOLDS}, and were left out.")
-    if source.find(FEATURES["audio"]) and not any(source.clip(sample.id) for sample in samples):
+    if source.find(FEATURES["audio"]) and not any(source.clips.named(sample.id) for sample in samples):
         corpus.released = _released(source, corpus.samples)
         return corpus
     for sample in samples:
-        sample.clip = source.clip(sample.id) or f"urfunny2_videos/{sample.id}.mp4"
+        sample.clip = source.clips.named(sample.id) or f"urfunny2_videos/{sample.id}.mp4"
         sample.shared_clip = bool(sample.context)
     return corpus

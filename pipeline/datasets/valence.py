@@ -5,7 +5,6 @@ from pathlib import Path
 from pipeline.datasets import cells
 from pipeline.datasets.mustard_pp import ANNOTATIONS
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import open_table
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import Sample
 
@@ -22,7 +21,7 @@ def valence_file(source: Source, choice: str) -> Path | None:
 
 def _join(path: Path, samples: list[Sample]) -> None:
     table, valences = Source(path, ""), {}
-    for row in table.rows(open_table(path), ["scene", "valence"]):
+    for row in table.rows(table.open(path)[0], ["scene", "valence"]):
         if not row.is_empty("valence"):
             valences[table.parse(row, "scene", cells.text)] = table.parse(row, "valence", cells.valence)
     table.raise_problems()

@@ -3,6 +3,8 @@
 With weights of 1 they are scikit-learn's, as percentages. R resamples, N samples, C classes.
 """
 
+import math
+
 import numpy as np
 
 from pipeline.storage.files import Json
@@ -21,6 +23,9 @@ TITLES = {
     "auc_matched": "Matched AUC",
     "mae": "MAE",
     "acc2": "Acc-2",
+    "acc2_with_neutral": "Acc-2 with neutral",
+    "acc7": "Acc-7",
+    "correlation": "Correlation",
 }
 SECONDARY = ("precision_weighted", "recall_weighted", "precision_macro", "recall_macro")
 CALIBRATION_BINS = 10
@@ -35,8 +40,12 @@ def gain(metric: str, difference: float) -> float:
     return -difference if metric == "mae" else difference
 
 
+def bounds(metric: str) -> tuple[float, float]:
+    return {"mae": (0, math.inf), "correlation": (-1, 1)}.get(metric, (0, 100))
+
+
 def digits(metric: str) -> int:
-    return 3 if metric == "mae" else 2
+    return 3 if metric in ("mae", "correlation") else 2
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -72,8 +81,20 @@ def score(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, clas
     if classes:
         return _classification(labels, predictions, weights, classes)
     signs = _classification((labels > 0).astype(int), (predictions > 0).astype(int), weights * (labels != 0), 2)
-    mae = _ratio(weights @ np.abs(labels - predictions), weights.sum(1))
-    return {"mae": mae, "acc2": signs["accuracy"], "f1_weighted": signs["f1_weighted"]}
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return _ratio(weights @ values, weights.sum(1))
+
+    x, y = (values.astype(float) - np.median(values) for values in (labels, predictions))  # a constant becomes 0
+    spreads = (np.maximum(mean(own * own) - mean(own) ** 2, 0) for own in (x, y))
+    return {
+        "mae": mean(np.abs(labels - predictions)),
+        "acc2": signs["accuracy"],
+        "f1_weighted": signs["f1_weighted"],
+        "acc2_with_neutral": 100 * mean((labels >= 0) == (predictions >= 0)),
+        "acc7": 100 * mean(labels.clip(-3, 3).round() == predictions.clip(-3, 3).round()),
+        "correlation": _ratio(mean(x * y) - mean(x) * mean(y), np.sqrt(math.prod(spreads))).clip(-1, 1),
+    }
 
 
 def calibration(labels: np.ndarray, probabilities: np.ndarray) -> Json:

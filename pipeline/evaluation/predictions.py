@@ -3,19 +3,19 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from pipeline.storage.csv_files import csv_text
 from pipeline.storage.files import Json
 from pipeline.storage.folds import Fold, target_values
 from pipeline.storage.manifest import Dataset, Label
 from pipeline.storage.results import FoldResult
 
 DECIMALS = 4
-_FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass(frozen=True)
@@ -103,16 +103,6 @@ class Predictions:
             np.concatenate([fold.predictions for fold in self.folds], 1)[:, order],
             np.concatenate(parts, 1)[:, order] if parts else None,
         )
-
-
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]
-        for row in rows
-    )
-    return out.getvalue()
 
 
 def to_csv(systems: Mapping[str, Predictions]) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
 from pipeline.config.section import Section
 
@@ -14,4 +14,4 @@ class Split(Section):
     folds: int = Field(ge=2)
     validation: float = Field(gt=0, lt=1)
     held_out_show: str
-    seed: NonNegativeInt
+    seed: int = Field(ge=0, lt=2**32)

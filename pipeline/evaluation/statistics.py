@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from pipeline.evaluation.metrics import Scores, digits, score
+from pipeline.evaluation.metrics import Scores, bounds, digits, score
 from pipeline.evaluation.predictions import Predictions, Tested
 from pipeline.evaluation.ranking import ordered_pairs, pairs_by_luck, share
 from pipeline.evaluation.uncertainty import Estimate
@@ -99,8 +99,10 @@ def estimates(system: Predictions, resamples: int) -> Estimates:
 
 def rounded(estimate: Estimate, metric: str, is_difference: bool = False) -> list[float]:
     """[value, low, high]"""
-    top = math.inf if metric == "mae" else 100
-    bounded = np.clip([estimate.value, *estimate.interval()], -top if is_difference else 0, top)
+    low, high = bounds(metric)
+    bounded = np.clip(
+        [estimate.value, *estimate.interval()], *((low - high, high - low) if is_difference else (low, high))
+    )
     return [round(float(x), digits(metric)) + 0.0 for x in bounded]
 
 

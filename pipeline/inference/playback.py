@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipeline.media.decoding import read_sound, sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.sound import read_sound
 from pipeline.media.writing import write_clip
 from pipeline.runtime.errors import ClipError
 from pipeline.storage.files import Json
@@ -23,12 +24,14 @@ def _small(image: np.ndarray) -> np.ndarray:
     return np.asarray(picture)
 
 
-def _data_url(clip: Path) -> str | None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "clip.webm"
+def _data_url(folder: Path, recording: Recording) -> str | None:
+    if not recording.clip or not (clip := folder / recording.clip).is_file():
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "clip.webm"
         try:
-            sound = read_sound(clip)
-            frames = ((time_s, _small(to_rgb(frame))) for time_s, frame in sample_frames(clip, FPS))
+            sound = read_sound(clip, recording.span)
+            frames = ((time_s, _small(to_rgb(frame))) for time_s, frame in sample_frames(clip, FPS, recording.span))
             write_clip(path, frames, sound.wave, sound.start_s)
         except ClipError:
             return None
@@ -57,8 +60,8 @@ def playback(sample: Sample, features: Path, clips: Path, max_people: int) -> li
     speakers = [*sample.context_speakers, sample.speaker]
     return [
         {
-            "part": {"both": "context and utterance"}.get(recording.part, recording.part),
-            "url": _data_url(clips / recording.clip) if recording.clip and (clips / recording.clip).is_file() else None,
+            "part": "context and utterance" if recording.part == "both" else recording.words[0].part,
+            "url": _data_url(clips, recording),
             "frames": _frames(recording, frames, boxes, max_people),
             "turns": [
                 {"speaker": speakers[turn], "words": [word for word in words if word["turn"] == turn]}

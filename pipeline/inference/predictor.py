@@ -22,7 +22,7 @@ from pipeline.runtime.progress import quiet
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.sequence import EXTRACTION, run_stages
 from pipeline.storage.files import read_json
-from pipeline.storage.manifest import Dataset, Label, Sample, write_manifest
+from pipeline.storage.manifest import Cut, Dataset, Label, Sample, write_manifest
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
@@ -38,6 +38,9 @@ class Query:
     context_speakers: Sequence[str] = ()
     context_clip: Path | str | None = None
     id: str = ""
+    start: float | None = None  # with `end`: the line's span in `clip`, in seconds
+    end: float | None = None
+    context_cuts: Sequence[Cut] = ()  # in place of `context_clip`: one for the context, or one for each last turn
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,26 @@ class Prediction:
     transcribed: bool
     models: dict[str, Answer]
     warnings: list[str]
+    start: float | None = None
+    end: float | None = None
+
+
+def _checked(cut: Cut) -> Cut:
+    """With its path made absolute."""
+    if cut.clip and not Path(cut.clip).is_file():
+        raise DeadpanError(f"{Path(cut.clip).absolute()} does not exist. Correct the path.")
+    if cut.span and not (cut.clip and None not in cut.span and 0 <= cut.span[0] < cut.span[1]):
+        raise DeadpanError(f"{cut.span} is no span of {cut.clip or 'a clip'}. Give a clip, a start and a later end.")
+    return Cut(str(Path(cut.clip).absolute()) if cut.clip else None, cut.span and list(map(float, cut.span)))
+
+
+def _cuts(query: Query) -> list[Cut]:
+    """The line's own, and then those of its context."""
+    if query.context_clip and query.context_cuts:
+        raise DeadpanError("a query has both a context_clip and context_cuts. Give one of them.")
+    span: Any = None if query.start is None and query.end is None else [query.start, query.end]
+    context = [Cut(str(query.context_clip))] if query.context_clip else query.context_cuts
+    return [_checked(cut) for cut in (Cut(str(query.clip) if query.clip else None, span), *context)]
 
 
 class Predictor:
@@ -96,12 +119,14 @@ class Predictor:
         encoders = self.features["encoders"].values()
         return found + [f"{e['name']} stands in for {e['stands_in_for']}." for e in encoders if e["stands_in_for"]]
 
-    def _heard(self, clip: str | None) -> str:
-        from pipeline.inference.transcribe import transcribe
+    def _heard(self, cut: Cut) -> str:
+        from pipeline.inference.transcribe import Transcriber
 
-        if clip is None:
+        if cut.clip is None:
             raise DeadpanError("there is nothing to label. Give a clip, or --text.")
-        return transcribe(Path(clip), self.whisper, self.workspace.root, self.device)
+        if not (text := Transcriber(self.whisper, self.workspace.root, self.device).text(Path(cut.clip), cut.span)):
+            raise DeadpanError(f"no speech was heard in {cut.clip}. Give its words with --text.")
+        return text
 
     def to_sample(self, query: Query, id_: str) -> Sample:
         if self.dataset.released and self.dataset.modalities != ["text"]:
@@ -114,23 +139,22 @@ class Predictor:
                 f"the models were trained on the {modality} features in {folder}, whose encoder deadpan does not have. "
                 "Add it as a family (docs/encoders.md) and train again, to label new clips."
             )
-        clip, context_clip = (str(Path(path).absolute()) if path else None for path in (query.clip, query.context_clip))
-        for path in filter(None, [clip, context_clip]):
-            if not Path(path).is_file():
-                raise DeadpanError(f"{path} does not exist. Correct the path.")
-        shared = clip is not None and clip == context_clip
+        own, *earlier = _cuts(query)
+        shared = own.clip is not None and earlier == [own]
         if shared and not (query.text and query.context):
-            raise DeadpanError(f"{clip} is both the clip and the context clip, so give --text and --context.")
+            raise DeadpanError(f"{own.clip} is both the clip and the context clip, so give --text and --context.")
         given = [query.context] if isinstance(query.context, str) else query.context
-        context = [clean(turn) for turn in given or ([self._heard(context_clip)] if context_clip else [])]
-        text = clean(self._heard(clip) if query.text is None else query.text)
+        context = [clean(turn) for turn in given or map(self._heard, earlier)]
+        if len(earlier) > len(context):
+            raise DeadpanError(f"{len(context)} context turns have {len(earlier)} cuts. Give at most one a turn.")
+        text = clean(self._heard(own) if query.text is None else query.text)
         if not text or not all(context):
             raise DeadpanError("the text or a context turn is empty. Write it out, or leave its option away.")
         speakers = [cells.speaker(name) for name in query.context_speakers] or [""] * len(context)
         if len(speakers) != len(context):
             raise DeadpanError(f"{len(context)} context turns have {len(speakers)} speakers. Give one a turn, or none.")
         sample = Sample(id_, text, cells.speaker(query.speaker), context, speakers, shared_clip=shared)
-        sample.clip, sample.context_clip = clip, context_clip
+        sample.clip, sample.clip_span, sample.context_cuts = own.clip, own.span, earlier
         return sample
 
     @contextmanager
@@ -178,9 +202,8 @@ class Predictor:
                 answers = {name: self.to_answer(model([tensors])[0].tolist()) for name, model in self.ensembles.items()}
                 heard = query.text is None or (bool(context) and not query.context)
                 id_ = query.id or Path(query.clip or sample.id).stem
-                predictions.append(
-                    Prediction(id_, self.dataset.task, sample.utterance, context, heard, answers, self.warnings)
-                )
+                answered = Prediction(id_, self.dataset.task, sample.utterance, context, heard, answers, self.warnings)
+                predictions.append(replace(answered, start=query.start, end=query.end))
         return predictions
 
     def predict(self, clip: Path | str | None = None, text: str | None = None, **context: Any) -> Prediction:

@@ -1,31 +1,27 @@
-"""Decoding clips. Every time is in seconds from the start of the file, for sound and picture alike."""
+"""Opening a clip, and decoding the tracks that a player would choose. Times are seconds from the start of the file."""
 
 import errno
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
-import numpy as np
 from av.container import InputContainer
 
-from pipeline.media.clip_limits import MAX_CLIP_S, MAX_FRAME_SIDE_PX
 from pipeline.runtime.errors import ClipError, DeadpanError
 
 SAMPLE_RATE = 16_000
-GAP_S = 0.03  # a longer jump in the sound's timestamps is filled with silence
-CUT_SHORT_S = 0.3  # a file that ends this much before its stated end is truncated
 # What FFmpeg can say of a file's content, besides its own codes. Any other error number is about the machine.
 CONTENT_ERRORS = (errno.EINVAL, errno.EPERM, errno.EIO, errno.EDOM, errno.ERANGE, errno.ENOSYS)
+LEAD_S = 0.2  # decoded before a span, for the sound's decoder and resampler to settle
+SEEK_BACK_S = (2 * LEAD_S, 5, 60, math.inf)  # some containers land after the time that is asked for
+SKIPPED_PACKETS, SKIPPED_SHARE = 3, 0.02  # of sound that does not decode, like a tag between two joined files
 
-
-@dataclass(frozen=True)
-class Sound:
-    wave: np.ndarray  # mono; empty if the clip has no audio track
-    start_s: float
-    clip_s: float
+Span = Sequence[float]  # start, end
+Timed = Iterator[tuple[float | None, Any]]  # frames, with their times where the file has any
 
 
 @contextmanager
@@ -45,90 +41,63 @@ def opened(path: Path) -> Iterator[InputContainer]:
         raise ClipError(f"it cannot be decoded ({error.strerror}); it may be truncated or not a media file") from error
 
 
+def is_default(stream: Any) -> bool:
+    return bool(stream.disposition & av.stream.Disposition.default)
+
+
 def picture_stream(file: InputContainer) -> av.VideoStream | None:
-    cover_art = av.stream.Disposition.attached_pic
-    return next((stream for stream in file.streams.video if not stream.disposition & cover_art), None)
+    """The one marked default, else the largest."""
+    moving = [stream for stream in file.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
+    return max(moving, key=lambda s: (is_default(s), s.width * s.height if s.codec_context else 0), default=None)
 
 
-def _origin_s(file: InputContainer) -> float:
+def sound_stream(file: InputContainer) -> av.AudioStream | None:
+    """The one marked default, else that with the most channels."""
+    return max(file.streams.audio, key=lambda s: (is_default(s), s.channels if s.codec_context else 0), default=None)
+
+
+def origin_s(file: InputContainer) -> float:
     return (file.start_time or 0) / av.time_base
 
 
-def _check_limits(duration_s: float, picture: av.VideoStream | None) -> None:
-    if duration_s > MAX_CLIP_S:
-        raise ClipError(f"it lasts {duration_s:.0f} s, over the limit of {MAX_CLIP_S} s; cut it to the scene")
-    if picture and max(picture.width, picture.height) > MAX_FRAME_SIDE_PX:
-        size = f"{picture.width}x{picture.height}"
-        raise ClipError(f"its frames are {size}, over the limit of {MAX_FRAME_SIDE_PX} pixels a side; scale it down")
+def _frames(file: InputContainer, stream: Any) -> Timed:
+    origin, last, packets, failures = origin_s(file), None, 0, []
+    for packet in file.demux(stream):
+        packets += 1
+        if not packet.size and packet.pts is not None:  # Theora's way to show a frame again
+            if last is not None and stream.type == "video":
+                yield float(packet.pts * packet.time_base) - origin, last
+            continue
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            if stream.type == "video" and last is not None:  # before the first key frame it is no damage
+                raise
+            failures.append(error)
+            continue
+        for last in frames:
+            yield None if last.time is None else last.time - origin, last
+    too_many = stream.type == "audio" and len(failures) > max(SKIPPED_PACKETS, SKIPPED_SHARE * packets)
+    if failures and (last is None or too_many):
+        raise failures[0]
 
 
-def _ticks(packet: av.Packet) -> int:
-    """A packet's length. The last one of a short Ogg file can have a negative length, which is read as unsigned."""
-    ticks = packet.duration or 0
-    return 0 if packet.stream.type == "audio" and ticks >= 2**31 else ticks
-
-
-def probe(path: Path) -> float:
-    """Check a clip against its own header and the limits, without decoding it. Returns its length."""
-    with opened(path) as file:
-        picture = picture_stream(file)
-        streams = [stream for stream in (picture, *file.streams.audio[:1]) if stream]
-        if not streams or any(stream.codec_context is None for stream in streams):
-            raise ClipError("it has no audio or video that can be decoded")
-        lengths = [
-            float(stream.duration * stream.time_base) for stream in streams if stream.duration and stream.time_base
-        ]
-        stated_s = max(lengths, default=(file.duration or 0) / av.time_base - _origin_s(file))
-        _check_limits(stated_s, picture)
-        end_s = 0.0
-        for packet in file.demux(streams):
-            if packet.is_corrupt and packet.stream.type == "video":
-                raise ClipError("it is truncated or damaged: a frame is incomplete")
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                end_s = max(end_s, float((stamp + _ticks(packet)) * packet.time_base) - _origin_s(file))
-        _check_limits(end_s, picture)
-        guessed = file.format.name in ("mp3", "aac")  # their length is only estimated, from the bit rate
-        if end_s <= 0 or (not guessed and end_s < stated_s - max(CUT_SHORT_S, 0.02 * stated_s)):
-            raise ClipError(f"it is truncated: it holds {end_s:.1f} s of the {stated_s:.1f} s that it states")
-        return end_s
-
-
-def read_sound(path: Path) -> Sound:
-    clip_s = probe(path)
-    with opened(path) as file:
-        pieces, start_s, end_s = [np.zeros(0, np.float32)], 0.0, None
-        resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-        for frame in file.decode(audio=0) if file.streams.audio else ():
-            time_s = (end_s or 0.0) if frame.time is None else frame.time - _origin_s(file)
-            if end_s is None:
-                start_s = end_s = max(time_s, 0.0)
-            if GAP_S < time_s - end_s < clip_s:
-                pieces.append(np.zeros(round((time_s - end_s) * SAMPLE_RATE), np.float32))
-                end_s = time_s
-            end_s += frame.samples / frame.sample_rate
-            try:
-                pieces += [piece.to_ndarray()[0] for piece in resampler.resample(frame)]
-            except ValueError as error:
-                raise ClipError("its audio changes format midway; encode it again") from error
-        pieces += [piece.to_ndarray()[0] for piece in resampler.resample(None)]
-    return Sound(np.nan_to_num(np.concatenate(pieces), posinf=0, neginf=0), start_s, clip_s)
-
-
-def sample_frames(path: Path, fps: float) -> Iterator[tuple[float, av.VideoFrame]]:
-    """The first frame at or after each multiple of 1/fps, with its time. Nothing for a file without a picture."""
-    with opened(path) as file:
-        if not (picture := picture_stream(file)):
-            return
-        picture.thread_type = "SLICE"  # frame threading would hide decoding errors
-        due = 0
-        for number, frame in enumerate(file.decode(picture)):
-            time_s = number / float(picture.guessed_rate or 25) if frame.time is None else frame.time - _origin_s(file)
-            tick = math.floor(max(time_s, 0) * fps + 1e-6)
-            if tick >= due:
-                due = tick + 1
-                yield max(time_s, 0.0), frame
-
-
-def to_rgb(frame: av.VideoFrame) -> np.ndarray:
-    """Height x width x 3, turned upright if the camera was not."""
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+@contextmanager
+def decoded(path: Path, choose: Callable[[InputContainer], Any], start_s: float) -> Iterator[tuple[Any, Timed]]:
+    """The chosen stream, and its frames from some time before `start_s` on."""
+    for back_s in SEEK_BACK_S:
+        with opened(path) as file:
+            if not (stream := choose(file)):
+                yield None, iter(())
+                return
+            stream.thread_type = "SLICE"  # frame threading would hide decoding errors
+            frames, first = _frames(file, stream), None
+            if start_s <= back_s:
+                yield stream, frames
+                return
+            with suppress(av.PermissionError, av.InvalidDataError, av.EOFError):  # its ways to refuse a seek
+                file.seek(round((start_s - back_s + origin_s(file)) * av.time_base))
+                first = next(frames, None)
+            if first and first[0] is not None and first[0] <= start_s - LEAD_S:
+                yield stream, chain([first], frames)
+                return

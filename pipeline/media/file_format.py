@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-from pipeline.media.decoding import opened, picture_stream, probe
+from pipeline.media.decoding import opened, picture_stream, sound_stream
+from pipeline.media.probing import probe
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import FORMAT_FIELDS
 
 
-def read_format(path: Path) -> tuple[Json, float]:
+def read_format(path: Path, whole: bool = True) -> tuple[Json, float]:
     """A usable clip's format, with None for the fields of a track that it lacks, and its length in seconds."""
-    seconds = probe(path)
+    seconds = probe(path, whole)
     found: Json = dict.fromkeys(FORMAT_FIELDS)
     with opened(path) as file:
         family, ending = file.format.name.split(","), path.suffix.lower().removeprefix(".")
         found["container"] = ending if ending in family else family[0]
-        if file.streams.audio:
-            sound = file.streams.audio[0].codec_context
+        if track := sound_stream(file):
+            sound = track.codec_context
             found["audio_codec"] = sound.codec.canonical_name
             found["sample_rate"] = sound.sample_rate
             found["channels"] = sound.layout.nb_channels

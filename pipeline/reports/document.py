@@ -49,7 +49,7 @@ Block = Heading | Paragraph | Notice | Table | Figure
 
 
 def number(value: float, metric: str = "", sign: str = "") -> str:
-    return f"{value:{sign}.{digits(metric) if metric == 'mae' else 1}f}"
+    return f"{value:{sign}.{digits(metric) if digits(metric) > 2 else 1}f}"
 
 
 def interval(values: Sequence[float], metric: str, sign: str = "") -> str:

@@ -33,7 +33,7 @@ def claim_gpu(count: int, folder: Path) -> int:
 
 
 @cache
-def _device(name: str) -> torch.device:
+def find_device(name: str) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto" and gpus:
         name = "cuda"
@@ -61,7 +61,7 @@ def _fastest_precision(device: torch.device) -> str:
 
 
 def choose(runtime: Runtime) -> tuple[torch.device, str]:
-    device = _device(runtime.device)
+    device = find_device(runtime.device)
     return device, _fastest_precision(device) if runtime.precision == "auto" else runtime.precision
 
 

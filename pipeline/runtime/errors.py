@@ -4,6 +4,7 @@ import errno
 import io
 import mmap
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,15 @@ class DivergedError(DeadpanError):
 
 def listing(heading: str, lines: list[str]) -> str:
     return "\n  ".join([heading, *lines])
+
+
+def shortened(lines: list[str], shown: int = 20) -> list[str]:
+    """The first few, and the name of a file with all of them."""
+    if len(lines) <= shown:
+        return lines
+    with tempfile.NamedTemporaryFile("wb", prefix="deadpan-", suffix=".txt", delete=False) as file:
+        file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
+    return [*lines[:shown], f"and {len(lines) - shown} more; all are in {file.name}"]
 
 
 def warn(message: str) -> None:

@@ -85,7 +85,7 @@ def run(params: Params, workspace: Workspace) -> None:
     samples, dataset = read_manifest(workspace.features)
     recordings = [recording for sample in samples for recording in sample.recordings()]
     work = [
-        (r, Item({"clip": r.sha256, "words": [word.text for word in r.words]}, workspace.raw / dataset.name / r.clip))
+        (r, Item(r.content | {"words": [word.text for word in r.words]}, workspace.raw / dataset.name / r.clip))
         for r in recordings
         if r.clip and r.sha256
     ]

@@ -29,7 +29,7 @@ BOX_COLUMNS = _FRAME | {"rank": pa.int32()} | dict.fromkeys(BOX, pa.float32())
 def run(params: Params, workspace: Workspace) -> None:
     vision, (samples, dataset) = params[Vision], read_manifest(workspace.features)
     work = [
-        (r, Item({"clip": r.sha256}, workspace.raw / dataset.name / r.clip))
+        (r, Item(r.content, workspace.raw / dataset.name / r.clip))
         for sample in samples
         for r in sample.recordings()
         if r.clip and r.sha256 and dataset.decodes("video")

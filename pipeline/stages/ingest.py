@@ -62,6 +62,23 @@ def _annotations(sample: Sample) -> Json:
     return {name: value for name, value in asdict(sample).items() if "clip" not in name and name != "other_columns"}
 
 
+def _media(sample: Sample) -> list[object]:
+    cut = [recording.content for recording in sample.recordings() if recording.span or sample.turn_clips]
+    return [sample.clip_sha256, sample.context_clip_sha256, *cut]
+
+
+def _drop_absent_tracks(samples: list[Sample], dataset: Dataset) -> None:
+    """A dataset of sound files has no video, whatever `data.modalities` says."""
+    formats = [own for sample in samples for own in (sample.clip_format, sample.context_clip_format) if own]
+    for modality in ("audio", "video"):
+        if dataset.decodes(modality) and not any(own[f"{modality}_codec"] for own in formats):
+            if dataset.modalities == [modality]:
+                raise DeadpanError(f"no clip of raw/{dataset.name} has {modality}. Set other data.modalities.")
+            dataset.modalities.remove(modality)
+            dataset.notes.append(f"No clip has {modality}, so that modality is left out.")
+            warn(dataset.notes[-1])
+
+
 def _attach_media(samples: list[Sample], dataset: Dataset, workspace: Workspace) -> tuple[list[Sample], list[Given]]:
     """The samples that go on, with their clips' hashes; and the features that came as files."""
     folder, memos = workspace.raw / dataset.name, workspace.cache_folder / "clips"
@@ -79,7 +96,8 @@ def _attach_media(samples: list[Sample], dataset: Dataset, workspace: Workspace)
     if bad := dataset.bad_clips:
         warn(listing(f"{len(bad)} unusable clips (data.on_bad_clip: {dataset.on_bad_clip}):", describe(bad, 3)))
     if any(sample.clip_sha256 or sample.context_clip_sha256 for sample in samples):
-        dataset.media_fingerprint = digest([(s.clip_sha256, s.context_clip_sha256) for s in samples])[:16]
+        dataset.media_fingerprint = digest([_media(sample) for sample in samples])[:16]
+        _drop_absent_tracks(samples, dataset)
     return samples, given
 
 
@@ -91,7 +109,7 @@ def run(params: Params, workspace: Workspace) -> None:
         warn(f"data.{modality}_features is not used, since data.modalities lacks {modality}")
     if data.name == "mustard" and data.format in ("auto", "mustard"):
         fetch_mustard(folder, needs_clips, data.valence, workspace.cache_folder / "downloads" / "mustard")
-    corpus, format_ = read_dataset(folder, data.format, data.task, data.valence)
+    corpus, format_ = read_dataset(folder, data.format, data.task, data.valence, data)
     samples = corpus.samples
     if data.folds_from:
         _borrow_folds(corpus, workspace.raw / data.folds_from, data.task)
@@ -140,5 +158,7 @@ if __name__ == "__main__":
         warn_of_settings(everything)
         here.sweep()
         run(everything.only(SECTIONS), here)
-        check_columns(everything, *read_manifest(here.features))
+        manifest = read_manifest(here.features)
+        check_columns(everything, *manifest)
+        check_params(everything.overridden({"data.modalities": manifest[1].modalities}))  # less what no clip has
         write_stamps(everything, here)

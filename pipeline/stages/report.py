@@ -13,12 +13,13 @@ from pipeline.config.params import Params, flatten
 from pipeline.evaluation.assessment import assess
 from pipeline.evaluation.audit import audit
 from pipeline.evaluation.metrics import SECONDARY
-from pipeline.evaluation.predictions import Predictions, csv_text, to_csv
+from pipeline.evaluation.predictions import Predictions, to_csv
 from pipeline.evaluation.report_params import Report, check_columns
 from pipeline.reports.document import Figure, diffable_json, to_markdown
 from pipeline.reports.page import page
 from pipeline.reports.summary import summary
 from pipeline.runtime.launch import launch
+from pipeline.storage.csv_files import csv_text
 from pipeline.storage.files import Json, digest, new_folder, read_json, stamped, write_text
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import Dataset, read_manifest

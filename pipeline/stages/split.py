@@ -5,7 +5,7 @@ import pyarrow as pa
 from pipeline.config.params import Params
 from pipeline.evaluation.protocols import make_folds
 from pipeline.evaluation.split_params import Split
-from pipeline.runtime.errors import warn
+from pipeline.runtime.errors import DeadpanError, warn
 from pipeline.runtime.launch import launch
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import write_rows
@@ -16,8 +16,13 @@ COLUMNS = {"fold": pa.int32(), "role": pa.string(), "id": pa.string()}
 
 
 def run(params: Params, workspace: Workspace) -> None:
-    split = params[Split]
-    folds, description = make_folds(*read_manifest(workspace.features), split)
+    split, (samples, dataset) = params[Split], read_manifest(workspace.features)
+    if len(labels := {sample.labels[dataset.task] for sample in samples}) < 2:
+        raise DeadpanError(
+            f"every sample of raw/{dataset.name} has the same {dataset.task} label, {labels.pop()}, so there is "
+            "nothing to learn. Add samples of another class."
+        )
+    folds, description = make_folds(samples, dataset, split)
     for note in description["notes"]:
         warn(note)
     rows = [

@@ -32,7 +32,7 @@ def run(params: Params, workspace: Workspace) -> None:
         if box["rank"] < vision.max_people:
             boxes[box["id"], box["part"]].append([box[name] for name in ("frame", "x0", "y0", "x1", "y1")])
     work = [
-        (r, Item({"clip": r.sha256, "boxes": boxes[r.id, r.part]}, workspace.raw / dataset.name / r.clip))
+        (r, Item(r.content | {"boxes": boxes[r.id, r.part]}, workspace.raw / dataset.name / r.clip))
         for sample in samples
         for r in sample.recordings()
         if r.clip and r.sha256 and dataset.decodes("video")

@@ -28,15 +28,30 @@ class Word:
     text: str
 
 
+@dataclass
+class Cut:
+    """A clip, or a span of one."""
+
+    clip: str | None = None
+    span: list[float] | None = None  # start and end, in seconds
+    sha256: str | None = None
+
+
 @dataclass(frozen=True)
 class Recording:
     """One clip of a sample, with the words spoken in it."""
 
     id: str
-    part: str  # context, utterance, or both where they share a file
+    part: str  # context, utterance, both where they share a file, or "turn N" for a context turn with its own clip
     clip: str | None
     sha256: str | None  # None where the clip is absent or broken
     words: list[Word]
+    span: list[float] | None = None
+
+    @property
+    def content(self) -> Json:
+        """What decides its sound and pictures, for a cache key."""
+        return {"clip": self.sha256} | ({"cut": self.span} if self.span else {})
 
     @property
     def key(self) -> str:
@@ -59,6 +74,9 @@ class Sample:
     clip_sha256: str | None = None
     context_clip: str | None = None
     context_clip_sha256: str | None = None
+    clip_span: list[float] | None = None  # the start and end of the sample within `clip`
+    context_clip_span: list[float] | None = None
+    turn_clips: list[Cut] = field(default_factory=list)  # of the last context turns, in place of `context_clip`
     shared_clip: bool = False  # `clip` holds the context as well
     clip_format: Json | None = None  # FORMAT_FIELDS; None without a usable clip
     context_clip_format: Json | None = None
@@ -92,18 +110,43 @@ class Sample:
             for index, (turn, text) in enumerate(spoken)
         ]
 
-    def recordings(self) -> list[Recording]:
+    def recordings(self, by_turn: bool = True) -> list[Recording]:
+        """Together they hold each word once, in order."""
         words = self.words()
         if self.shared_clip:
-            return [Recording(self.id, "both", self.clip, self.clip_sha256, words)]
-        clips = {"context": (self.context_clip, self.context_clip_sha256), "utterance": (self.clip, self.clip_sha256)}
-        found = [Recording(self.id, part, *clips[part], [w for w in words if w.part == part]) for part in clips]
-        return [recording for recording in found if recording.words]
+            return [Recording(self.id, "both", self.clip, self.clip_sha256, words, self.clip_span)]
+        own = dict(enumerate(self.turn_clips, len(self.context) - len(self.turn_clips))) if by_turn else {}
+        cuts = {
+            "context": Cut(self.context_clip, self.context_clip_span, self.context_clip_sha256),
+            **{f"turn {turn}": cut for turn, cut in own.items()},
+            "utterance": Cut(self.clip, self.clip_span, self.clip_sha256),
+        }
+        spoken: dict[str, list[Word]] = {}
+        for word in words:
+            spoken.setdefault(f"turn {word.turn}" if word.turn in own else word.part, []).append(word)
+        return [
+            Recording(self.id, part, cut.clip, cut.sha256, spoken[part], cut.span)
+            for part, cut in cuts.items()
+            if part in spoken
+        ]
+
+    @property
+    def context_cuts(self) -> list[Cut]:
+        """One for the whole context, or one for each of its last turns."""
+        return self.turn_clips or ([Cut(self.context_clip, self.context_clip_span)] if self.context_clip else [])
+
+    @context_cuts.setter
+    def context_cuts(self, cuts: list[Cut]) -> None:
+        if len(cuts) == 1:
+            self.context_clip, self.context_clip_span = cuts[0].clip, cuts[0].span
+        elif any(cut.clip for cut in cuts):
+            self.turn_clips = cuts
 
     def repeat_as_context(self) -> None:
         """CUCI-Net's pseudo-context (Appendix B), for datasets that have no dialogue."""
         self.context, self.context_speakers = [self.utterance], [self.speaker]
         self.context_clip, self.context_clip_sha256 = self.clip, self.clip_sha256
+        self.context_clip_span = self.clip_span
 
 
 @dataclass
@@ -142,6 +185,7 @@ FORMAT_FIELDS = {
     "frame_size": pa.string(),
     "frame_rate": pa.float64(),
 }
+_SPAN = pa.list_(pa.float64())
 COLUMNS = {
     **dict.fromkeys(["id", "utterance", "speaker"], pa.string()),
     **dict.fromkeys(["context", "context_speakers"], pa.list_(pa.string())),
@@ -149,6 +193,8 @@ COLUMNS = {
     "valence": pa.float64(),
     "fold": pa.int32(),
     **dict.fromkeys(["split", "clip", "clip_sha256", "context_clip", "context_clip_sha256"], pa.string()),
+    **dict.fromkeys(["clip_span", "context_clip_span"], _SPAN),
+    "turn_clips": pa.list_(pa.struct({"clip": pa.string(), "span": _SPAN, "sha256": pa.string()})),
     "shared_clip": pa.bool_(),
     **dict.fromkeys(["clip_format", "context_clip_format"], pa.struct(FORMAT_FIELDS)),
     "clip_s": pa.float64(),
@@ -159,9 +205,10 @@ _LABEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 def write_manifest(features: Path, samples: list[Sample], dataset: Dataset) -> None:
     tasks = {task: _LABEL_TYPES[type(label)] for sample in samples for task, label in sample.labels.items()}
-    rows = [{name: getattr(sample, name) for name in COLUMNS} | sample.labels for sample in samples]
-    for row in rows:
-        row["other_columns"] = json.dumps(row["other_columns"], ensure_ascii=False)
+    rows: list[Json] = [{name: getattr(sample, name) for name in COLUMNS} | sample.labels for sample in samples]
+    for row, sample in zip(rows, samples, strict=True):
+        row["other_columns"] = json.dumps(sample.other_columns, ensure_ascii=False)
+        row["turn_clips"] = [asdict(cut) for cut in sample.turn_clips]
     write_rows(features / "samples.parquet", rows, COLUMNS | tasks, {"tasks": list(tasks)})
     write_json(features / "dataset.json", asdict(dataset))
 
@@ -172,6 +219,7 @@ def read_manifest(features: Path) -> tuple[list[Sample], Dataset]:
     for row in rows:
         labels = {task: label for task in meta["tasks"] if (label := row.pop(task)) is not None}
         other_columns = json.loads(row.pop("other_columns", "{}"))
+        row["turn_clips"] = [Cut(**cut) for cut in row.get("turn_clips", [])]
         fields = {name: row[name] for name in COLUMNS if name in row}  # an older file lacks some
         samples.append(Sample(**fields, labels=labels, other_columns=other_columns))
     return samples, Dataset(**read_json(features / "dataset.json"))

@@ -1,9 +1,9 @@
 """A study's rows as a table, a plot and CSV."""
 
 from pipeline.evaluation.metrics import TITLES
-from pipeline.evaluation.predictions import csv_text
 from pipeline.reports.document import Table, interval, number, p_value
 from pipeline.reports.drawing import panels, to_svg
+from pipeline.storage.csv_files import csv_text
 from pipeline.storage.files import Json
 from pipeline.studies.declaration import FULL
 from pipeline.studies.rows import SAME

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 
@@ -83,8 +83,9 @@ class Extractor:
     def compute(self, items: Sequence[Item]) -> Iterator[Item]:
         """A result is kept only if its clip was the one that ingest hashed, for the whole time that it was read."""
         before, changed = {item.clip: signature(item.clip) for item in items if item.clip}, []
+        sha256 = lru_cache(None)(file_sha256)  # one file can hold many spans
         for item, outcome in self._outcomes(items):
-            if item.clip and (file_sha256(item.clip), signature(item.clip)) != (item.inputs["clip"], before[item.clip]):
+            if item.clip and (sha256(item.clip), signature(item.clip)) != (item.inputs["clip"], before[item.clip]):
                 changed.append(str(item.clip))
             else:
                 self._keep(item, outcome)

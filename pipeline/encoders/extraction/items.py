@@ -14,6 +14,11 @@ class Item:
     inputs: Json  # all that decides the result, with a clip's hash as `clip`
     clip: Path | None = None
 
+    @property
+    def cut(self) -> list[float] | None:
+        """The span of the clip that counts, if not all of it."""
+        return self.inputs.get("cut")
+
 
 @dataclass(frozen=True)
 class Result:

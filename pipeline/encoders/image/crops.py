@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.image import ImageEncoder
-from pipeline.media.decoding import sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
 
@@ -22,7 +23,8 @@ def cut_crops(item: Item, fps: float) -> Iterator[np.ndarray]:
     by_frame = defaultdict(list)
     for number, *corners in item.inputs["boxes"]:
         by_frame[number].append(corners)
-    for number, (_, frame) in zip(range(max(by_frame, default=-1) + 1), sample_frames(item.clip, fps), strict=False):
+    frames = islice(sample_frames(item.clip, fps, item.cut), max(by_frame, default=-1) + 1)
+    for number, (_, frame) in enumerate(frames):
         if number in by_frame:
             image = to_rgb(frame)
             for x0, y0, x1, y1 in by_frame[number]:

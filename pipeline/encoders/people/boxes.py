@@ -9,7 +9,7 @@ from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.people import Detector
-from pipeline.media.decoding import sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
 MIN_SIDE_PX = 4
@@ -38,7 +38,7 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
 
     def frames(item: Item) -> Iterator[Frame]:
         assert item.clip
-        return ((time_s, to_rgb(frame)) for time_s, frame in sample_frames(item.clip, settings["fps"]))
+        return ((time_s, to_rgb(frame)) for time_s, frame in sample_frames(item.clip, settings["fps"], item.cut))
 
     def detect(batch: list[Frame]) -> list[Seen]:
         images = [image for _, image in batch]

@@ -21,7 +21,8 @@ from pipeline.encoders.speech.frame_features import (
     over_clips,
 )
 from pipeline.encoders.speech.trimming import features_item
-from pipeline.media.decoding import SAMPLE_RATE, Sound
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.sound import Sound
 from pipeline.runtime.errors import DeadpanError
 
 

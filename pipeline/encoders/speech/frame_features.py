@@ -14,7 +14,8 @@ from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.speech import SpeechEncoder
-from pipeline.media.decoding import SAMPLE_RATE, Sound, read_sound
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.sound import Sound, read_sound
 from pipeline.runtime.errors import ClipError
 
 OVERLAP_S = 1.0  # of each window's edge, heard for context and not kept
@@ -75,7 +76,7 @@ def encode(loaded: Loaded[SpeechEncoder], sound: Sound, span: Sequence[float] | 
 def over_clips(loaded: Loaded[SpeechEncoder], items: Sequence[Item], work: Callable[[Item, Sound], Result]) -> Outcomes:
     def decoded(item: Item) -> Iterator[tuple[Item, Sound]]:
         assert item.clip
-        yield item, read_sound(item.clip)
+        yield item, read_sound(item.clip, item.cut)
 
     results = loaded.engine.map(map(decoded, items), lambda batch: [work(*pair) for pair in batch], lambda _: 1)
     for item, result in zip(items, results, strict=True):

@@ -6,4 +6,5 @@ from pipeline.storage.files import Json
 
 def features_item(clip: Item, timing: Json, trim: bool) -> Item:
     """The features depend on the transcript only where the sound is trimmed to its words."""
-    return Item({"clip": clip.inputs["clip"], "span": timing["speech"] if trim else None}, clip.clip)
+    sound = {name: value for name, value in clip.inputs.items() if name != "words"}
+    return Item(sound | {"span": timing["speech"] if trim else None}, clip.clip)

@@ -1,0 +1,119 @@
+"""What all kinds of table share."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pipeline.datasets.characters import encoding_of, read_text
+from pipeline.datasets.file_limits import MAX_TABLE_BYTES
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import column_name
+
+HEAD_BYTES, HEAD_ROWS = 1 << 16, 30  # in which a header is looked for
+
+Report = Callable[[str, str], None]  # where, cause
+Grid = Iterator[tuple[int, list[Any]]]  # row number, cells
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise DeadpanError(f"{path} holds {size >> 20} MB, over the limit of {MAX_TABLE_BYTES >> 20} MB. Split it.")
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: dict[str, Any]
+    names: dict[str, str] = field(default_factory=dict)  # of the columns, where `cells` is keyed by role
+
+    def is_empty(self, column: str) -> bool:
+        return is_blank(self.cells.get(column))
+
+
+@dataclass(frozen=True)
+class Contents:
+    where: str  # the header is
+    headers: dict[str, str]  # as they are written, by their normalised names
+    rows: list[Row]
+
+
+class Table:
+    def __init__(self, path: Path, encoding: str = "auto", sheet: str = "") -> None:
+        self.path, self.encoding, self.sheet = path, encoding, sheet
+        self.notes: list[str] = []
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.sheet}" if self.sheet else str(self.path)
+
+    def text(self) -> str:
+        check_size(self.path, self.path.stat().st_size)
+        return read_text(self.path, self.encoding, self.notes)
+
+    def head(self) -> str:
+        """The start of the text. A file that only lies beside the dataset is not refused for its encoding."""
+        with self.path.open("rb") as file:
+            content = file.read(HEAD_BYTES)
+        return content.decode(encoding_of(content, self.encoding), "replace").lstrip("\ufeff")
+
+    def names(self, wanted: Iterable[str]) -> set[str]:
+        """Those of the wanted columns that it has."""
+        raise NotImplementedError
+
+    def contents(self, wanted: Iterable[str], report: Report) -> Contents:
+        """The header is the row with most of the `wanted` columns."""
+        raise NotImplementedError
+
+
+class GridTable(Table):
+    """Rows of cells under a header, which may have a title above it."""
+
+    def heads(self) -> dict[str, Grid]:
+        """The first rows, for each way to read the file."""
+        raise NotImplementedError
+
+    def grid(self, way: str, header: int) -> Grid:
+        raise NotImplementedError
+
+    @cached_property
+    def _candidates(self) -> list[tuple[str, int, set[str]]]:
+        return [
+            (way, position, set(map(column_name, cells)))
+            for way, grid in self.heads().items()
+            for position, (_, cells) in enumerate(islice(grid, HEAD_ROWS))
+            if not all(map(is_blank, cells))
+        ]
+
+    def _header(self, wanted: set[str]) -> tuple[str, int, set[str]]:
+        return max(self._candidates, key=lambda own: len(own[2] & wanted), default=(",", 0, set()))
+
+    def names(self, wanted: Iterable[str]) -> set[str]:
+        wanted = set(wanted)
+        return self._header(wanted)[2] & wanted
+
+    def contents(self, wanted: Iterable[str], report: Report) -> Contents:
+        way, position, _ = self._header(set(wanted))
+        lines = islice(self.grid(way, position), position, None)
+        number, header = next(lines, (1, []))
+        names, at_header = [column_name(cell) for cell in header], f"{self}, row {number}"
+        if set(names) & set(wanted):
+            for name in sorted(name for name, count in Counter(names).items() if name and count > 1):
+                report(at_header, f"the column `{name}` stands twice; keep one")
+        rows = []
+        for number, cells in lines:
+            where = f"{self}, row {number}"
+            if all(map(is_blank, cells)) or cells == header:
+                continue
+            if not all(map(is_blank, cells[len(names) :])):
+                report(where, f"{len(cells)} cells under {len(names)} headers; put quotes around text with separators")
+            else:
+                rows.append(Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False))))
+        written = ("" if cell is None else " ".join(str(cell).split()) for cell in header)
+        return Contents(at_header, dict(zip(names, written, strict=True)), rows)

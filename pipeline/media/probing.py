@@ -1,0 +1,66 @@
+"""Checking a clip against its own header and the limits, without decoding it."""
+
+from pathlib import Path
+
+import av
+
+from pipeline.media.clip_limits import MAX_CLIP_S, MAX_FRAME_SIDE_PX
+from pipeline.media.decoding import opened, origin_s, picture_stream, sound_stream
+from pipeline.runtime.errors import ClipError
+
+CUT_SHORT_S, CUT_SHORT_SHARE = 0.3, 0.02  # a file that ends this much before its stated end is truncated
+UNSTATED_BYTES = 0x7FFF_0000  # from here on, a size is what a recorder writes before it knows the true one
+
+
+def _check_length(duration_s: float) -> None:
+    if duration_s > MAX_CLIP_S:
+        raise ClipError(
+            f"it lasts {duration_s:.0f} s, over the limit of {MAX_CLIP_S} s; give the line's `start` and `end`"
+        )
+
+
+def _check_stated_bytes(path: Path) -> None:
+    """FFmpeg takes the length of a short WAV or AIFF file from its size, and says nothing."""
+    with path.open("rb") as file:
+        kind, size = file.read(4), file.read(4)
+    if kind in (b"RIFF", b"FORM"):
+        stated, held = int.from_bytes(size, "little" if kind == b"RIFF" else "big"), path.stat().st_size
+        if held / (1 - CUT_SHORT_SHARE) < stated < UNSTATED_BYTES:
+            raise ClipError(f"it is truncated: it holds {held} of the {stated + 8} bytes that it states")
+
+
+def _ticks(packet: av.Packet) -> int:
+    """A packet's length. The last one of a short Ogg file can have a negative length, which is read as unsigned."""
+    ticks = packet.duration or 0
+    return 0 if packet.stream.type == "audio" and ticks >= 2**31 else ticks
+
+
+def probe(path: Path, whole: bool = True) -> float:
+    """Its length. A file from which only spans are cut may be of any length, and may lack its end."""
+    with opened(path) as file:
+        picture, origin = picture_stream(file), origin_s(file)
+        streams = [stream for stream in (picture, sound_stream(file)) if stream]
+        if not streams or any(stream.codec_context is None for stream in streams):
+            raise ClipError("it has no audio or video that can be decoded")
+        if picture and max(picture.width, picture.height) > MAX_FRAME_SIDE_PX:
+            size = f"{picture.width}x{picture.height}"
+            raise ClipError(f"its frames are {size}, over the limit of {MAX_FRAME_SIDE_PX} pixels a side; scale it")
+        lengths = [float(own.duration * own.time_base) for own in streams if own.duration and own.time_base]
+        stated_s = max(lengths, default=(file.duration or 0) / av.time_base - origin)
+        if whole:
+            _check_length(stated_s)
+            _check_stated_bytes(path)
+        ends, used = dict.fromkeys(range(len(file.streams)), 0.0), [stream.index for stream in streams]
+        for packet in file.demux(streams if lengths else list(file.streams)):  # a container's length is of any track
+            if whole and packet.is_corrupt and packet.stream is picture:
+                raise ClipError("it is truncated or damaged: a frame is incomplete")
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                index = packet.stream.index
+                ends[index] = max(ends[index], float((stamp + _ticks(packet)) * packet.time_base) - origin)
+        end_s = max(ends[index] for index in used)
+        exact = whole and file.format.name not in ("mp3", "aac")  # their length is only estimated, from the bit rate
+        if end_s <= 0 or (exact and max(ends.values()) < stated_s - max(CUT_SHORT_S, CUT_SHORT_SHARE * stated_s)):
+            raise ClipError(f"it is truncated: it holds {end_s:.1f} s of the {stated_s:.1f} s that it states")
+        if whole:
+            _check_length(end_s)
+        return end_s

@@ -1,0 +1,92 @@
+"""The sound of a clip, or of a span of it, as mono at 16 kHz. Times count from the start of the span."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from pipeline.media.decoding import LEAD_S, SAMPLE_RATE, Span, Timed, decoded, sound_stream
+from pipeline.media.probing import probe
+
+GAP_S = 0.03  # a longer jump in the timestamps is filled with silence
+CANCELLED = 0.05  # of two channels' power that is left in their mean; unrelated ones leave half
+
+
+@dataclass(frozen=True)
+class Sound:
+    wave: np.ndarray  # mono; empty if the clip has no audio track
+    start_s: float
+    clip_s: float
+
+
+class _Mixer:
+    """Resamples frames whose rate or channels may change. It mixes the channels, or keeps only one."""
+
+    def __init__(self, channel: int | None) -> None:
+        self._channel, self._source = channel, ("", "", 0)
+        self._resampler = av.AudioResampler()
+        self._powers = np.zeros(3)  # of stereo: left, right, and their mean
+
+    def _waves(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
+        for piece in self._resampler.resample(frame):
+            channels = piece.to_ndarray()
+            yield channels[min(self._channel or 0, len(channels) - 1)]
+
+    def _measure(self, frame: av.AudioFrame) -> None:
+        samples = frame.to_ndarray() if frame.format.is_planar else frame.to_ndarray().reshape(-1, 2).T
+        rows = samples.astype(np.float64) - (128 if samples.dtype == np.uint8 else 0)
+        self._powers += np.square([*rows, rows.mean(0)]).sum(1)
+
+    def __call__(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
+        """None ends the sound."""
+        if frame and (source := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._source:
+            yield from self._waves(None)
+            layout = "mono" if self._channel is None else frame.layout
+            self._source, self._resampler = source, av.AudioResampler("fltp", layout, SAMPLE_RATE)
+        if frame and frame.layout.nb_channels == 2:
+            self._measure(frame)
+        yield from self._waves(frame)
+
+    def better_channel(self) -> int | None:
+        """The louder one, where two are of opposite phase and their mix is next to nothing."""
+        *own, mixed = self._powers
+        return int(np.argmax(own)) if mixed < CANCELLED * np.mean(own) else None
+
+
+def _joined(frames: Timed, span: Span, longest_gap_s: float, mixer: _Mixer) -> tuple[np.ndarray, float]:
+    """A wave that covers the span, and the time of its start."""
+    pieces, start_s, end_s = [np.zeros(0, np.float32)], None, 0.0
+    for stamp, frame in frames:
+        time_s, length_s = end_s if stamp is None else stamp, frame.samples / frame.sample_rate
+        if time_s > span[1] + LEAD_S:
+            break
+        if start_s is None:
+            end_s = max(time_s, 0.0)
+            start_s = end_s if time_s + length_s > span[0] - LEAD_S else None
+        if GAP_S < time_s - end_s < longest_gap_s:
+            pieces.append(np.zeros(round((time_s - end_s) * SAMPLE_RATE), np.float32))
+            end_s = time_s
+        end_s += length_s
+        if start_s is not None:
+            pieces += mixer(frame)
+    return np.nan_to_num(np.concatenate([*pieces, *mixer(None)]), posinf=0, neginf=0), start_s or 0.0
+
+
+def read_sound(path: Path, span: Span | None = None) -> Sound:
+    clip_s = span[1] - span[0] if span else probe(path)
+    first_s, last_s = span or (0.0, math.inf)
+
+    def read(mixer: _Mixer) -> tuple[np.ndarray, float]:
+        with decoded(path, sound_stream, first_s) as (_, frames):
+            return _joined(frames, (first_s, last_s), clip_s + 2 * LEAD_S, mixer)
+
+    wave, start_s = read(mixed := _Mixer(None))
+    if (channel := mixed.better_channel()) is not None:
+        wave, start_s = read(_Mixer(channel))
+    if span:
+        first, last = (max(0, round((edge - start_s) * SAMPLE_RATE)) for edge in span)
+        wave = wave[first:last]
+    return Sound(wave, max(0.0, start_s - first_s) if len(wave) else 0.0, clip_s)
