@@ -11,12 +11,13 @@ from pipeline.config.params import Params, validated
 from pipeline.datasets import cells
 from pipeline.datasets.characters import clean
 from pipeline.datasets.clips import attach_clips
+from pipeline.encoders.extraction.loading import load
 from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.weights.finding import fetch_again, pinned
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import Ensemble, trained_models
 from pipeline.media.bad_clips import describe
-from pipeline.runtime.devices import choose
+from pipeline.runtime.devices import choose, return_freed_memory
 from pipeline.runtime.errors import DeadpanError, listing
 from pipeline.runtime.progress import quiet
 from pipeline.runtime.runtime_params import Runtime
@@ -25,6 +26,8 @@ from pipeline.storage.files import read_json
 from pipeline.storage.manifest import Cut, Dataset, Label, Sample, write_manifest
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
+
+MANY_QUERIES = 32  # with more, loading takes little of the time, so only one stage's encoders are in memory
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,13 @@ def _cuts(query: Query) -> list[Cut]:
     return [_checked(cut) for cut in (Cut(str(query.clip) if query.clip else None, span), *context)]
 
 
+def _unload_encoders() -> None:
+    load.cache_clear()
+    return_freed_memory()
+
+
 class Predictor:
-    """Loads a project's checkpoints once. Encoders are loaded on first use, and kept."""
+    """Loads a project's checkpoints once. Encoders are loaded on first use, and kept, except by a long call."""
 
     def __init__(
         self,
@@ -180,7 +188,10 @@ class Predictor:
             workspace = Workspace(self.workspace.raw, Path(folder) / "cache", Path(folder))
             write_manifest(workspace.features, samples, dataset)
             with quiet(len(samples) == 1):
-                run_stages(EXTRACTION, params, workspace)
+                for stage in EXTRACTION:
+                    if len(samples) > MANY_QUERIES:
+                        _unload_encoders()
+                    run_stages((stage,), params, workspace)
             yield workspace
 
     def to_answer(self, output: list[float]) -> Answer:

@@ -1,6 +1,7 @@
 """Choosing the device and the precision."""
 
 import ctypes
+import gc
 import getpass
 import platform
 import sys
@@ -69,12 +70,21 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+
+
+def return_freed_memory() -> None:
+    gc.collect()
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 @cache
 def reuse_freed_memory() -> None:
     """By default glibc hands each large tensor back to the kernel, and the next layer faults it in again."""
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 512 << 20)
         libc.mallopt(top_pad, 64 << 20)
