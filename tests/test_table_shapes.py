@@ -130,6 +130,40 @@ def test_lists_as_pandas_writes_them(read, kind):
     assert (sample.context, sample.context_speakers) == (turns, ["0", "1"])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        pd.DataFrame({"text": ["a", "b"], "label": [1, 0], "split": ["train", "test"]}).to_json(),
+        json.dumps({"text": ["a", "b"], "label": [1, 0], "split": ["train", "test"]}),
+        json.dumps({"train": [{"text": "a", "label": 1}], "test": [{"text": "b", "label": 0}]}),
+    ],
+)
+def test_json_by_column_or_by_split(read, content):
+    found = [(sample.utterance, sample.labels["sarcasm"], sample.split) for sample in read({"s.json": content}).samples]
+    assert found == [("a", 1, "train"), ("b", 0, "test")]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Episode,Scene_ID,Utterance_ID,Speaker,text,label\n1,1,1,['Ann'],a,0\n1,1,2,['Bo'],b,1\n2,1,1,['Bo'],c,0\n",
+        "id,dialogue_id,speaker,text,label\n1,1.0,Ann,a,0\n2,1,Bo,b,1\n1,2,Bo,c,0\n",
+    ],
+)
+def test_numbers_that_start_again_in_each_episode_or_dialogue(read, table):
+    corpus = read(table)
+    assert column(corpus, "context") == [[], ["a"], []] and column(corpus, "speaker") == ["Ann", "Bo", "Bo"]
+
+
+def test_a_text_file_is_a_table_once_it_is_named(read):
+    corpus = read({"a.txt": "Class\tPost text\tAudio_Filename\nsarc\tOh\tx.wav\nnotsarc\tHi\ty.wav\n"}, files=["a.txt"])
+    assert [column(corpus, name) for name in ("sarcasm", "utterance", "clip")] == [
+        [1, 0],
+        ["Oh", "Hi"],
+        ["x.wav", "y.wav"],
+    ]
+
+
 def test_a_speaker_may_be_zero(read):
     assert column(read({"s.jsonl": '{"text": "a", "label": 1, "speaker": 0}'}), "speaker") == ["0"]
 
@@ -138,6 +172,7 @@ def test_a_speaker_may_be_zero(read):
     ("files", "message"),
     [
         ("sentence,response,label\na,b,1\n", "both `sentence` and `response` could be the text.*data.columns.text"),
+        ("text,sarcastic,sarcasm\na,1,0\nb,0,\n", "both `sarcasm` and `sarcastic` could be the label"),
         ("v1,0007,so good,0.4,0.4\n", "the header row is missing"),
         ("text,label\na,1\nb,NA\n", "row 3: `label` is empty or NA.*on_missing_label=drop"),
         ({"a.csv": TWO, "b.csv": TWO}, r"several tables that could be the dataset: a\.csv, b\.csv"),

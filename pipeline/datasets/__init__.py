@@ -48,7 +48,8 @@ def read_dataset(
     if not format_:
         raise DeadpanError(
             f"{path} holds no annotations that deadpan knows: sarcasm_data.json, a CSV, JSON or Excel table, or "
-            "released feature pickles. Add them (docs/datasets.md); `deadpan lines` makes a table from videos."
+            "released feature pickles. Add them (docs/datasets.md), or name a .txt table with data.files or --file. "
+            "`deadpan lines` makes a table from videos."
         )
     if format_ not in READERS:
         raise DeadpanError(f"the format {format_!r} is unknown. Choose from auto, {', '.join(READERS)}.")

@@ -18,8 +18,9 @@ BINARY_TASKS = ("sarcasm", "humor")
 SENTIMENT_TASKS = ("sentiment", "explicit_sentiment")
 EMOTION_TASKS = ("implicit_emotion", "explicit_emotion")
 SENTIMENTS = ("negative", "neutral", "positive")
-_TRUE = {"true", "yes", "y", "t", "sarcastic", "sarcasm", "funny", "humor", "humour", "humorous"}
-_FALSE = {"false", "no", "n", "f"} | {no + word for no in ("not", "non", "no") for word in _TRUE if len(word) > 4}
+_CLASSES = {"sarc", "sarcastic", "sarcasm", "funny", "humor", "humour", "humorous"}
+_TRUE = {"true", "yes", "y", "t"} | _CLASSES
+_FALSE = {"false", "no", "n", "f"} | {no + word for no in ("not", "non", "no") for word in _CLASSES}
 _SPLITS = {"training": "train", "validation": "valid", "val": "valid", "dev": "valid", "testing": "test"}
 
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
@@ -44,12 +45,19 @@ def text(value: Any) -> str:
     return cleaned
 
 
+def whole(value: Any) -> str:
+    """Text, in which a number may have become `3.0` on its way through pandas."""
+    return re.sub(r"^(\d+)\.0$", r"\1", text(value))
+
+
 def unguarded(value: Any) -> Any:
     """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
     return re.sub(r"^'(?=['=+@-])", "", value) if isinstance(value, str) else value
 
 
 def speaker(value: Any) -> str:
+    if isinstance(value, list) or re.fullmatch(r"""\[["'].*["']\]""", str(value)):  # of those who speak together
+        value = " & ".join(pieces(value))
     name = "" if value is None else clean(text(value) if isinstance(value, float) else str(value))
     return "" if name == "-" else name
 

@@ -106,7 +106,8 @@ class Source:
 
     def tables(self, *columns: str, at_least: int = 2) -> list[Table]:
         """The main tables that have some of these columns, so that one missing column is reported as such."""
-        found = [table for path in self.annotations(*TABLE_SUFFIXES) for table in self.open(path)]
+        if_named = (".txt",) if self.chosen or self.reading.files else ()  # most such files are no tables
+        found = [table for path in self.annotations(*TABLE_SUFFIXES, *if_named) for table in self.open(path)]
         if named := set(self.reading.files):
             found = [table for table in found if named & {self.name(table), self.name(table.path)}]
         return [table for table in found if not at_least or len(table.names(columns)) >= at_least]

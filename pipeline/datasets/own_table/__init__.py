@@ -10,7 +10,6 @@ from pipeline.datasets.own_table.entries import MAPPING, Entry, read_entries
 from pipeline.datasets.own_table.roles import OTHER_TASKS, TEXT_SOURCE, WHISPER
 from pipeline.datasets.own_table.scenes import read_scenes
 from pipeline.datasets.source import Corpus, Source
-from pipeline.datasets.tables import TABLE_SUFFIXES
 from pipeline.datasets.usage import describe_unused_columns
 from pipeline.runtime.errors import warn
 from pipeline.storage.manifest import Sample
@@ -19,7 +18,7 @@ Pairs = list[tuple[Entry, Sample]]
 
 
 def recognises(source: Source) -> bool:
-    return bool(source.annotations(*TABLE_SUFFIXES))
+    return bool(source.tables(at_least=0))
 
 
 def _some(samples: Iterable[Sample]) -> str:

@@ -67,14 +67,28 @@ def _read(source: Source, table: Table, named_split: str | None, labelled: bool)
     return entries
 
 
+def _scopes(source: Source, entries: list[Entry]) -> list[str]:
+    """The columns within which dialogues are numbered, if their turns would otherwise stand twice."""
+    places = {
+        (entry.split, str(entry.row.cells.get("dialogue")), str(entry.row.cells.get("turn"))) for entry in entries
+    }
+    if not entries or "turn" not in entries[0].row.cells or len(places) == len(entries):
+        return []
+    use = source.used_tables[entries[0].table]
+    scopes = [name for name in ("season", "episode") if name in use.headers]
+    use.roles |= {name: name for name in scopes}
+    return scopes
+
+
 def _name(source: Source, entries: list[Entry], labelled: bool) -> None:
     """Of one table: by its id column, by dialogue and turn, or by the row's place."""
-    turns: Counter[object] = Counter()
+    turns, scopes = Counter[object](), _scopes(source, entries)
     for number, entry in enumerate(entries, 1):
         row = entry.row
         entry.id = str(number)
         if "dialogue" in row.cells:
-            dialogue = source.parse(row, "dialogue", cells.text) or ""
+            within = [source.parse(entry.written, name, cells.whole) or "" for name in scopes]
+            dialogue = "_".join([*within, source.parse(row, "dialogue", cells.whole) or ""])
             entry.dialogue = entry.table, entry.split, dialogue
             given = source.parse(row, "turn", cells.number) if "turn" in row.cells else None
             entry.turn = turns[entry.dialogue] if given is None else given

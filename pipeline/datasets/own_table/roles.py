@@ -19,18 +19,20 @@ SYNONYMS = {"text": "utterance", "clip": "video", "context_speakers": "context_s
 # These count only if no column has the role's own name or its synonym, and if their content fits.
 LIKELY = {
     "id": "sample_id uid utterance_id utt_id",
-    "text": "sentence transcript transcription line tweet headline comment response content raw_text utterance_text",
+    "text": "sentence transcript transcription line tweet headline comment response content raw_text tweet_text tweets",
     "label": "labels class target gold",
-    "clip": "audio file file_name path file_path wav media video_path audio_path video_file audio_file clip_path",
+    "clip": "audio file file_name path file_path wav media video_path audio_path",
     "start": "start_s start_time start_sec begin onset",
     "end": "end_s end_time end_sec stop offset",
     "speaker": "speaker_id speaker_name character",
     "split": "mode set subset partition part",
-    "dialogue": "dialogue_id dialog_id conversation_id conv_id dialog conversation",
+    "dialogue": "dialogue_id dialog_id conversation_id conv_id scene_id dialog conversation",
     "turn": "utterance_id utt_id turn_id turn_index utterance_index utterance_idx",
     "sarcasm": "sarcastic is_sarcastic",
     "humor": "humour humorous funny is_humour is_funny",
 }
+
+ENDINGS = {"text": ("_text",), "clip": ("_file", "_path", "name")}  # as in tweet_text or Audio_Filename
 
 
 def likely_names(role: str) -> list[str]:
@@ -72,12 +74,18 @@ class _Assignment:
         own = (row.cells.get(name) for row in self.contents.rows)
         return [value for value in own if not is_blank(value) and not is_missing(value, "")]
 
+    def answers(self, name: str) -> list[int | None]:
+        own = (row.cells.get(name) for row in self.contents.rows)
+        return [cells.binary(value) if cells.parses(cells.binary, value) else None for value in own]
+
     def repeats(self, name: str) -> bool:
         values = self.values(name)
         return len(set(map(str, values))) < len(values)
 
     def fits(self, role: str, name: str) -> bool:
         values = self.values(name)
+        if not values and role in cells.BINARY_TASKS:  # still to be labelled
+            return True
         parsers = {"split": cells.split, "turn": cells.number, "start": cells.seconds, "end": cells.seconds}
         if parser := (parsers | dict.fromkeys(cells.BINARY_TASKS, cells.label_parser(role, values))).get(role):
             return _mostly(lambda value: cells.parses(parser, value), values)
@@ -95,8 +103,12 @@ class _Assignment:
         found = [name for name in (key, SYNONYMS.get(role)) if name in free][:1]
         if found and role in ("dialogue", "turn") and not self.fits(role, key):
             found = []
-        if guess and not found:
-            found = [name for name in free if name in likely_names(key) and self.fits(role, name)]
+        likely = [name for name in free if guess and name in likely_names(key)]
+        ending = [name for name in free if name.endswith(ENDINGS.get(role, ())) and "context" not in name]
+        if found and role in cells.BINARY_TASKS:  # `sarcasm` can be a kind, beside `sarcastic`
+            found += [name for name in likely if self.fits(role, name) and self.answers(name) != self.answers(key)]
+        for names in (likely, ending, ["id"] if role == "turn" and "id" in free and self.repeats("id") else []):
+            found = found or [name for name in names if self.fits(role, name)]
         if len(found) > 1:
             first, second = (self.contents.headers[name] for name in found[:2])
             role = role if role in ROLES else "label"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from pipeline.datasets import cells
 from pipeline.datasets.tables.table import Contents, Report, Row, Table
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import column_name
@@ -15,8 +16,27 @@ class _Object(list[tuple[str, Any]]):
     """A JSON object as its pairs, so that a repeated key is seen."""
 
 
+def _is_records(value: Any) -> bool:
+    return type(value) is list and all(isinstance(record, _Object) for record in value)
+
+
+def _as_records(content: _Object) -> list[Any] | None:
+    """From `{"train": [...], ...}`, from `{"data": [...]}`, or from columns, as pandas writes them by default."""
+    names, values = [name for name, _ in content], [value for _, value in content]
+    if len(content) > 1 and all(map(_is_records, values)) and all(cells.parses(cells.split, name) for name in names):
+        return [_Object({"split": name, **dict(record)}.items()) for name, records in content for record in records]
+    if len(content) == 1 and type(values[0]) is list:
+        return values[0]
+    if not values or not all(isinstance(value, list) and len(value) == len(values[0]) > 0 for value in values):
+        return None
+    if all(isinstance(value, _Object) and all(key.isdigit() for key, _ in value) for value in values):
+        values = [[column.get(key) for key, _ in values[0]] for column in map(dict, values)]
+    is_columns = all(type(value) is list for value in values)
+    return [_Object(zip(names, row, strict=True)) for row in zip(*values, strict=True)] if is_columns else None
+
+
 class JsonTable(Table):
-    """A list of records, an object of records by id, or one record a line."""
+    """A list of records, an object of records by id, one record a line, or what `_as_records` takes."""
 
     def _parse(self, text: str, first_line: int) -> Any:
         try:
@@ -36,8 +56,8 @@ class JsonTable(Table):
                     yield f"{self.path}, line {number}", self._parse(line, number)
             return
         content = self._parse(text, 1)
-        if isinstance(content, _Object) and len(content) == 1 and type(content[0][1]) is list:
-            content = content[0][1]  # {"data": [...]}
+        if isinstance(content, _Object) and (records := _as_records(content)) is not None:
+            content = records
         if isinstance(content, _Object):
             for id_, record in content:
                 keyed = isinstance(record, _Object) and "id" not in (column_name(name) for name, _ in record)
