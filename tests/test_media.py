@@ -91,6 +91,14 @@ def test_joined_files_and_a_rate_that_changes_midway(tmp_path, rate, channels):
     assert len(sound.wave) / 16_000 == pytest.approx(4, abs=0.25) and beep_s(sound) == pytest.approx(3, abs=0.2)
 
 
+def test_joined_broadcast_streams_run_on(tmp_path):
+    first = write_media(tmp_path / "1.ts", [beep(2, 5, 48_000)], range(20), rate=48_000)
+    second = write_media(tmp_path / "2.ts", [beep(2, 1, 32_000)], range(20), rate=32_000)
+    (joined := tmp_path / "a.ts").write_bytes(first.read_bytes() + second.read_bytes())
+    assert probe(joined) == pytest.approx(4, abs=0.3) and beep_s(read_sound(joined)) == pytest.approx(3, abs=0.3)
+    assert [time_s for time_s, _ in sample_frames(joined, 1)][:4] == pytest.approx([0, 1, 2, 3], abs=0.25)
+
+
 def test_channels_of_opposite_phase_do_not_cancel(tmp_path):
     path = write_media(tmp_path / "a.wav", [np.stack([beep(2, 1), -beep(2, 1)])], codecs=WAV)
     np.testing.assert_allclose(read_sound(path).wave, beep(2, 1), atol=1e-3)

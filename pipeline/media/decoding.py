@@ -18,6 +18,7 @@ SAMPLE_RATE = 16_000
 CONTENT_ERRORS = (errno.EINVAL, errno.EPERM, errno.EIO, errno.EDOM, errno.ERANGE, errno.ENOSYS)
 LEAD_S = 0.2  # decoded before a span, for the sound's decoder and resampler to settle
 SEEK_BACK_S = (2 * LEAD_S, 5, 60, math.inf)  # some containers land after the time that is asked for
+RESTART_S = 1  # a step back in time that is longer than this is no reordering of frames
 SKIPPED_PACKETS, SKIPPED_SHARE = 3, 0.02  # of sound that does not decode, like a tag between two joined files
 
 Span = Sequence[float]  # start, end
@@ -60,13 +61,32 @@ def origin_s(file: InputContainer) -> float:
     return (file.start_time or 0) / av.time_base
 
 
+def may_be_joined(file: InputContainer) -> bool:
+    """Broadcast streams can be put end to end."""
+    return file.format.name in ("mpegts", "mpeg")
+
+
+class Clock:
+    """One stream's times. Where recordings were joined and their timestamps start again, it runs on."""
+
+    def __init__(self, file: InputContainer) -> None:
+        self._shift_s, self.end_s = -origin_s(file), 0.0
+        self._may_restart = may_be_joined(file)
+
+    def __call__(self, stamp_s: float, length_s: float) -> float:
+        if self._may_restart and self.end_s and stamp_s + self._shift_s < self.end_s - RESTART_S:
+            self._shift_s = self.end_s - stamp_s
+        self.end_s = max(self.end_s, stamp_s + self._shift_s + length_s)
+        return stamp_s + self._shift_s
+
+
 def _frames(file: InputContainer, stream: Any) -> Timed:
-    origin, last, packets, failures = origin_s(file), None, 0, []
+    clock, last, packets, failures = Clock(file), None, 0, []
     for packet in file.demux(stream):
         packets += 1
         if not packet.size and packet.pts is not None:  # Theora's way to show a frame again
             if last is not None and stream.type == "video":
-                yield float(packet.pts * packet.time_base) - origin, last
+                yield clock(float(packet.pts * packet.time_base), 0), last
             continue
         try:
             frames = packet.decode()
@@ -76,7 +96,7 @@ def _frames(file: InputContainer, stream: Any) -> Timed:
             failures.append(error)
             continue
         for last in frames:
-            yield None if last.time is None else last.time - origin, last
+            yield None if last.time is None else clock(last.time, float((last.duration or 0) * last.time_base)), last
     too_many = stream.type == "audio" and len(failures) > max(SKIPPED_PACKETS, SKIPPED_SHARE * packets)
     if failures and (last is None or too_many):
         raise failures[0]

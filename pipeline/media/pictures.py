@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from pipeline.media.decoding import Span, decoded, picture_stream
+from pipeline.media.decoding import Span, Timed, decoded, picture_stream
 from pipeline.media.hdr import TRANSFERS, to_standard_range
 
 COARSEST_TICK_S = 0.001  # Matroska rounds its timestamps to this
@@ -39,11 +39,12 @@ def sample_frames(path: Path, fps: float, span: Span | None = None) -> Iterator[
         slack_s = min(float(stream.time_base or 0), COARSEST_TICK_S) * (1 if span else 0.5)
         due, shown, shown_s = 0, None, 0.0
         stated_s = float((stream.duration or 0) * (stream.time_base or 0))  # the last frame stays until then
-        for number, (stamp, frame) in enumerate(chain(frames, [(stated_s, None)])):
+        until_the_end: Timed = chain(frames, [(stated_s, None)])
+        for number, (stamp, frame) in enumerate(until_the_end):
             time_s = number * usual_s if stamp is None else stamp
             own_s = min(max(time_s, 0) - start_s, end_s - start_s)
             tick = math.floor((own_s + slack_s) * fps + 1e-6)
-            ended = frame is None or time_s + slack_s >= end_s
+            ended = time_s + slack_s >= end_s or frame is None
             if shown and time_s - shown_s > 2 * usual_s:
                 held = range(due, math.ceil(own_s * fps - 1e-6) if ended else tick)
                 yield from ((own / fps, shown) for own in held if own / fps < HELD_S + max(shown_s - start_s, 0))

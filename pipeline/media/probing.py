@@ -1,11 +1,12 @@
 """Checking a clip against its own header and the limits, without decoding it."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import av
 
 from pipeline.media.clip_limits import MAX_CLIP_S, MAX_FRAME_SIDE_PX
-from pipeline.media.decoding import opened, origin_s, picture_stream, sound_stream
+from pipeline.media.decoding import Clock, may_be_joined, opened, origin_s, picture_stream, sound_stream
 from pipeline.runtime.errors import ClipError
 
 CUT_SHORT_S, CUT_SHORT_SHARE = 0.3, 0.02  # a file that ends this much before its stated end is truncated
@@ -50,16 +51,16 @@ def probe(path: Path, whole: bool = True) -> float:
         if whole:
             _check_length(stated_s)
             _check_stated_bytes(path)
-        ends, used = dict.fromkeys(range(len(file.streams)), 0.0), [stream.index for stream in streams]
+        clocks = defaultdict[int, Clock](lambda: Clock(file))
         for packet in file.demux(streams if lengths else list(file.streams)):  # a container's length is of any track
-            if whole and packet.is_corrupt and packet.stream is picture:
+            if whole and packet.is_corrupt and packet.stream is picture and not may_be_joined(file):
                 raise ClipError("it is truncated or damaged: a frame is incomplete")
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                index = packet.stream.index
-                ends[index] = max(ends[index], float((stamp + _ticks(packet)) * packet.time_base) - origin)
-        end_s = max(ends[index] for index in used)
+                clocks[packet.stream.index](float(stamp * packet.time_base), float(_ticks(packet) * packet.time_base))
+        end_s = max(clocks[stream.index].end_s for stream in streams)
+        held_s = max(clock.end_s for clock in clocks.values())
         exact = whole and file.format.name not in ("mp3", "aac")  # their length is only estimated, from the bit rate
-        if end_s <= 0 or (exact and max(ends.values()) < stated_s - max(CUT_SHORT_S, CUT_SHORT_SHARE * stated_s)):
+        if end_s <= 0 or (exact and held_s < stated_s - max(CUT_SHORT_S, CUT_SHORT_SHARE * stated_s)):
             raise ClipError(f"it is truncated: it holds {end_s:.1f} s of the {stated_s:.1f} s that it states")
         if whole:
             _check_length(end_s)

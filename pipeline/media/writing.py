@@ -25,7 +25,7 @@ def write_clip(path: Path, frames: Iterable[tuple[float, np.ndarray]], wave: np.
         video: Any = file.add_stream(video_codec, rate=24, options=options) if first else None
         audio: Any = file.add_stream(audio_codec, rate=SAMPLE_RATE, layout="mono") if len(wave) else None
         if first:
-            video.height, video.width = (side - side % 2 for side in first[1].shape[:2])
+            video.height, video.width = (max(2, side - side % 2) for side in first[1].shape[:2])
             video.pix_fmt, video.codec_context.time_base = "yuv420p", CLOCK
         if audio:
             audio.bit_rate = 40_000

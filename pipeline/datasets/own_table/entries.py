@@ -75,7 +75,7 @@ def _scopes(source: Source, entries: list[Entry]) -> list[str]:
     if not entries or "turn" not in entries[0].row.cells or len(places) == len(entries):
         return []
     use = source.used_tables[entries[0].table]
-    scopes = [name for name in ("season", "episode") if name in use.headers]
+    scopes: list[str] = [name for name in ("season", "episode") if name in use.headers]
     use.roles |= {name: name for name in scopes}
     return scopes
 
