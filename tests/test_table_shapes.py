@@ -173,6 +173,7 @@ def test_a_speaker_may_be_zero(read):
     [
         ("sentence,response,label\na,b,1\n", "both `sentence` and `response` could be the text.*data.columns.text"),
         ("text,sarcastic,sarcasm\na,1,0\nb,0,\n", "both `sarcasm` and `sarcastic` could be the label"),
+        ("text,label\na,\nb,\n", "1 problem(.|\n)*no row has a label yet"),
         ("v1,0007,so good,0.4,0.4\n", "the header row is missing"),
         ("text,label\na,1\nb,NA\n", "row 3: `label` is empty or NA.*on_missing_label=drop"),
         ({"a.csv": TWO, "b.csv": TWO}, r"several tables that could be the dataset: a\.csv, b\.csv"),

@@ -30,6 +30,9 @@ def _read_own_task(source: Source, pairs: Pairs) -> Pairs:
     """The rows that are samples. A dialogue's rows without a label are only context."""
     task, kept, left = source.task, [], []
     parser = cells.label_parser(task, [entry.row.cells.get(task) for entry, _ in pairs])
+    if len(pairs) > 1 and all(entry.row.is_empty(task) for entry, _ in pairs):
+        source.problem(str(pairs[0][0].table), "no row has a label yet; fill them in, or give it to `deadpan predict`")
+        return []
     for entry, sample in pairs:
         if task not in entry.row.cells:
             continue
