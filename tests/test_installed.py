@@ -96,13 +96,18 @@ def test_the_line_that_tuning_prints_runs(shell):
 
 
 def test_temp_and_queued_experiments_share_the_cache(shell):
-    cached = set(shell.folder.glob("features/.cache/[tabcw]*/*/*"))
+    def extracted():
+        return {
+            path for path in shell.folder.glob("features/.cache/*/*/*") if path.parts[-3] not in ("folds", "weights")
+        }
+
+    cached = extracted()
     assert shell.stages("exp run --temp -n temp -S model.layers=3 -S 'models=[cuci]'") == TRAINING - {"train@pcmnet"}
     shell("python -m dvc exp run --queue -S 'models=[pcmnet]' -S 'model.layers=1,5' -n queued")
     shell("python -m dvc exp run --run-all --jobs 2")
     for name, layers in (("temp", 3), ("queued-1", 1), ("queued-2", 5)):
         assert f"| model.layers | 2 | {layers} |" in shell(f"deadpan compare HEAD {name}")
-    assert cached and set(shell.folder.glob("features/.cache/[tabcw]*/*/*")) == cached
+    assert cached and extracted() == cached
 
 
 def test_editing_one_model_retrains_that_model(shell):

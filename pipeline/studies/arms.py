@@ -1,7 +1,7 @@
 """Training a study's arms, but for those that are the full model under another name."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import models
 from pipeline.evaluation.predictions import Predictions
@@ -35,8 +35,7 @@ class Outcome:
 def _effect(job: FoldJob) -> str:
     """The job's key, had it only the settings that make a difference."""
     config = models.config_class(job.description["model"]).model_validate(job.description["config"])
-    settings = config.in_effect(list(job.description["dims"]["widths"]))
-    return replace(job, description=job.description | {"config": settings}).key
+    return job.key_with(config.in_effect(list(job.description["dims"]["widths"])))
 
 
 def train_arms(arms: list[Arm], workspace: Workspace) -> tuple[list[Outcome], int]:

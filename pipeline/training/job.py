@@ -51,7 +51,10 @@ class FoldJob:
 
     @cached_property
     def key(self) -> str:
-        settings = {name: value for name, value in self.description.items() if name != "features"}
+        return self.key_with(self.description["config"])
+
+    def key_with(self, config: Json) -> str:
+        settings = {name: value for name, value in self.description.items() if name != "features"} | {"config": config}
         data = [self.description["features"]["fingerprint"], asdict(self.train), asdict(self.valid), self.test_ids]
         numerics = [self.runtime.device, self.runtime.precision, self.code]
         return digest(settings, data, numerics, self.seed, self.fold)
