@@ -89,6 +89,16 @@ def test_a_dataset_without_a_link_gets_no_warning(project, capsys):
     assert not (project.reports / "plots" / "shortcuts.svg").exists()
 
 
+def test_check_says_which_of_several_labels_is_given_away(tmp_path, capsys):
+    rows = [
+        f"line {n},{'AB'[n % 2]},{('joy', 'fear')[n % 2]},{('positive', 'negative')[n // 2 % 2]}" for n in range(60)
+    ]
+    (tmp_path / "lines.csv").write_text("\n".join(["text,speaker,emotion,sentiment", *rows]))
+    check(tmp_path, "auto", "sarcasm", Reading(), quick=False, as_json=False)
+    warnings = [line for line in capsys.readouterr().out.splitlines() if "predicts the label" in line]
+    assert [line.split(": ")[:2] for line in warnings] == [["emotion", "The speaker predicts the label"]]
+
+
 def random_samples(rng, count, label):
     def clip_format():
         return dict.fromkeys(FORMAT_FIELDS) | {"sample_rate": rng.choice([1, 2]), "frame_size": rng.choice([*"abcde"])}

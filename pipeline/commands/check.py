@@ -53,7 +53,11 @@ def check(path: Path, format_: str, task: str, reading: Reading, quick: bool, as
         warn(f"every sample has the same {task} label, so training will be refused. Add samples of another class.")
     tasks = list(dict.fromkeys(name for sample in samples for name in sample.labels))
     audited = [task] if task in tasks else tasks
-    shortcuts = [text for name in audited for text in as_text(find_shortcuts(samples, name), name)]
+    shortcuts = [
+        text if len(audited) == 1 else f"{name}: {text}"
+        for name in audited
+        for text in as_text(find_shortcuts(samples, name), name)
+    ]
     if as_json:
         for text in shortcuts:
             warn(text)
