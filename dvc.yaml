@@ -109,6 +109,7 @@ stages:
     - pipeline/encoders/weights
     - pipeline/encoders/people
     - pipeline/encoders/fast
+    - pipeline/alignment
     - features/stamps/detect.code
     - features/stamps/detect.weights
     - features/samples.parquet
@@ -139,6 +140,7 @@ stages:
     - pipeline/encoders/people
     - pipeline/encoders/image
     - pipeline/encoders/fast
+    - pipeline/alignment
     - features/stamps/vision.code
     - features/stamps/vision.weights
     - features/samples.parquet
@@ -241,6 +243,7 @@ stages:
     - features/words.parquet
     - features/subwords.parquet
     - features/frames.parquet
+    - features/boxes.parquet
     - runs
     params:
     - models

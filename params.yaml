@@ -46,9 +46,11 @@ text:
   max_tokens: 128  # the oldest context is dropped first
 
 audio:
-  aligner: facebook/wav2vec2-base-960h  # times the words; needs a CTC head over English letters
-  encoder: facebook/wav2vec2-base-960h  # gives the features
+  aligner: facebook/wav2vec2-base-960h  # times the words; needs a CTC head that spells the language
+  encoder: facebook/wav2vec2-base-960h  # gives the features; `prosody` is pitch, loudness, voicing, rate and pauses
   layers: auto
+  second_encoder: null  # its features are put beside those of the first, like prosody
+  second_layers: auto
   window_s: 20  # longer clips are encoded in overlapping windows
   trim_to_speech: false  # keep only the span of the aligned words, without the laugh that follows
 
@@ -57,7 +59,10 @@ vision:
   detector: Ultralytics/YOLOv8/yolov8n.pt  # a YOLO .pt file, or any detector of transformers
   detector_size: 640  # the long side of the detector's input, in pixels
   min_score: auto  # auto is 0.25 for YOLO, 0.7 for DETR and 0.5 for others
-  max_people: 3  # crops per frame, the best scores first
+  max_people: 3  # crops per frame
+  people: all  # all, or the speaker alone
+  find_speaker: false  # with all, put the speaker first; it reads every frame
+  crop: face  # of a person's box: face (its top square), whole (padded), centre
   encoder: timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors  # or any image model of transformers
   stand_ins: demo  # when DETR and DINOv2 may replace weights that cannot be had: demo, always, never
 
@@ -189,7 +194,7 @@ mag:
 
 report:
   resamples: 2000  # for intervals and paired tests
-  weak_alignment: 0.4  # a clip whose mean word score is lower is flagged
+  weak_alignment: 0.4  # a transcript that fits its sound less, from 0 to 1, is flagged
   by: []  # columns to break the scores down by, besides show, speaker and any column with 2 to 25 values
 
 runtime:

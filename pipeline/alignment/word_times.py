@@ -1,79 +1,50 @@
-"""Word times by CTC forced alignment."""
+"""Each word's `start_s`, `end_s`, `score` and `method`, with the `fit` of the whole transcript."""
 
-import re
-import unicodedata
-from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
-import torch
-from num2words import num2words
-from torchaudio.functional import forced_align, merge_tokens
 
+from pipeline.alignment.alphabet import Alphabet
+from pipeline.alignment.readings import phrases
+from pipeline.alignment.spikes import Heard, Speller
+from pipeline.alignment.word_edges import Edges, Spelled
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.sound import Sound
 from pipeline.storage.files import Json
 
-_NUMBER = re.compile(r"([$£€]?)(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(st|nd|rd|th)?")
-_CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
-_SYMBOLS = str.maketrans({"%": " percent ", "&": " and ", "+": " plus ", "@": " at ", "=": " equals ", "\u2019": "'"})
-_TITLES = {"dr": "doctor", "mr": "mister", "mrs": "missus", "ms": "miz", "ok": "okay", "vs": "versus"}
-_LONGEST_NUMBER = 15  # digits; longer ones are read digit by digit
 
-
-def _say_number(match: re.Match[str]) -> str:
-    currency, digits, fraction, ordinal = match.groups()
-    if len(digits) > _LONGEST_NUMBER:
-        return " ".join(num2words(int(digit)) for digit in digits if digit.isdigit())
-    value = int(digits.replace(",", ""))
-    kind = "cardinal"
-    if ordinal:
-        kind = "ordinal"
-    elif len(digits) == 4 and 1100 <= value < 2100 and not (currency or fraction):
-        kind = "year"
-    words = [num2words(value, to=kind)]
-    if fraction:
-        words += ["point", *(num2words(int(digit)) for digit in fraction[1:])]
-    if currency:
-        words.append(_CURRENCIES[currency] if value == 1 else f"{_CURRENCIES[currency]}s")
-    return f" {' '.join(words)} "
-
-
-def spoken(word: str) -> list[str]:
-    """How a written word is said, in lower-case letters: "$5" is five dollars, "--" is nothing."""
-    text = unicodedata.normalize("NFKD", _NUMBER.sub(_say_number, word.lower()).translate(_SYMBOLS))
-    text = "".join(character for character in text if not unicodedata.combining(character))
-    return [_TITLES.get(piece, piece) for piece in re.findall(r"[a-z]+(?:'[a-z]+)*", text)]
-
-
-def spread_evenly(words: list[str], start_s: float, end_s: float) -> list[Json]:
+def spread_evenly(words: list[str], start_s: float, end_s: float, fit: float | None = None) -> list[Json]:
     edges = np.linspace(start_s, end_s, len(words) + 1).tolist()
-    return [{"start_s": start, "end_s": end, "score": None, "method": "even"} for start, end in pairwise(edges)]
+    return [{"start_s": a, "end_s": b, "score": None, "method": "even", "fit": fit} for a, b in pairwise(edges)]
+
+
+def _spelled(heard: list[Heard], speller: Speller, frame_s: float) -> list[Spelled]:
+    letters = {number: letter for letter, number in speller.alphabet.numbers.items()}
+    breaks = np.exp(speller.log_probs[:, speller.separator]).sum(1)
+    found = []
+    for word, following in zip(heard, [*heard[1:], heard[-1]], strict=True):
+        gap = np.arange(word.end, following.first)
+        separator_s = np.average(gap + 0.5, weights=breaks[gap]) * frame_s if breaks[gap].sum() > 0.5 else None
+        found.append(Spelled("".join(letters[n] for n in word.letters), word.spikes * frame_s, separator_s))
+    return found
 
 
 def align_words(
-    words: list[str], log_probs: torch.Tensor, vocabulary: Mapping[str, int], blank: int, start_s: float, frame_s: float
-) -> list[Json] | None:
-    """Each word's `start_s`, `end_s`, `score` and `method`; None if the sound is too short for the letters.
-
-    `log_probs` is frames x letters, and the vocabulary is lower-case with `|` between words.
-    """
-    targets: list[int] = []
-    ranges = []
-    for word in words:
-        letters = [vocabulary[letter] for letter in "|".join(spoken(word)) if letter in vocabulary]
-        if letters and targets:
-            targets.append(vocabulary["|"])
-        ranges.append(slice(len(targets), len(targets) + len(letters)))
-        targets += letters
-    if not targets or len(targets) + sum(a == b for a, b in pairwise(targets)) > len(log_probs):
-        return None
-    path, scores = forced_align(log_probs[None], torch.tensor([targets], dtype=torch.int32), blank=blank)
-    spans = merge_tokens(path[0], scores[0].exp(), blank)
-    times, last_s = [], start_s + spans[0].start * frame_s
-    for letters_of_word in ranges:
-        if own := spans[letters_of_word]:
-            first_s, last_s = start_s + own[0].start * frame_s, start_s + own[-1].end * frame_s
-            score = sum(span.score * len(span) for span in own) / sum(map(len, own))
-            times.append({"start_s": first_s, "end_s": last_s, "score": score, "method": "ctc"})
-        else:
-            times.append({"start_s": last_s, "end_s": last_s, "score": None, "method": "unspoken"})
-    return times
+    words: list[str], sound: Sound, log_probs: np.ndarray, alphabet: Alphabet, frame_s: float
+) -> tuple[list[Json], list[float] | None]:
+    """The words, and the span of the speech if they were aligned. `log_probs` is frames x letters."""
+    whole = sound.start_s, sound.start_s + len(sound.wave) / SAMPLE_RATE
+    said = " ".join(text for phrase in phrases(words) for _, text in phrase[0])
+    if not alphabet.suits(said) or not alphabet.spell(said):
+        return spread_evenly(words, *whole), None
+    speller = Speller(log_probs, alphabet)
+    if not (heard := speller.hear(words)):
+        return spread_evenly(words, *whole, fit=0.0), None
+    spans = (sound.start_s + Edges(sound.wave, _spelled(heard, speller, frame_s)).spans()).tolist()
+    by_word = {each.word: (*span, each.score) for each, span in zip(heard, spans, strict=True)}
+    times, fit, end_s = [], speller.fit(heard), spans[0][0]
+    for index in range(len(words)):
+        start_s, end_s, score = by_word.get(index, (end_s, end_s, None))
+        method = "ctc" if index in by_word else "unspoken"
+        times.append({"start_s": start_s, "end_s": end_s, "score": score, "method": method, "fit": fit})
+    return times, [spans[0][0], spans[-1][1]]

@@ -12,6 +12,7 @@ from pipeline.config.preflight import check_params
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.encoders.people.vision_params import Vision
+from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.weights.finding import STAND_INS, whereabouts
 from pipeline.runtime.errors import DeadpanError
 from pipeline.runtime.runtime_params import Runtime
@@ -30,6 +31,7 @@ def _weights(params: Params, workspace: Workspace) -> Iterator[Finding]:
         "text.dialogue_encoder": "text" not in data.given,
         "audio.aligner": bool(computed - {"text"}),
         "audio.encoder": "audio" in computed,
+        **({"audio.second_encoder": "audio" in computed} if params[Audio].second_encoder else {}),
         **dict.fromkeys(STAND_INS, "video" in computed),
     }
     may_stand_in = params[Vision].allows_stand_ins((workspace.raw / data.name / SYNTHETIC_MARKER).exists())

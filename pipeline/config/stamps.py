@@ -9,6 +9,7 @@ from pathlib import Path
 
 import models
 from pipeline.config.params import Params, flatten
+from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.families import ROLES
 from pipeline.encoders.weights.finding import local_path
 from pipeline.encoders.weights.local import local_revision
@@ -49,6 +50,8 @@ def as_bytes(stamp: Json) -> bytes:
 
 def code_stamp(stage: str, modules: list[Module], params: Params) -> bytes:
     settings = {"runtime.tuned": params[Runtime].tuned} if stage in STAGE_OF_ROLE.values() else {}
+    if stage == "detect":
+        settings["speaker"] = params[Vision].needs_speaker
     return as_bytes({module.name: module.checksum for module in modules} | settings)
 
 

@@ -5,6 +5,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
+from pipeline.alignment.slots import without_speaker
+from pipeline.evaluation.laughter import outside_sound
+from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.shortcuts import find_shortcuts
 from pipeline.storage.files import Json
 from pipeline.storage.folds import Fold
@@ -31,18 +34,20 @@ def repeated_lines(folds: list[Fold]) -> list[list[str]]:
 
 
 def weak_alignments(words: list[Json], threshold: float) -> list[Json]:
+    """Features that were stored without a `fit` are judged by their words' scores."""
     scores = defaultdict(list)
     for word in words:
-        if word["score"] is not None:
-            scores[word["id"], word["part"]].append(word["score"])
+        if (score := word.get("fit", word["score"])) is not None:
+            scores[word["id"], word["part"]].append(score)
     means = ((*key, mean(values)) for key, values in scores.items())
     return [{"id": id_, "part": part, "score": round(score, 2)} for id_, part, score in means if score < threshold]
 
 
-def audit(features: Path, folds: list[Fold], task: str, threshold: float) -> Json:
+def audit(features: Path, folds: list[Fold], task: str, report: Report) -> Json:
     kept = {sample.id for sample in folds[0].train + folds[0].valid + folds[0].test}
     samples = [sample for sample in read_manifest(features)[0] if sample.id in kept]  # in the order of `deadpan check`
-    words, frames = (read_rows(features / f"{name}.parquet")[0] for name in ("words", "frames"))
+    words, frames, boxes = (read_rows(features / f"{name}.parquet")[0] for name in ("words", "frames", "boxes"))
+    looked_for_speakers = any(box.get("speaking") is not None for box in boxes)
     heard = Store(features / "audio")
     return {
         "samples": len(samples),
@@ -50,10 +55,12 @@ def audit(features: Path, folds: list[Fold], task: str, threshold: float) -> Jso
         "bad_clips": Store(features / "aligned").meta["bad_clips"],
         "silent_clips": [key for key in heard if not len(heard.read(key, ["times"])["times"])],
         "word_methods": dict(sorted(Counter(word["method"] for word in words).items())),
-        "weak_alignment_below": threshold,
-        "weak_alignments": weak_alignments(words, threshold),
+        "weak_alignment_below": report.weak_alignment,
+        "weak_alignments": weak_alignments(words, report.weak_alignment),
+        "outside_sound": outside_sound(features, report.resamples),
         "frames": len(frames),
         "frames_with_nobody": sum(frame["people"] == 0 for frame in frames),
+        "no_visible_speaker": without_speaker(frames, boxes) if looked_for_speakers else None,
         "unknown_tokens": read_rows(features / "subwords.parquet")[1].get("unknown_tokens", []),
         "repeated_lines": repeated_lines(folds),
         "shortcuts": find_shortcuts(samples, task),

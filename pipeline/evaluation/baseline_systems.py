@@ -105,7 +105,7 @@ def _best(vectors: list[Json], estimators: list[Any], fold: Fold, dataset: Datas
     return [_outputs(min(fitted, key=lambda model: _validation_loss(model, fold, dataset)), fold.test, dataset)]
 
 
-def _probe(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
+def probe(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
     return _best(vectors, [_linear_model(dataset, penalty) for penalty in PROBE_PENALTIES], fold, dataset)
 
 
@@ -137,6 +137,6 @@ def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
     if len(inputs) > 1:
         inputs["all"] = [vectors for (vectors,) in inputs.values()]
     found = shortcut_baselines()
-    for kind, baseline in (("probe", _probe), ("svm", _svm)):
+    for kind, baseline in (("probe", probe), ("svm", _svm)):
         found |= {f"{kind}_{name}": partial(baseline, vectors) for name, vectors in inputs.items()}
     return found

@@ -5,7 +5,7 @@ from pipeline.evaluation.uncertainty import LEVEL
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval, number, p_clause
 from pipeline.reports.drawing import panels, to_svg
 from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
-from pipeline.reports.wording import counted, joined
+from pipeline.reports.wording import class_name, counted, joined
 from pipeline.storage.files import Json
 
 SHORTCUTS_PLOT = "plots/shortcuts.svg"
@@ -101,3 +101,21 @@ def shortcut_blocks(details: Json) -> list[Block]:
         Table(["Property", "Variance of the label explained", "Measure", "High", "Low"], rows),
         _plot(links, task),
     ]
+
+
+def laughter_blocks(details: Json) -> list[Block]:
+    if not (found := details["audit"].get("outside_sound")):
+        return []
+    scores = joined([f"{TITLES[metric]} {interval(values, metric)}" for metric, values in found["scores"].items()])
+    text = (
+        "A linear probe that is told only how long and how loud the sound before and after the line is, where a laugh "
+        f"would be, gets {scores} ({counted(found['clips'], 'aligned clip')})."
+    )
+    rows = [[class_name(details["dataset"]["task"], label), *seconds] for label, seconds in found["loud_s"].items()]
+    table = [Table(["Mean seconds of loud sound", "Before the line", "After it"], rows)] if rows else []
+    if found["scores"].get("auc", [0, 0])[1] <= 50:
+        return [Paragraph(text), *table]
+    advice = "Compare with audio.trim_to_speech=true."
+    if details["params"]["audio.trim_to_speech"]:
+        advice = "The models did not hear it."
+    return [Notice(f"The sound outside the spoken line predicts the label. {text} {advice}"), *table]

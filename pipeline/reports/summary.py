@@ -3,14 +3,14 @@
 from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table
-from pipeline.reports.findings import shortcut_blocks, verdict_blocks
+from pipeline.reports.findings import laughter_blocks, shortcut_blocks, verdict_blocks
 from pipeline.reports.notices import notices
 from pipeline.reports.wording import counted
 from pipeline.storage.files import Json
 
 WORD_METHODS = {
     "ctc": "force-aligned",
-    "unspoken": "punctuation",
+    "unspoken": "unspoken: punctuation and stage directions",
     "even": "spread evenly, where alignment was impossible",
     "released": "with released features",
     "none": "without a clip",
@@ -27,12 +27,11 @@ def _audit(details: Json) -> list[Block]:
     rows += [
         [f"Clips missing or broken, and {fate}", len(audit["bad_clips"])],
         ["Clips without sound", len(audit["silent_clips"])],
-        [
-            f"Badly aligned transcripts (mean score under {audit['weak_alignment_below']})",
-            len(audit["weak_alignments"]),
-        ],
+        [f"Doubtful transcripts (fit under {audit['weak_alignment_below']})", len(audit["weak_alignments"])],
         ["Frames with nobody in them", f"{audit['frames_with_nobody']} of {audit['frames']}"],
     ]
+    if (unseen := audit.get("no_visible_speaker")) is not None:
+        rows.append(["Clips in which nobody visible speaks", len(unseen)])
     for own in audit["unknown_tokens"]:
         rows.append([f"Tokens unknown to {own['param']}", f"{own['unknown']} of {own['tokens']}"])
     rows += [
@@ -42,11 +41,15 @@ def _audit(details: Json) -> list[Block]:
     lists = [
         Table(["Sample", "Part", "Clip", "Cause"], [[*bad.values()] for bad in audit["bad_clips"]], f"Clips {fate}"),
         Table(["Clip"], [[key] for key in audit["silent_clips"]], "Clips without sound"),
-        Table(["Sample", "Part", "Score"], [[*weak.values()] for weak in audit["weak_alignments"]], "Badly aligned"),
+        Table(
+            ["Sample", "Part", "Fit"], [[*weak.values()] for weak in audit["weak_alignments"]], "Doubtful transcripts"
+        ),
+        Table(["Sample", "Part"], [[*clip.values()] for clip in unseen or ()], "Nobody visible speaks"),
         Table(["Samples with one line"], [[", ".join(ids)] for ids in audit["repeated_lines"]], "Repeated lines"),
     ]
     notes = [Paragraph(note) for note in dataset["notes"]]
-    return [Heading("Data audit"), Table(["Check", "Found"], rows), *notes, *(table for table in lists if table.rows)]
+    found = [table for table in lists if table.rows]
+    return [Heading("Data audit"), Table(["Check", "Found"], rows), *notes, *laughter_blocks(details), *found]
 
 
 def _published(details: Json) -> list[Block]:

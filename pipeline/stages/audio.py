@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.speech.trimming import features_item
 from pipeline.encoders.weights.finding import resolve
+from pipeline.runtime.errors import warn
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import Json
@@ -34,23 +36,35 @@ COLUMNS = {
     "end_s": pa.float64(),
     "score": pa.float64(),
     "method": pa.string(),
+    "fit": pa.float64(),
 }
 
 
-def _extractors(params: Params, workspace: Workspace, with_features: bool) -> tuple[Extractor, Extractor | None]:
-    """The aligner's, and the encoder's."""
+def _extractors(params: Params, workspace: Workspace, with_features: bool) -> tuple[Extractor, list[Extractor]]:
+    """The aligner's, and the encoders'."""
     audio, runtime, root = params[Audio], params[Runtime], workspace.root
     weights = resolve(audio.aligner or audio.encoder, root, "audio.aligner" if audio.aligner else "audio.encoder")
     recipe = make_recipe("audio.aligner", weights, audio.model_dump(include={"window_s"}), runtime)
-    aligner = Extractor(ALIGNER, recipe, workspace.cache("words"), root)
-    if not with_features:
-        return aligner, None
-    settings = audio.model_dump(exclude={"aligner", "encoder"})
-    own = make_recipe("audio.encoder", resolve(audio.encoder, root, "audio.encoder"), settings, runtime)
-    encoder = Extractor(ENCODER, own, workspace.cache("audio"), root)
-    if (own.family, own.weights.revision) == (recipe.family, weights.revision):
-        aligner = replace(aligner, rider=encoder)
-    return aligner, encoder
+    aligner, encoders = Extractor(ALIGNER, recipe, workspace.cache("words"), root), []
+    for param, name, layers in (
+        ("audio.encoder", audio.encoder, audio.layers),
+        ("audio.second_encoder", audio.second_encoder, audio.second_layers),
+    ):
+        if name and with_features:
+            settings = {"layers": layers} | audio.model_dump(include={"window_s", "trim_to_speech"})
+            own = make_recipe(param, resolve(name, root, param), settings, runtime)
+            encoders.append(Extractor(ENCODER, own, workspace.cache("audio"), root))
+            if (own.family, own.weights.revision) == (recipe.family, weights.revision) and not aligner.rider:
+                aligner = replace(aligner, rider=encoders[-1])
+    return aligner, encoders
+
+
+def _beside(first: Arrays, second: Arrays) -> Arrays:
+    """Each frame of the first encoder, with the nearest of the second."""
+    added = np.zeros((len(first["times"]), second["frames"].shape[1]), np.float16)
+    if len(times := second["times"]):
+        added = second["frames"][np.interp(first["times"], times, np.arange(len(times))).round().astype(int)]
+    return first | {"frames": np.hstack([first["frames"], added])}
 
 
 def _extract(
@@ -60,25 +74,25 @@ def _extract(
     with_features: bool,
     provenance: Provenance,
 ) -> Iterator[tuple[Recording, Arrays, list[Json]]]:
-    """For each usable clip: its `frames`, their `times` and the `span` that later stages may use; and its words."""
-    aligner, encoder = _extractors(params, workspace, with_features)
+    """For each usable clip: its `frames`, their `times`, the `span` that later stages may use and the sound `outside`
+    the line; and its words."""
+    aligner, encoders = _extractors(params, workspace, with_features)
     trim = params[Audio].trim_to_speech
     aligner.compute_missing([item for _, item in work], "word times")
     timed = []
     for recording, item in work:
         arrays, timing = provenance.read(aligner, item)
         if not provenance.failed(recording, timing):
-            timed.append((recording, item, arrays, timing))
-    if encoder:
-        encoder.compute_missing([features_item(item, timing, trim) for _, item, _, timing in timed], "speech")
+            timed.append((recording, features_item(item, timing, trim), arrays, timing))
+    for encoder in encoders:
+        encoder.compute_missing([item for _, item, _, _ in timed], "speech")
     for recording, item, arrays, timing in timed:
-        own = features_item(item, timing, trim)
-        if encoder:
-            arrays, meta = provenance.read(encoder, own)
-            if provenance.failed(recording, meta):
-                continue
-        span = np.array(own.inputs["span"] or [0.0, timing["clip_s"]])
-        yield recording, arrays | {"span": span}, timing["words"]
+        encoded = [provenance.read(encoder, item) for encoder in encoders]
+        if any(provenance.failed(recording, meta) for _, meta in encoded):
+            continue
+        if encoded:
+            arrays |= reduce(_beside, (frames for frames, _ in encoded))
+        yield recording, arrays | {"span": np.array(item.inputs["span"] or [0.0, timing["clip_s"]])}, timing["words"]
 
 
 def run(params: Params, workspace: Workspace) -> None:
@@ -96,6 +110,12 @@ def run(params: Params, workspace: Workspace) -> None:
             store.add(recording.key, dict(sorted(arrays.items())))
             times[recording.key] = words
         store.meta = asdict(provenance)
+    if spread := [key for key, words in times.items() if words[0]["method"] == "even"]:
+        warn(
+            f"the words of {len(spread)} of {len(times)} clips, like {spread[0]}, are only spread evenly: the sound is "
+            "absent or too short, or the aligner cannot spell the text. For another script, set audio.aligner to a CTC "
+            "model of that language."
+        )
     untimed = {"method": "released" if dataset.released else "none"}
     rows = [
         {"id": r.id, "part": word.part, "turn": word.turn, "word_index": word.index, "word": word.text} | timing

@@ -1,29 +1,60 @@
-"""Person boxes in frames sampled by timestamp."""
+"""Person boxes in frames sampled by timestamp, their tracks, and who speaks if that is asked for."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 
+from pipeline.alignment.slots import speaker_among, track_rows
 from pipeline.config.params import Params
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
 from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.finding import resolve_or_stand_in
+from pipeline.runtime.errors import warn
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.storage.manifest import read_manifest
+from pipeline.storage.files import Json
+from pipeline.storage.manifest import Recording, read_manifest
 from pipeline.storage.parquet import write_rows
+from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("vision", "runtime")
-EXTRACTOR = "pipeline.encoders.people.boxes"
+EXTRACTOR, SPEAKING = "pipeline.encoders.people.boxes", "pipeline.encoders.people.speaking"
 SETTINGS = {"fps", "detector", "detector_size", "min_score", "stand_ins"}  # the params that DVC watches here
 BOX = ("x0", "y0", "x1", "y1", "score")
 _FRAME = {"id": pa.string(), "part": pa.string(), "frame": pa.int32(), "time_s": pa.float64()}
 FRAME_COLUMNS = _FRAME | dict.fromkeys(["height", "width", "people"], pa.int32())
-BOX_COLUMNS = _FRAME | {"rank": pa.int32()} | dict.fromkeys(BOX, pa.float32())
+_TRACK = {"track": pa.int32(), "speaking": pa.float32()}
+BOX_COLUMNS = _FRAME | {"rank": pa.int32()} | dict.fromkeys(BOX, pa.float32()) | _TRACK
+
+
+def _rows(recording: Recording, found: Arrays) -> tuple[list[Json], list[Json]]:
+    """Of its frames, and of its boxes."""
+    frames, boxes, people = [], [], zip(found["boxes"].tolist(), found["tracks"].tolist(), strict=True)
+    for number, (time_s, (height, width)) in enumerate(zip(found["times"], found["sizes"].tolist(), strict=True)):
+        frame = {"id": recording.id, "part": recording.part, "frame": number, "time_s": float(time_s)}
+        frames.append(frame | {"height": height, "width": width, "people": int(found["counts"][number])})
+        for rank, (box, track) in enumerate(islice(people, found["counts"][number])):
+            boxes.append(frame | {"rank": rank, "track": track} | dict(zip(BOX, box, strict=True)))
+    return frames, boxes
+
+
+def _add_speaking(listener: Extractor, clips: list[tuple[Recording, Item, list[Json]]], provenance: Provenance) -> None:
+    items = [replace(item, inputs=item.inputs | {"boxes": track_rows(boxes)}) for _, item, boxes in clips]
+    listener.compute_missing(items, "speakers")
+    nobody = []
+    for (recording, _, boxes), item in zip(clips, items, strict=True):
+        arrays, meta = listener.result(item)
+        if not provenance.failed(recording, meta):
+            for box, score in zip(boxes, arrays["speaking"].tolist(), strict=True):
+                box["speaking"] = score
+            if not speaker_among(boxes):
+                nobody.append(recording.key)
+    if nobody:
+        warn(f"nobody who is visible speaks in {len(nobody)} of {len(clips)} clips, like {nobody[0]}")
 
 
 def run(params: Params, workspace: Workspace) -> None:
@@ -34,7 +65,7 @@ def run(params: Params, workspace: Workspace) -> None:
         for r in sample.recordings()
         if r.clip and r.sha256 and dataset.decodes("video")
     ]
-    provenance, frames, boxes = Provenance({"vision": vision.model_dump(include=SETTINGS)}), [], []
+    provenance, frames, boxes = Provenance({"vision": vision.model_dump(include=SETTINGS)}), [], {}
     if work:
         allowed = vision.allows_stand_ins(dataset.synthetic)
         weights = resolve_or_stand_in(vision.detector, workspace.root, "vision.detector", allowed)
@@ -44,15 +75,13 @@ def run(params: Params, workspace: Workspace) -> None:
         extractor.compute_missing([item for _, item in work], "people")
     for recording, item in work:
         found, meta = provenance.read(extractor, item)
-        if provenance.failed(recording, meta):
-            continue
-        per_frame = np.split(found["boxes"], found["counts"].cumsum())
-        for number, (time_s, (height, width)) in enumerate(zip(found["times"], found["sizes"].tolist(), strict=True)):
-            frame = {"id": recording.id, "part": recording.part, "frame": number, "time_s": float(time_s)}
-            people = per_frame[number].tolist()
-            frames.append(frame | {"height": height, "width": width, "people": len(people)})
-            boxes += [frame | {"rank": rank} | dict(zip(BOX, box, strict=True)) for rank, box in enumerate(people)]
-    write_rows(workspace.features / "boxes.parquet", boxes, BOX_COLUMNS)
+        if not provenance.failed(recording, meta):
+            own_frames, boxes[recording.key] = _rows(recording, found)
+            frames += own_frames
+    if boxes and vision.needs_speaker:
+        listener = replace(extractor, module=SPEAKING, cache=workspace.cache("speaking"))
+        _add_speaking(listener, [(r, item, boxes[r.key]) for r, item in work if r.key in boxes], provenance)
+    write_rows(workspace.features / "boxes.parquet", [box for own in boxes.values() for box in own], BOX_COLUMNS)
     write_rows(workspace.features / "frames.parquet", frames, FRAME_COLUMNS, asdict(provenance))
 
 

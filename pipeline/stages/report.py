@@ -96,7 +96,7 @@ def run(params: Params, workspace: Workspace) -> None:
         "cautions": list(dict.fromkeys([*split["notes"], *cautions])),
         "models": {name: description["title"] for name, description in descriptions.items()},
         **assess(trained, baselines, samples, report),
-        "audit": audit(workspace.features, folds, dataset.task, report.weak_alignment),
+        "audit": audit(workspace.features, folds, dataset.task, report),
         "encoders": aligned["encoders"],
         "trained_in": sorted({result.training["computed_in"] for results in runs.values() for result in results}),
         "libraries": {"deadpan": pipeline.__version__} | {name: version(name) for name in LIBRARIES},

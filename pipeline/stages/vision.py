@@ -1,10 +1,11 @@
-"""A vector for each of the best `vision.max_people` boxes of every frame."""
+"""A vector for each of the chosen person boxes of every frame."""
 
 from collections import defaultdict
 from dataclasses import asdict
 
 import numpy as np
 
+from pipeline.alignment.slots import chosen_boxes
 from pipeline.config.params import Params
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
 from pipeline.encoders.extraction.items import Item
@@ -13,7 +14,7 @@ from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.finding import resolve_or_stand_in
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.storage.manifest import read_manifest
+from pipeline.storage.manifest import Recording, read_manifest
 from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import writing_store
 from pipeline.storage.workspace import Workspace
@@ -29,10 +30,14 @@ def run(params: Params, workspace: Workspace) -> None:
     for frame in frames:
         times[frame["id"], frame["part"]].append(frame["time_s"])
     for box in read_rows(workspace.features / "boxes.parquet")[0]:
-        if box["rank"] < vision.max_people:
-            boxes[box["id"], box["part"]].append([box[name] for name in ("frame", "x0", "y0", "x1", "y1")])
+        boxes[box["id"], box["part"]].append(box)
+
+    def chosen(recording: Recording) -> list[list[float]]:
+        own = chosen_boxes(boxes[recording.id, recording.part], vision.people, vision.max_people)
+        return [[box[name] for name in ("frame", "x0", "y0", "x1", "y1")] for box in own]
+
     work = [
-        (r, Item(r.content | {"boxes": boxes[r.id, r.part]}, workspace.raw / dataset.name / r.clip))
+        (r, Item(r.content | {"boxes": chosen(r)}, workspace.raw / dataset.name / r.clip))
         for sample in samples
         for r in sample.recordings()
         if r.clip and r.sha256 and dataset.decodes("video")
@@ -41,7 +46,7 @@ def run(params: Params, workspace: Workspace) -> None:
     if work:
         allowed = vision.allows_stand_ins(dataset.synthetic)
         weights = resolve_or_stand_in(vision.encoder, workspace.root, "vision.encoder", allowed)
-        recipe = make_recipe("vision.encoder", weights, {"fps": vision.fps}, params[Runtime])
+        recipe = make_recipe("vision.encoder", weights, vision.model_dump(include={"fps", "crop"}), params[Runtime])
         extractor = Extractor(EXTRACTOR, recipe, workspace.cache("crops"), workspace.root)
         extractor.compute_missing([item for _, item in work], "crops")
     with writing_store(workspace.features / "vision") as store:

@@ -14,6 +14,7 @@ AUTO_LAYERS = {
     "text.turn_encoder": (Fraction(2, 3), Fraction(5, 6)),
     "text.dialogue_encoder": (Fraction(2, 3), Fraction(1)),
     "audio.encoder": (Fraction(1, 3), Fraction(7, 12)),
+    "audio.second_encoder": (Fraction(1, 3), Fraction(7, 12)),
     "audio.aligner": (Fraction(1, 3), Fraction(7, 12)),
 }
 

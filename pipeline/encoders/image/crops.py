@@ -13,11 +13,27 @@ from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.image import ImageEncoder
+from pipeline.encoders.people.heads import head_square
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
+GREY = 128
 
-def cut_crops(item: Item, fps: float) -> Iterator[np.ndarray]:
+
+def crop_of(image: np.ndarray, box: Sequence[float], kind: str) -> np.ndarray:
+    """For `centre`, the encoder's own processor cuts the middle square out of the box."""
+    if kind == "face":
+        left, top, side = head_square(image, box)
+        return image[top : top + side, left : left + side]
+    x0, y0, x1, y1 = box
+    crop = image[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
+    if kind == "centre":
+        return crop
+    missing = [max(crop.shape[:2]) - length for length in crop.shape[:2]]
+    return np.pad(crop, [*((own // 2, own - own // 2) for own in missing), (0, 0)], constant_values=GREY)
+
+
+def cut_crops(item: Item, fps: float, kind: str) -> Iterator[np.ndarray]:
     """`boxes` are rows of frame number, x0, y0, x1, y1. Decoding stops at the last frame that has one."""
     assert item.clip
     by_frame = defaultdict(list)
@@ -27,8 +43,7 @@ def cut_crops(item: Item, fps: float) -> Iterator[np.ndarray]:
     for number, (_, frame) in enumerate(frames):
         if number in by_frame:
             image = to_rgb(frame)
-            for x0, y0, x1, y1 in by_frame[number]:
-                yield image[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
+            yield from (crop_of(image, box, kind) for box in by_frame[number])
 
 
 def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
@@ -43,7 +58,7 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
         """No rows, of the right width."""
         return np.stack(encode([np.zeros((32, 32, 3), np.uint8)]))[:0]
 
-    crops = (cut_crops(item, recipe.settings["fps"]) for item in items)
+    crops = (cut_crops(item, recipe.settings["fps"], recipe.settings["crop"]) for item in items)
     for item, result in zip(items, loaded.engine.map(crops, encode, lambda _: loaded.encoder.batch), strict=True):
         if isinstance(result, ClipError):
             yield item, result

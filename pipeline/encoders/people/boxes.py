@@ -1,4 +1,4 @@
-"""Every person box in a clip's sampled frames. How many are used is decided later, by `vision.max_people`."""
+"""Every person box in a clip's sampled frames, with its track. Which are used is decided later."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.people import Detector
+from pipeline.encoders.people.tracks import is_cut, link, thumbnail
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
@@ -22,6 +23,7 @@ class Seen:
     time_s: float
     size: tuple[int, ...]  # height, width
     boxes: np.ndarray
+    thumbnail: np.ndarray
 
 
 def best_first(rows: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -43,17 +45,23 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
     def detect(batch: list[Frame]) -> list[Seen]:
         images = [image for _, image in batch]
         size, found = images[0].shape[:2], detector(images, min_score)
-        return [Seen(time_s, size, best_first(rows, *size)) for (time_s, _), rows in zip(batch, found, strict=True)]
+        return [
+            Seen(time_s, size, best_first(rows, *size), thumbnail(image))
+            for (time_s, image), rows in zip(batch, found, strict=True)
+        ]
 
     results = loaded.engine.map(map(frames, items), detect, lambda _: detector.batch, lambda frame: frame[1].shape)
     for item, result in zip(items, results, strict=True):
         if isinstance(result, ClipError):
             yield item, result
             continue
+        before = result[:1] + result[:-1]
+        cuts = [a.size != b.size or is_cut(a.thumbnail, b.thumbnail) for a, b in zip(before, result, strict=True)]
         arrays = {
             "times": np.array([seen.time_s for seen in result]),
             "sizes": np.array([seen.size for seen in result], np.int32).reshape(-1, 2),
             "counts": np.array([len(seen.boxes) for seen in result], np.int32),
             "boxes": np.concatenate([np.zeros((0, 5), np.float32), *(seen.boxes for seen in result)]),
+            "tracks": np.concatenate([np.zeros(0, np.int32), *link([seen.boxes for seen in result], cuts)]),
         }
         yield item, Result(arrays, loaded.meta)

@@ -15,8 +15,15 @@ class Vision(Section):
     detector_size: int = Field(ge=64, le=2048, multiple_of=32)
     min_score: Literal["auto"] | Share
     max_people: int = Field(ge=1, le=20)
+    people: Literal["all", "speaker"] | None = None  # each frame's best boxes, whatever their tracks
+    find_speaker: bool = False
+    crop: Literal["centre", "whole", "face"] = "centre"
     encoder: str
     stand_ins: Literal["demo", "always", "never"]
+
+    @property
+    def needs_speaker(self) -> bool:
+        return self.find_speaker or self.people == "speaker"
 
     def allows_stand_ins(self, synthetic: bool) -> bool:
         return self.stand_ins == "always" or (self.stand_ins == "demo" and synthetic)

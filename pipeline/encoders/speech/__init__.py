@@ -19,7 +19,7 @@ class SpeechEncoder(Protocol):
 @runtime_checkable
 class Aligner(SpeechEncoder, Protocol):
     def alphabet(self) -> tuple[dict[str, int], int]:
-        """The number of each lower-case letter, with `|` between words; and that of the blank."""
+        """The number of each lower-case letter, and of `|` if that stands between words; and that of the blank."""
         ...
 
     def spell(self, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

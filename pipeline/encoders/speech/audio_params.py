@@ -11,5 +11,7 @@ class Audio(Section):
     aligner: str | None = None  # the encoder
     encoder: str
     layers: Layers
+    second_encoder: str | None = None
+    second_layers: Layers = "auto"
     window_s: float = Field(ge=5, le=60)
     trim_to_speech: bool

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from pipeline.alignment.alphabet import Alphabet
+from pipeline.alignment.outside import outside
 from pipeline.alignment.word_times import align_words, spread_evenly
 from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.loading import Loaded
@@ -28,7 +29,7 @@ from pipeline.runtime.errors import DeadpanError
 
 def not_an_aligner(name: str) -> DeadpanError:
     return DeadpanError(
-        f"{name} cannot time the words: it has no CTC head that spells English letters. "
+        f"{name} cannot time the words: it has no CTC head that spells letters. "
         "Set audio.aligner to a model that has one, like facebook/wav2vec2-base-960h."
     )
 
@@ -38,25 +39,27 @@ class Timer:
         if not isinstance(loaded.encoder, Aligner):
             raise not_an_aligner(loaded.recipe.weights.name)
         self.loaded, self.aligner = loaded, loaded.encoder
-        self.letters, self.blank = self.aligner.alphabet()
-        if not {"|", "e"} <= set(self.letters):
+        self.alphabet = Alphabet(*self.aligner.alphabet())
+        if not any(len(letter) == 1 and letter.isalpha() for letter in self.alphabet.numbers):
             raise not_an_aligner(loaded.recipe.weights.name)
 
     def __call__(self, sound: Sound, words: list[str]) -> tuple[Result, np.ndarray | None]:
         """The words' times, and the features that the pass gave on its way."""
-        features, aligned, heard = None, None, (0.0, sound.clip_s)
+        features, times, speech = None, spread_evenly(words, 0.0, sound.clip_s), None
         if count := frame_count(self.aligner, sound.wave):
             features, log_probs = in_windows(self.loaded, self.aligner.spell, sound.wave)
-            frame_s = self.aligner.hop / SAMPLE_RATE
-            aligned = align_words(words, torch.from_numpy(log_probs), self.letters, self.blank, sound.start_s, frame_s)
-            heard = sound.start_s, sound.start_s + len(sound.wave) / SAMPLE_RATE
+            times, speech = align_words(words, sound, log_probs, self.alphabet, self.aligner.hop / SAMPLE_RATE)
         meta = {
-            "words": aligned or spread_evenly(words, *heard),
-            "speech": [aligned[0]["start_s"], aligned[-1]["end_s"]] if aligned else None,
+            "words": times,
+            "speech": speech,
             "clip_s": sound.clip_s,
             "computed_in": self.loaded.engine.description,
         }
-        return Result({"times": frame_centres(self.aligner, sound.start_s, count)}, meta), features
+        arrays = {
+            "times": frame_centres(self.aligner, sound.start_s, count),
+            "outside": outside(sound, speech) if speech else np.zeros((0, 3)),
+        }
+        return Result(arrays, meta), features
 
 
 def extract(items: Sequence[Item], recipe: Recipe, rider: Recipe | None = None) -> Outcomes:

@@ -16,6 +16,7 @@ ROLES = {
     "text.dialogue_encoder": "text",
     "audio.aligner": "speech",
     "audio.encoder": "speech",
+    "audio.second_encoder": "speech",
     "vision.detector": "people",
     "vision.encoder": "image",
 }

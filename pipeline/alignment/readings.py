@@ -1,0 +1,117 @@
+"""The ways in which written words may be said. Numbers are read in English."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from num2words import num2words
+
+Reading = list[tuple[int | None, str]]  # what is said, by the word that it belongs to; None for words not written
+Phrase = list[Reading]  # of one or a few words; the first reading stands unless the sound favours another
+
+DIRECTION = re.compile(
+    r"\([^()]{1,120}\)|\[[^\[\]]{1,120}\]|\{[^{}]{1,120}\}|<[^<>]{1,120}>|(?<!\w)\*[^*]{1,120}\*(?!\w)"
+)
+NUMBER = re.compile(
+    r"(?P<hour>[0-2]?\d):(?P<minute>[0-5]\d)(?!\d)"
+    r"|(?P<sign>[$£€#]?)(?P<whole>\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.(?P<fraction>\d+))?"
+    r"(?:(?P<suffix>st|nd|rd|th|'?s|k|m|bn?)(?![a-z]))?",
+    re.ASCII,
+)
+AMOUNT = re.compile(r"\W*(?P<sign>[$£€])(?P<number>[\d,.]*\d)", re.ASCII)
+CURRENCIES = {"$": ("dollar", "cents"), "£": ("pound", "pence"), "€": ("euro", "cents")}
+SCALES = {"h": "hundred", "k": "thousand", "m": "million", "b": "billion", "bn": "billion", "t": "trillion"}
+SYMBOLS = str.maketrans({"%": " percent ", "&": " and ", "+": " plus ", "@": " at ", "=": " equals "})
+TITLES = {"dr": "doctor", "mr": "mister", "mrs": "missus", "ms": "miz", "ok": "okay", "vs": "versus"}
+TITLE = re.compile(rf"\b(?:{'|'.join(TITLES)})\b")
+MOST_DIGITS = 15  # a longer number is read digit by digit
+
+
+def _digit_by_digit(digits: str, zero: str = "zero") -> str:
+    return " ".join(num2words(int(digit)) if digit != "0" else zero for digit in digits)
+
+
+def _as_a_pair(first: int, second: int, when_round: str) -> str:
+    """As in times and years: seven thirty, nineteen oh five."""
+    if not second:
+        return f"{num2words(first)} {when_round}"
+    return f"{num2words(first)} {'oh' if second < 10 else ''} {num2words(second)}"
+
+
+def _whole_number(digits: str, may_be_a_year: bool) -> list[str]:
+    if len(digits) > MOST_DIGITS:
+        return [_digit_by_digit(digits)]
+    value = int(digits)
+    counted = num2words(value)
+    ways = [counted, counted.replace(" and ", " "), re.sub(r"^one (?=\w)", "a ", counted)]
+    if 100 <= value < 10_000:
+        ways.append(_as_a_pair(*divmod(value, 100), "hundred"))
+    if may_be_a_year and 1100 <= value < 2100:
+        ways.insert(0, num2words(value, to="year"))
+    return [*ways, _digit_by_digit(digits), _digit_by_digit(digits, "oh")]
+
+
+def _number(match: re.Match[str]) -> list[str]:
+    if match["hour"]:
+        return [_as_a_pair(int(match["hour"]), int(match["minute"]), ending) for ending in ("o'clock", "")]
+    sign, digits, fraction, suffix = match["sign"], match["whole"].replace(",", ""), match["fraction"], match["suffix"]
+    if suffix in ("st", "nd", "rd", "th") and len(digits) <= MOST_DIGITS:
+        return [num2words(int(digits), to="ordinal")]
+    ways = _whole_number(digits, digits == match["whole"] and not (sign or fraction))
+    if sign in CURRENCIES:
+        unit, small_unit = CURRENCIES[sign]
+        unit = unit if (digits, suffix) == ("1", None) else f"{unit}s"
+        if len(fraction or "") == 2 and not suffix:
+            whole, small = ways[0], num2words(int(fraction))
+            if not int(fraction):
+                return [f"{whole} {unit}", whole]
+            in_full = f"{whole} {unit} and {small} {small_unit}"
+            short = [f"{whole} {small}", f"{whole} {unit} {small}", f"{small} {small_unit}"]
+            return [in_full, in_full.replace(" and ", " "), *short]
+    if fraction:
+        ways = [f"{ways[0]} point {_digit_by_digit(fraction, zero)}" for zero in ("zero", "oh")]
+    if suffix in SCALES:
+        ways = [f"{way} {ending}" for way in ways for ending in (SCALES[suffix], suffix)]
+    elif suffix:
+        ways = [re.sub("y$", "ie", way) + "s" for way in ways]  # a decade
+    if sign in CURRENCIES:
+        return [f"{way} {ending}" for ending in (unit, "") for way in ways]
+    return [f"number {way}" for way in ways] if sign else ways
+
+
+def ways_to_say(word: str) -> list[str]:
+    """The likeliest first. Punctuation stays."""
+    text = TITLE.sub(lambda title: TITLES[title[0]], word.lower().replace("\u2019", "'")).translate(SYMBOLS)
+    numbers = {match.start(): _number(match) for match in NUMBER.finditer(text)}
+
+    def way(number: int) -> str:
+        return NUMBER.sub(lambda match: f" {numbers[match.start()][number % len(numbers[match.start()])]} ", text)
+
+    return list(dict.fromkeys(map(way, range(max(map(len, numbers.values()), default=1)))))
+
+
+def _without_directions(words: Sequence[str]) -> list[str]:
+    """What is left of each word."""
+    line = DIRECTION.sub(lambda direction: " " * len(direction[0]), " ".join(words))
+    ends = accumulate(len(word) + 1 for word in words)
+    return [line[end - len(word) - 1 : end - 1] for word, end in zip(words, ends, strict=True)]
+
+
+def phrases(words: Sequence[str]) -> Iterator[Phrase]:
+    left = _without_directions(words)
+    bracketed = [rest != word and not any(map(str.isalnum, rest)) for word, rest in zip(words, left, strict=True)]
+    first = 0
+    while first < len(words):
+        last, following = first + 1, "".join(left[first + 1 : first + 2])
+        amount = AMOUNT.fullmatch(left[first])
+        if bracketed[first]:  # a stage direction, or an aside that is spoken
+            while last < len(words) and bracketed[last] and words[last - 1][-1] not in ")]}>*":
+                last += 1
+            yield [[], [(index, ways_to_say(words[index])[0]) for index in range(first, last)]]
+        elif amount and re.sub(r"\W", "", following.lower()) in SCALES.values():  # "$5 million": the unit comes last
+            last += 1
+            said: Reading = [(first, ways_to_say(amount["number"])[0]), (first + 1, following.lower())]
+            yield [[*said, (None, f"{CURRENCIES[amount['sign']][0]}s")], said]
+        else:
+            yield [[(first, way)] for way in ways_to_say(left[first])]
+        first = last
