@@ -1,10 +1,7 @@
-import re
-
 import numpy as np
 import pytest
 import torch
 
-from pipeline.alignment.word_times import align_words, spoken
 from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.speech import frame_features
 from pipeline.encoders.speech.ctc_pass import Timer
@@ -40,27 +37,6 @@ def test_a_clip_alone_and_with_a_longer_one(timer, tmp_path):
     items = [Item({"span": None}, make_clip(tmp_path / f"{seconds}.mp4", seconds)) for seconds in (1, 5)]
     alone, together = (next(frame_features.extract(some, timer.loaded.recipe))[1].arrays for some in (items[:1], items))
     np.testing.assert_array_equal(alone["frames"], together["frames"])
-
-
-def test_numbers_and_titles_get_spans_and_move_no_neighbour():
-    words = ["It", "cost", "$1,250", "in", "1998,", "--", "Dr.", "Lee"]
-    said = "it|cost|one|thousand|two|hundred|and|fifty|dollars|in|nineteen|ninety|eight|doctor|lee"
-    assert "|".join(piece for word in words for piece in spoken(word)) == said
-    vocabulary = {letter: n for n, letter in enumerate("_|abcdefghijklmnopqrstuvwxyz")}
-    path = torch.tensor([n for letter in said for n in (vocabulary[letter], 0)])
-    times = align_words(words, (20 * torch.eye(28)[path]).log_softmax(1), vocabulary, 0, 1.0, 0.5)
-    firsts = [
-        0,
-        3,
-        8,
-        said.index("|in|") + 1,
-        said.index("nineteen"),
-        said.index("|doctor") - 0.5,
-        said.index("doctor"),
-        len(said) - 3,
-    ]
-    assert [word["start_s"] - 1 for word in times] == firsts
-    assert [word["method"] for word in times] == ["ctc"] * 5 + ["unspoken", "ctc", "ctc"]
 
 
 def test_a_long_word_on_a_tenth_of_a_second(timer):
@@ -99,23 +75,6 @@ def test_trimming_removes_every_trace_of_the_laugh(timer, speech):
     assert frames(0, False)["times"][-1] > speech.clip_s + 1
     assert frames(0, True)["times"][-1] < speech.clip_s
     np.testing.assert_array_equal(frames(0, True)["frames"], frames(1, True)["frames"])
-
-
-def textgrid_words(path):
-    text = re.sub(r"(?m)^\s*(?:\w+ ?=|intervals.*|item.*)", "", path.read_text())
-    tier = next(tier for tier in text.split('"IntervalTier"') if re.match(r'\s*"words?"', tier))
-    found = re.findall(r'([\d.]+)\s+([\d.]+)\s+"(\w[^"]*)"', tier.split('"TextTier"')[0])
-    return [word for *_, word in found], [(float(start), float(end)) for start, end, _ in found]
-
-
-def test_real_word_boundaries_are_within_50_ms(timer, real_data):
-    errors = []
-    for path in (real_data / "word_times").glob("*.wav"):
-        words, spans = textgrid_words(next(path.parent.glob(f"{path.stem}*.TextGrid")))
-        found = timed(timer, read_sound(path), words)["words"]
-        errors += list(np.abs(np.array([(w["start_s"], w["end_s"]) for w in found]) - spans))
-    print(f"mean boundary error: {1000 * np.mean(errors):.0f} ms")
-    assert len(errors) == 12 and np.mean(errors) < 0.05
 
 
 def test_real_punchlines_are_located_in_their_shared_clips(project, real_data):

@@ -18,8 +18,10 @@ from pipeline.alignment.readings import Phrase, Reading, phrases
 
 WILDCARD_COST = 2.0  # nats, for each frame of a letter that it takes up
 LENGTH_COST = 0.1  # nats, for each frame of the line: a word that is hardly heard stays near the others
+TIE_BREAK = 1e-3  # `forced_align` takes a third and worse path where two are equally good
 OTHER_READING_COST = 1.0  # nats, for each letter by which a reading is longer than the first, and for the change
-LUCK = 0.6  # letters' worth of evidence that it takes to find a line by chance in e times as much speech
+LUCK = 0.5  # letters' worth of evidence that it takes to find a line by chance in e times as much speech
+STRICTER = 0.5  # added to the power of a word's score, as the line's share of the speech falls to nothing
 SENTENCE_END = re.compile(r"[.!?…]\W*$")
 
 
@@ -47,7 +49,7 @@ class Speller:
         self.separator = [alphabet.numbers[SEPARATOR]] if SEPARATOR in alphabet.numbers else []
         self.inner_wildcard, self.outer_wildcard = log_probs.shape[1], log_probs.shape[1] + 1
         silent = log_probs[:, [alphabet.blank, *self.separator]].max(1)
-        anything = np.maximum(silent, log_probs.max(1) - WILDCARD_COST)
+        anything = np.maximum(silent, log_probs.max(1) - WILDCARD_COST).astype(float) + TIE_BREAK
         self.scores = np.c_[log_probs, anything, anything + LENGTH_COST]
 
     def _path(self, targets: list[int], first: int, end: int) -> tuple[torch.Tensor, torch.Tensor] | None:
@@ -55,7 +57,7 @@ class Speller:
         if len(targets) + sum(a == b for a, b in pairwise(targets)) > end - first:
             return None
         edge = np.where(np.arange(self.scores.shape[1]) == self.outer_wildcard, 0, -1e4)
-        scores = torch.tensor(np.vstack([edge, self.scores[first:end], edge]), dtype=torch.float32)
+        scores = torch.tensor(np.vstack([edge, self.scores[first:end], edge]), dtype=torch.float64)
         whole = torch.tensor([[self.outer_wildcard, *targets, self.outer_wildcard]], dtype=torch.int32)
         path, along = forced_align(scores[None], whole, blank=self.alphabet.blank)
         return path[0], along[0]
@@ -129,6 +131,7 @@ class Speller:
         first = breaks[breaks < heard[0].first].max(initial=0)
         end = breaks[breaks >= heard[-1].end].min(initial=len(best))
         counts = [np.isin(each.letters, self.separator, invert=True).sum() for each in heard]
-        letters, found = sum(counts), np.dot(counts, [each.score for each in heard])
+        letters = sum(counts)
         share_of_speech = letters / max(letters, is_letter.sum())
+        found = np.dot(counts, np.power([each.score for each in heard], 1 + STRICTER * (1 - share_of_speech)))
         return float(found / max(letters, is_letter[first:end].sum()) * share_of_speech ** (LUCK / letters))

@@ -60,6 +60,9 @@ def _show(prediction: Prediction, predictor: Predictor) -> None:
         label = ("no", "yes")[int(answer.label)] if prediction.task in cells.BINARY_TASKS else answer.label
         shown = f"{label:.2f}" if answer.probability is None else f"{label} (probability {answer.probability:.2f})"
         print(f"  {predictor.ensembles[name].description['title']:9} {prediction.task}: {shown}")
+    for warning in prediction.warnings:
+        if warning not in predictor.warnings:
+            print(f"  {warning}")
 
 
 def predict(

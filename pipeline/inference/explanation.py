@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.encoders.people.vision_params import Vision
 from pipeline.inference.ensemble import Ensemble
 from pipeline.inference.evidence import inner_weights, without_context, without_modality
 from pipeline.inference.playback import playback
@@ -82,6 +83,6 @@ def explanation(predictor: Predictor, sample: Sample, features: Path, title: str
     blocks = _answers(predictor, sample, tensors)
     blocks += [block for model in predictor.ensembles.values() for block in _inside(model, sample, tensors)]
     folder = predictor.workspace.raw / predictor.dataset.name
-    clips = playback(sample, features, folder, predictor.features["params"]["vision"]["max_people"])
+    clips = playback(sample, features, folder, Vision(**predictor.features["params"]["vision"]))
     notices = [Notice(warning) for warning in predictor.warnings]
     return to_html("explain.html", title, blocks, clips=clips, notices=notices, about=about, weak=WEAK_WORD)

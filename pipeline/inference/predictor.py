@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.alignment.slots import without_speaker
 from pipeline.config.params import Params, validated
 from pipeline.datasets import cells
 from pipeline.datasets.characters import clean
@@ -24,9 +25,11 @@ from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.sequence import EXTRACTION, run_stages
 from pipeline.storage.files import read_json
 from pipeline.storage.manifest import Cut, Dataset, Label, Sample, write_manifest
+from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
+NO_SPEAKER = "Nobody who is visible was found to speak, so the models saw no picture of the line."
 MANY_QUERIES = 32  # with more, loading takes little of the time, so only one stage's encoders are in memory
 
 
@@ -201,6 +204,13 @@ class Predictor:
             classes[output.index(max(output))], max(output), dict(zip(map(str, classes), output, strict=True))
         )
 
+    def _without_speaker(self, workspace: Workspace) -> set[str]:
+        """The samples of whose line the models see no picture."""
+        if self.features["params"]["vision"].get("people") != "speaker":
+            return set()
+        frames, boxes = (read_rows(workspace.features / f"{name}.parquet")[0] for name in ("frames", "boxes"))
+        return {clip["id"] for clip in without_speaker(frames, boxes) if clip["part"] in ("utterance", "both")}
+
     def predict_many(self, queries: Sequence[Query]) -> list[Prediction]:
         samples = [self.to_sample(query, str(number)) for number, query in enumerate(queries, 1)]
         contexts = [sample.context for sample in samples]
@@ -208,12 +218,14 @@ class Predictor:
             return []
         with self.extracted(samples) as workspace:
             store, predictions = Store(workspace.features / "aligned"), []
+            unseen = self._without_speaker(workspace)
             for query, sample, context in zip(queries, samples, contexts, strict=True):
                 tensors = store.read(sample.id)
                 answers = {name: self.to_answer(model([tensors])[0].tolist()) for name, model in self.ensembles.items()}
                 heard = query.text is None or (bool(context) and not query.context)
                 id_ = query.id or Path(query.clip or sample.id).stem
-                answered = Prediction(id_, self.dataset.task, sample.utterance, context, heard, answers, self.warnings)
+                warnings = self.warnings + ([NO_SPEAKER] if sample.id in unseen else [])
+                answered = Prediction(id_, self.dataset.task, sample.utterance, context, heard, answers, warnings)
                 predictions.append(replace(answered, start=query.start, end=query.end))
         return predictions
 

@@ -19,6 +19,10 @@ class ClipError(DeadpanError):
     """One clip cannot be used. The message is the cause; `data.on_bad_clip` decides what follows."""
 
 
+class MissingExtraError(DeadpanError):
+    """An optional package is not installed."""
+
+
 class DivergedError(DeadpanError):
     """Training gave a loss that is not finite."""
 

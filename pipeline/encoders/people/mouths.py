@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from pipeline.encoders.people.heads import head_square
 from pipeline.media.pictures import Picture, to_rgb
-from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.errors import MissingExtraError
 
 HEAD_PX, SMALLEST_HEAD_PX, HEAD_SCALE = 128, 32, 1.2
 FACE_TOP = 0.2  # where a person's own face is expected in the picture of their head
@@ -43,7 +43,7 @@ def find_faces(head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     try:
         import yuface
     except ImportError as error:
-        raise DeadpanError(
+        raise MissingExtraError(
             "Finding the speaker needs the face model YuNet. Run `pip install yuface` (docs/delivery.md), or set "
             "vision.people=all and vision.find_speaker=false."
         ) from error

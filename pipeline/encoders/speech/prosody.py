@@ -7,7 +7,7 @@ from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.speech import SpeechEncoder
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.runtime.batching import Engine
-from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.errors import MissingExtraError
 
 ACCEPTS = ()
 
@@ -26,7 +26,7 @@ def contours(wave: np.ndarray) -> dict[str, np.ndarray]:
     try:
         import parselmouth
     except ImportError as error:
-        raise DeadpanError("Pitch and loudness need Praat. Run `pip install praat-parselmouth`.") from error
+        raise MissingExtraError("Pitch and loudness need Praat. Run `pip install praat-parselmouth`.") from error
     padded = np.pad(wave.astype(float), round(MARGIN_S * SAMPLE_RATE))
     sound = parselmouth.Sound(padded, SAMPLE_RATE, start_time=-MARGIN_S)
     times, (lowest, highest) = (np.arange(len(wave) // HOP) + 0.5) * FRAME_S, PITCH_RANGE_HZ
