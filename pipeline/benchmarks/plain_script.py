@@ -3,7 +3,6 @@
 It encodes the texts, sounds, frames and crops that the stages do, but aligns no words and stores nothing.
 """
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from pipeline.benchmarks import plain
 from pipeline.config.params import Params, flatten
 from pipeline.encoders.extraction.extractor import make_recipe
 from pipeline.encoders.extraction.recipe import layers_param
+from pipeline.encoders.image.crops import crop_of
 from pipeline.encoders.people.boxes import best_first
 from pipeline.encoders.people.detr import Detr
 from pipeline.encoders.people.vision_params import Vision
@@ -68,8 +68,8 @@ def _watch(clips: list[Clip], vision: Vision, stand_ins: bool, root: Path, devic
             image = to_rgb(frame)
             boxes = best_first(detect(image), *image.shape[:2])
             torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-            for x0, y0, x1, y1, _ in boxes[: vision.max_people]:
-                if (crop := image[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]).size:
+            for box in boxes[: vision.max_people, :4].tolist():
+                if (crop := crop_of(image, box, vision.crop)).size:
                     encode(crop)
 
 

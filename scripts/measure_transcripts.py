@@ -1,0 +1,65 @@
+"""How often right and wrong transcripts are doubted: python -m scripts.measure_transcripts FOLDER
+
+FOLDER has `mustard`, `mustard_video` and `urfunny`, as the tests' real data has.
+"""
+
+import json
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from pipeline.alignment.word_times import align_words
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.extractor import make_recipe
+from pipeline.encoders.speech.audio_params import Audio
+from pipeline.encoders.speech.ctc_pass import Timer
+from pipeline.encoders.speech.frame_features import in_windows, load_speech
+from pipeline.encoders.weights.finding import resolve
+from pipeline.evaluation.report_params import Report
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.sound import read_sound
+from pipeline.runtime.runtime_params import Runtime
+
+SHORT = range(1, 6)  # words
+LONG_CLIPS, LINES_EACH = ("9286", "14445"), 100
+
+
+def _doubter(timer: Timer, clip: Path, threshold: float) -> Callable[[list[str]], bool]:
+    sound, frame_s = read_sound(clip), timer.aligner.hop / SAMPLE_RATE
+    _, log_probs = in_windows(timer.loaded, timer.aligner.spell, sound.wave)
+    return lambda words: (align_words(words, sound, log_probs, timer.alphabet, frame_s)[0][0]["fit"] or 0) < threshold
+
+
+@torch.no_grad()
+def main(folder: Path) -> None:
+    params, rng = Params.load(), random.Random(1)
+    audio, threshold = params[Audio], params[Report].weak_alignment
+    weights = resolve(audio.aligner or audio.encoder, Path(), "audio.aligner")
+    timer = Timer(load_speech(make_recipe("audio.aligner", weights, {"window_s": audio.window_s}, params[Runtime])))
+    every = json.loads((folder / "mustard" / "sarcasm_data.json").read_bytes())
+    lines = {id_: row["utterance"].split() for id_, row in every.items()}
+    short = [line for line in lines.values() if len(line) in SHORT]
+    doubted = defaultdict(list)
+    for clip in sorted((folder / "mustard_video" / "utterances_final").glob("*.mp4")):
+        doubts, own = _doubter(timer, clip, threshold), lines[clip.stem]
+        doubted["MUStARD, its own line"].append(doubts(own))
+        for name, others in (("another line", lines.values()), ("another short line", short)):
+            doubted[f"MUStARD, {name}"].append(doubts(rng.choice([line for line in others if line != own])))
+    talks = json.loads((folder / "urfunny" / "transcripts.json").read_bytes())
+    for id_ in LONG_CLIPS:
+        doubts = _doubter(timer, folder / "urfunny" / f"{id_}.mp4", threshold)
+        said = " ".join(talks[id_]["context_sentences"]).split()
+        for _ in range(LINES_EACH):
+            first = rng.randrange(len(said) - max(SHORT))
+            doubted["46 s, 3 to 5 of its own words"].append(doubts(said[first : first + rng.randint(3, 5)]))
+            doubted["46 s, another short line"].append(doubts(rng.choice(short)))
+    for name, found in doubted.items():
+        print(f"{name}: {sum(found)} of {len(found)} doubted")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
