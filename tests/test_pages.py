@@ -129,8 +129,21 @@ def test_the_explain_page_seeks_and_highlights(demo, open_page, tmp_path):
     clip.locator("video").evaluate("(video) => { video.muted = true; return video.play(); }")
     expect(clip.locator(".now")).not_to_have_text(["best"])
     assert clip.locator(".weak").count() == 6  # a seeded encoder aligns nothing well
+    expect(page.locator("figure.voice").last).to_contain_text("best")
     for text in ("Without audio", "Without context", "with the voice", "with the picture", "Routing", "mean nothing"):
         expect(page.locator("body")).to_contain_text(text)
+
+
+def test_the_explain_page_marks_the_speaker_or_says_that_there_is_none(demo, open_page, tmp_path, monkeypatch):
+    def scores(clip, cut, boxes, fps):
+        return np.array([0.9 * (box[0] == boxes[1][0] and "utterances" in str(clip)) for box in boxes])
+
+    monkeypatch.setattr("pipeline.encoders.people.speaking.speaking", scores)
+    context, utterance = open_page(explain("demo_03", Query(), None, "", tmp_path / "page.html")).locator(".clip").all()
+    expect(utterance.locator(".box.speaker")).to_have_text(["speaking"])
+    expect(utterance).not_to_contain_text("Nobody")
+    expect(context.locator(".box.speaker")).to_have_count(0)
+    expect(context).to_contain_text("Nobody who is visible was found to speak")
 
 
 def test_markup_in_a_transcript_is_text(demo, open_page, tmp_path):

@@ -1,4 +1,4 @@
-"""Each word's `start_s`, `end_s`, `score` and `method`, with the `fit` of the whole transcript."""
+"""Each word's `start_s`, `end_s`, `score` and `method`, with the `fit` of its part of the transcript."""
 
 from itertools import pairwise
 
@@ -30,9 +30,12 @@ def _spelled(heard: list[Heard], speller: Speller, frame_s: float) -> list[Spell
 
 
 def align_words(
-    words: list[str], sound: Sound, log_probs: np.ndarray, alphabet: Alphabet, frame_s: float
+    words: list[str], sound: Sound, log_probs: np.ndarray, alphabet: Alphabet, frame_s: float, second_part: int = 0
 ) -> tuple[list[Json], list[float] | None]:
-    """The words, and the span of the speech if they were aligned. `log_probs` is frames x letters."""
+    """The words, and the span of the speech if they were aligned. `log_probs` is frames x letters.
+
+    `second_part` is the number of the utterance's first word, where the context is in the same sound.
+    """
     whole = sound.start_s, sound.start_s + len(sound.wave) / SAMPLE_RATE
     said = " ".join(text for phrase in phrases(words) for _, text in phrase[0])
     if not alphabet.suits(said) or not alphabet.spell(said):
@@ -42,9 +45,11 @@ def align_words(
         return spread_evenly(words, *whole, fit=0.0), None
     spans = (sound.start_s + Edges(sound.wave, _spelled(heard, speller, frame_s)).spans()).tolist()
     by_word = {each.word: (*span, each.score) for each, span in zip(heard, spans, strict=True)}
-    times, fit, end_s = [], speller.fit(heard), spans[0][0]
+    cut = next((n for n, each in enumerate(heard) if (each.word or 0) >= second_part), len(heard))
+    fits = [speller.fit(part) if part else None for part in (heard[:cut], heard[cut:])]
+    times, end_s = [], spans[0][0]
     for index in range(len(words)):
         start_s, end_s, score = by_word.get(index, (end_s, end_s, None))
-        method = "ctc" if index in by_word else "unspoken"
+        method, fit = "ctc" if index in by_word else "unspoken", fits[index >= second_part]
         times.append({"start_s": start_s, "end_s": end_s, "score": score, "method": method, "fit": fit})
     return times, [spans[0][0], spans[-1][1]]

@@ -59,6 +59,13 @@ def _extractors(params: Params, workspace: Workspace, with_features: bool) -> tu
     return aligner, encoders
 
 
+def _transcript(recording: Recording) -> Json:
+    words = {"words": [word.text for word in recording.words]}
+    if recording.part != "both":
+        return words
+    return words | {"second_part": sum(word.part == "context" for word in recording.words)}
+
+
 def _beside(first: Arrays, second: Arrays) -> Arrays:
     """Each frame of the first encoder, with the nearest of the second."""
     added = np.zeros((len(first["times"]), second["frames"].shape[1]), np.float16)
@@ -99,7 +106,7 @@ def run(params: Params, workspace: Workspace) -> None:
     samples, dataset = read_manifest(workspace.features)
     recordings = [recording for sample in samples for recording in sample.recordings()]
     work = [
-        (r, Item(r.content | {"words": [word.text for word in r.words]}, workspace.raw / dataset.name / r.clip))
+        (r, Item(r.content | _transcript(r), workspace.raw / dataset.name / r.clip))
         for r in recordings
         if r.clip and r.sha256
     ]

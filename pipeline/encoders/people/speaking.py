@@ -4,10 +4,10 @@ The constants were chosen on half of the MUStARD clips at hand (docs/results.md)
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy import signal, special, stats
 
 from pipeline.encoders.extraction.items import Item, Outcomes, Result
@@ -64,16 +64,15 @@ def speaking(clip: Path, cut: Span | None, boxes: Sequence[Sequence[float]], fps
     return np.array([scores.get(int(track), 0) for track in rows[:, 0]], np.float32)
 
 
-def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
-    def score(item: Item) -> Result | ClipError:
-        assert item.clip
-        try:
-            return Result({"speaking": speaking(item.clip, item.cut, item.inputs["boxes"], recipe.settings["fps"])}, {})
-        except ClipError as error:
-            return error
-
-    pool = ThreadPoolExecutor(recipe.runtime.share_cores()[0])
+def _scored(item: Item, fps: float) -> Result | ClipError:
+    assert item.clip
     try:
-        yield from zip(items, pool.map(score, items), strict=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return Result({"speaking": speaking(item.clip, item.cut, item.inputs["boxes"], fps)}, {})
+    except ClipError as error:
+        return error
+
+
+def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
+    """In processes, since the face model holds the interpreter's lock."""
+    side_by_side = Parallel(min(recipe.runtime.share_cores()[0], len(items)) or 1, return_as="generator", batch_size=1)
+    return zip(items, side_by_side(delayed(_scored)(item, recipe.settings["fps"]) for item in items), strict=True)

@@ -43,12 +43,13 @@ class Timer:
         if not any(len(letter) == 1 and letter.isalpha() for letter in self.alphabet.numbers):
             raise not_an_aligner(loaded.recipe.weights.name)
 
-    def __call__(self, sound: Sound, words: list[str]) -> tuple[Result, np.ndarray | None]:
+    def __call__(self, sound: Sound, words: list[str], second_part: int = 0) -> tuple[Result, np.ndarray | None]:
         """The words' times, and the features that the pass gave on its way."""
         features, times, speech = None, spread_evenly(words, 0.0, sound.clip_s), None
         if count := frame_count(self.aligner, sound.wave):
             features, log_probs = in_windows(self.loaded, self.aligner.spell, sound.wave)
-            times, speech = align_words(words, sound, log_probs, self.alphabet, self.aligner.hop / SAMPLE_RATE)
+            frame_s = self.aligner.hop / SAMPLE_RATE
+            times, speech = align_words(words, sound, log_probs, self.alphabet, frame_s, second_part)
         meta = {
             "words": times,
             "speech": speech,
@@ -67,7 +68,7 @@ def extract(items: Sequence[Item], recipe: Recipe, rider: Recipe | None = None) 
     timer = Timer(loaded)
 
     def listen(item: Item, sound: Sound) -> Result:
-        timed, features = timer(sound, item.inputs["words"])
+        timed, features = timer(sound, item.inputs["words"], item.inputs.get("second_part", 0))
         if rider is None:
             return timed
         own = features_item(item, timed.meta, rider.settings["trim_to_speech"])
