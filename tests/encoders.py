@@ -53,7 +53,7 @@ def save_tiny_encoders(folder):
     letters = ["<pad>", "<s>", "</s>", "<unk>", "|", "'", *string.ascii_uppercase]
     (folder / "letters.json").write_text(json.dumps({letter: i for i, letter in enumerate(letters)}))
     hf.Wav2Vec2CTCTokenizer(str(folder / "letters.json")).save_pretrained(folder / "speech")
-    speech = hf.Wav2Vec2Config(intermediate_size=32, conv_dim=[8] * 7, num_conv_pos_embedding_groups=2, **body)
+    speech = hf.Wav2Vec2Config(intermediate_size=32, conv_dim=[8] * 7, num_conv_pos_embedding_groups=1, **body)
     hf.Wav2Vec2ForCTC(speech).save_pretrained(folder / "speech")
 
     backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])

@@ -131,6 +131,21 @@ def test_a_tuned_path_that_fails_or_errs_gives_way(tiny, monkeypatch, capsys, pa
 
 
 @pytest.mark.parametrize(
+    ("param", "name"), [("audio.encoder", "hubert"), ("audio.encoder", "whisper"), ("vision.encoder", "resnet")]
+)
+def test_half_precision_that_errs_gives_way_to_fp32(saved, monkeypatch, capsys, param, name):
+    def noisy(forward):
+        return lambda self, x: torch.randn_like(forward(self, x)) if x.dtype == torch.bfloat16 else forward(self, x)
+
+    for layer in (torch.nn.Conv1d, torch.nn.Conv2d):
+        monkeypatch.setattr(layer, "forward", noisy(layer.forward))
+    tried, exact = (load.__wrapped__(recipe(param, saved(name), runtime)) for runtime in (ROUNDED, UNTUNED))
+    call = CALLS[param.partition(".")[0]]
+    np.testing.assert_array_equal(call(tried.encoder), call(exact.encoder))
+    assert "It runs in fp32" in capsys.readouterr().err and tried.meta["computed_in"].startswith("fp32")
+
+
+@pytest.mark.parametrize(
     ("param", "name", "message"),
     [
         ("text.turn_encoder", "vit", "another role"),

@@ -5,7 +5,7 @@ import transformers as hf
 
 LINES = ["Oh, great. It broke again, didn't it?", "The quick brown fox jumps over the lazy dog: $1,250!"]
 BODY = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
-WAVE = BODY | {"conv_dim": [8] * 7, "num_conv_pos_embedding_groups": 2}
+WAVE = BODY | {"conv_dim": [8] * 7, "num_conv_pos_embedding_groups": 1}
 PICTURE = BODY | {"image_size": 32, "patch_size": 16}
 SQUARE = {"size": {"height": 32, "width": 32}}
 CUT = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}

@@ -1,4 +1,4 @@
-"""Tuned paths. They reach into the libraries' models, so each is tried against its plain path whenever it is loaded."""
+"""Tuned paths, which reach into the libraries' models, and half precision. Each is tried whenever it is loaded."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,8 +23,25 @@ def probe_picture(height: int, width: int) -> np.ndarray:
     return (127 + 110 * np.stack(waves, -1)).astype(np.uint8)
 
 
-def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+def _largest_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    errors = [np.linalg.norm(own - due) / np.linalg.norm(due) for own, due in zip(found, expected, strict=True)]
+    return float(np.max(errors))
+
+
+@torch.no_grad()
+def rounded_or_exact(
+    recipe: Recipe, engine: Engine, plain: Callable[[Recipe, Engine], Encoder], probe: Callable[[Any], list[np.ndarray]]
+) -> Encoder:
+    """On a CPU with AMX, torch's bf16 convolution returns noise for some shapes, such as 8 channels by 128 steps."""
+    encoder = plain(recipe, engine)
+    if engine.dtype == torch.float32:
+        return encoder
+    if (error := _largest_error(probe(encoder), probe(plain(recipe, engine.exact())))) <= TOLERANCES[engine.dtype]:
+        return encoder
+    warn(f"in {engine.precision}, the results of {recipe.weights.name} are off by {error:.0%} here. It runs in fp32.")
+    del encoder
+    engine.keep_fp32()
+    return plain(recipe, engine)
 
 
 def tuned_or_plain(
@@ -42,7 +59,7 @@ def tuned_or_plain(
             with torch.no_grad():
                 expected = probe(encoder)
                 encoder = tune(encoder, engine)
-                error = np.max([_relative_error(*pair) for pair in zip(probe(encoder), expected, strict=True)])
+                error = _largest_error(probe(encoder), expected)
             if error <= TOLERANCES[engine.dtype]:
                 return encoder
             cause = f"its results are off by {error:.0%}"
@@ -53,4 +70,4 @@ def tuned_or_plain(
         del encoder
         warn(f"the tuned path does not fit {recipe.weights.name} here ({cause}). The library's slower one is used.")
     engine.untuned = True
-    return plain(recipe, engine)
+    return rounded_or_exact(recipe, engine, plain, probe)

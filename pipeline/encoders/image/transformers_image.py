@@ -8,6 +8,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
 from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import probe_picture, rounded_or_exact
 from pipeline.encoders.image import ImageEncoder
 from pipeline.encoders.weights.pretrained import load_config, load_model, load_pretrained, require_input
 from pipeline.runtime.batching import Engine
@@ -52,7 +53,10 @@ class TransformersImage(ImageEncoder):
 
 
 def load(recipe: Recipe, engine: Engine) -> ImageEncoder:
-    encoder = TransformersImage(recipe, engine)
-    with explained(f"{recipe.weights.name} cannot encode crops of two shapes", f"Choose another {recipe.param}."):
-        encoder([np.zeros((48, 32, 3), np.uint8), np.zeros((32, 48, 3), np.uint8)])
+    def probe(encoder: ImageEncoder) -> list[np.ndarray]:
+        with explained(f"{recipe.weights.name} cannot encode crops of two shapes", f"Choose another {recipe.param}."):
+            return [encoder([probe_picture(48, 32), probe_picture(32, 48)])]
+
+    encoder = rounded_or_exact(recipe, engine, TransformersImage, probe)
+    probe(encoder)
     return encoder

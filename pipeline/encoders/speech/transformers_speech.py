@@ -7,6 +7,7 @@ import torch
 from transformers import AutoFeatureExtractor, AutoModel, AutoModelForCTC
 
 from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import rounded_or_exact
 from pipeline.encoders.speech import SpeechEncoder
 from pipeline.encoders.weights.pretrained import load_config, load_model, load_pretrained, load_tokenizer, require_input
 from pipeline.media.decoding import SAMPLE_RATE
@@ -21,6 +22,10 @@ def probe_sound(seconds: float) -> np.ndarray:
     t = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
     tone = np.sin(2 * np.pi * (120 + 200 * t) * t) * np.sin(9 * t)
     return (0.3 * tone + 0.03 * np.random.default_rng(0).standard_normal(len(t))).astype(np.float32)
+
+
+def probe(encoder: SpeechEncoder) -> list[np.ndarray]:
+    return [encoder(probe_sound(0.5))]
 
 
 def _encoder(model: Any) -> Any:
@@ -83,4 +88,4 @@ class TransformersSpeech(SpeechEncoder):
 
 
 def load(recipe: Recipe, engine: Engine) -> SpeechEncoder:
-    return TransformersSpeech(recipe, engine)
+    return rounded_or_exact(recipe, engine, TransformersSpeech, probe)

@@ -3,13 +3,12 @@
 import math
 from typing import Any
 
-import numpy as np
 from transformers import Wav2Vec2FeatureExtractor
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast import tuned_or_plain
 from pipeline.encoders.speech import SpeechEncoder
-from pipeline.encoders.speech.transformers_speech import TransformersSpeech, probe_sound
+from pipeline.encoders.speech.transformers_speech import TransformersSpeech, probe
 from pipeline.runtime.batching import Engine
 
 ACCEPTS = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat", "wav2vec2-conformer")
@@ -28,10 +27,6 @@ class Wav2Vec2(TransformersSpeech):
         return math.prod(strides), receptive, config.num_hidden_layers
 
 
-def _probe(encoder: Wav2Vec2) -> list[np.ndarray]:
-    return [encoder(probe_sound(0.5))]
-
-
 def _tune(plain: Wav2Vec2, engine: Engine) -> Wav2Vec2:
     from pipeline.encoders.fast.folded_wav2vec2 import fold
 
@@ -40,4 +35,4 @@ def _tune(plain: Wav2Vec2, engine: Engine) -> Wav2Vec2:
 
 
 def load(recipe: Recipe, engine: Engine) -> SpeechEncoder:
-    return tuned_or_plain(recipe, engine, Wav2Vec2, _tune, _probe)
+    return tuned_or_plain(recipe, engine, Wav2Vec2, _tune, probe)

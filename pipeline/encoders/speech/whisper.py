@@ -1,8 +1,9 @@
 """Whisper's encoder. It always reads 30 seconds; the frames of the padding are dropped."""
 
 from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast import rounded_or_exact
 from pipeline.encoders.speech import SpeechEncoder
-from pipeline.encoders.speech.transformers_speech import TransformersSpeech
+from pipeline.encoders.speech.transformers_speech import TransformersSpeech, probe
 from pipeline.runtime.batching import Engine
 
 ACCEPTS = ("whisper",)
@@ -17,4 +18,4 @@ class Whisper(TransformersSpeech):
 
 
 def load(recipe: Recipe, engine: Engine) -> SpeechEncoder:
-    return Whisper(recipe, engine)
+    return rounded_or_exact(recipe, engine, Whisper, probe)
