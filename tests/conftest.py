@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_installed.py")  # the longest file starts first
+    gc.freeze()  # the libraries are imported by now, and slow every collection
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ A stage is skipped by DVC's rule, read from `dvc.yaml`: its deps and params are 
 imported once, and each build is a fork that has not yet imported `pipeline`.
 """
 
+import gc
 import hashlib
 import json
 import os
@@ -62,6 +63,7 @@ class Rebuilder:
 
 if __name__ == "__main__":
     exec(LIBRARIES)
+    gc.freeze()  # or each fork would copy their memory to collect it
     answers, sys.stdout = sys.stdout, sys.stderr
     while folder := sys.stdin.readline().strip():
         if os.fork() == 0:
