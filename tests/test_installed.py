@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -49,9 +50,9 @@ def shell(tmp_path_factory, tiny):
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True, capture_output=True
     )
-    venv.create(folder / "env", with_pip=True)
+    venv.create(folder / "env")
     shell = Shell(folder, folder / "env")
-    shell("python -m pip install --no-deps --no-index *.whl")
+    shell(f"{shlex.quote(sys.executable)} -m pip --python env/bin/python install --no-deps --no-index *.whl")
     (next((folder / "env").glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert shell("python -c 'import pipeline; print(pipeline.__file__)'").startswith(str(folder))
     shell("deadpan init project")
@@ -88,7 +89,7 @@ def test_an_experiment_retrains_both_models_and_compare_shows_it(shell):
 
 
 def test_the_line_that_tuning_prints_runs(shell):
-    settings = "-S split.protocol=grouped -S split.folds=2 -S 'data.modalities=[text]'"
+    settings = "-S split.protocol=grouped -S split.folds=2 -S 'data.modalities=[text]' -S 'models=[pcmnet]'"
     with shell.then_back_to_head():
         shell("python -m " + shell(f"deadpan tune pcmnet --trials 1 {settings}"))
         params = json.loads((shell.folder / "reports/details.json").read_text())["params"]

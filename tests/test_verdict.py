@@ -75,6 +75,7 @@ def test_a_coin_rarely_wins_and_a_real_lead_mostly_does(protocol):
     assert false_wins <= 10 and true_wins > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["kfold", "speaker_independent", "grouped"])
 def test_the_same_on_mustard(project, real_data, protocol):
     (project.raw / "real").symlink_to(real_data / "mustard_audio")
