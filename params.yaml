@@ -77,7 +77,7 @@ split:
   held_out_show: FRIENDS  # the test set of speaker_independent
   seed: 0
 
-models:  # also: tfn, lmf, mult, misa, mag
+models:  # also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, finetuned
 - cuci
 - pcmnet
 
@@ -89,31 +89,36 @@ train:
   - 0
   epochs: 12  # a cap
   patience: 3  # epochs without a lower validation loss
-  batch_size: 16
+  batch_size: 32
+  min_batches: 20  # a dataset with fewer than this many batches gets smaller ones
   lr: 2.0e-4  # AdamW; each model multiplies it by its lr_scale
   schedule: cosine  # cosine, constant
   weight_decay: 0.01
-  input_dropout: 0.5  # on the cached features
+  input_dropout: 0.0  # on the cached features
+  modality_dropout: 0.25  # how often a sample is trained on without one of its modalities
   average_epochs: 1.0  # span of the moving average of the weights; 0 turns it off
   standardize: true  # scale each feature by the training part's mean and deviation
   class_weights: false  # weigh the loss by inverse class frequency
+  balance: []  # of speaker, show, format: weigh the samples so that these say nothing of the label
   shuffle_labels: false  # a control: scores must fall to chance
   by_fold: []  # each fold's own settings, as `deadpan tune` prints them
   tuned_on: null  # the split that by_fold belongs to
 
 cuci:
-  lr_scale: 1.0
-  nonverbal_lr: 3.0e-4  # of the audio and visual encoders
+  lr_scale: 3.0
+  nonverbal_lr: 6.0e-4  # of the audio and visual encoders
   finetune_text: false  # train ALBERT instead of reading its cached states
   text_lr: 2.0e-5  # of ALBERT, when it is trained
-  width: 192
-  ffn_width: 384
-  heads: 4
+  width: 32
+  ffn_width: 64
+  heads: 2
   audio_layers: 1
-  video_layers: 8
-  dropout: 0.4
+  video_layers: 2
+  dropout: 0.1
   gate_weight: 0.05  # Eq. 16
   prior_weight: 0.1  # teaches the prior s to mean "not sarcastic"; 0 in the paper
+  pooling: mean  # max, mean: of each modality in Eq. 14
+  pool_over: parts  # the dialogue as one, or its two parts apart
   # Ablations
   role_embeddings: true
   dual_experts: true
@@ -128,15 +133,15 @@ cuci:
   adaptive_aggregation: true
 
 pcmnet:
-  lr_scale: 0.1
-  width: 512
+  lr_scale: 1.5
+  width: 64
   polarity_width: 16
-  heads: 8
+  heads: 4
   window: 2  # edges within a modality reach this many steps
   context_layers: 2
   alpha_ctx: 0.1  # its starting value
-  dropout: 0.3
-  warmup_epochs: 5  # with the valence loss; 0 is the ablation
+  dropout: 0.1
+  warmup_epochs: 2  # with the valence loss; 0 is the ablation
   valence_weight: 1.0
   task_weight: 0.2  # after the warm-up
   contrastive_weight: 0.8  # after the warm-up; 0 is the ablation
@@ -191,6 +196,53 @@ mag:
   text_lr: 2.0e-5  # MAG always trains ALBERT
   beta: 1.0  # the longest shift, relative to the word's vector
   dropout: 0.1
+
+hkt:
+  lr_scale: 2.5
+  width: 40
+  heads: 2
+  fusion_width: 172
+  dropout: 0.2
+
+ps2ri:
+  lr_scale: 2.5
+  width: 40
+  heads: 4
+  warmup_epochs: 3  # train the sarcasm encoder alone, which then stays as it is
+  dropout: 0.2
+
+dmd:
+  lr_scale: 2.5
+  width: 40
+  heads: 4
+  decoupling_weight: 0.1
+  margin: 0.15
+  distillation_weight: 0.05
+  dropout: 0.1
+
+dlf:
+  lr_scale: 2.5
+  width: 40
+  heads: 4
+  decoupling_weight: 0.1
+  margin: 0.15
+  language_weight: 3.0  # of the head that reads the language alone
+  dropout: 0.1
+
+mfmb:
+  lr_scale: 2.5
+  width: 30
+  heads: 5
+  bottleneck: 4  # tokens
+  dropout: 0.1
+
+finetuned:
+  lr_scale: 1.0
+  text_lr: 2.0e-5  # of text.dialogue_encoder
+  dropout: 0.1
+
+baselines:
+  language_model: null  # adds `zero_shot`: a hub name or a path, like google/flan-t5-base
 
 report:
   resamples: 2000  # for intervals and paired tests

@@ -39,6 +39,8 @@ def sample(rng, offsets=None, absent=(), turns=3, longest=6):
     context *= turns > 0
     segments = np.r_[np.zeros(context + 1, int), np.ones(utterance, int)]
     arrays = {"token_ids": rng.integers(5, 30, len(segments)), "speakers": np.array([0, 1, 0, -1])}
+    if said := (offsets or {}).get(("text", "utterance")):  # for the models that read the tokens themselves
+        arrays["token_ids"][context + 1 :] = 5 + (said > 0)
     for m in ALL:
         own, earlier = rng.integers(3, longest + 1, 2) * (m not in absent)
         back = np.arange(earlier) % turns + 1 if turns else np.zeros(0, int)

@@ -1,6 +1,7 @@
 """The models' equations, against cases small enough to compute by hand."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -107,7 +108,7 @@ def test_cuci_eq_10_to_13_gated_responses():
 
 
 def test_cuci_eq_14_and_15_aggregation():
-    aggregate = plain(interaction.AdaptiveAggregation(2, 3))
+    aggregate = plain(interaction.AdaptiveAggregation(SimpleNamespace(width=2, pooling="max", pool_over="dialogue"), 3))
     aggregate.scorers[0].bias.data.fill_(LN3)
     z, alpha = aggregate({"t": stream([[4, 0], [0, 8]]), "a": stream([[8, 0]]), "v": stream([[5, 5]], mask=[False])})
     close(alpha, [0.75, 0.25, 0])

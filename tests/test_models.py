@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import models
+from models.common.decoupling import margin_loss
 from pipeline.encoders.weights.finding import resolve
 from pipeline.storage.manifest import Dataset, Sample, write_manifest
 from pipeline.storage.store import writing_store
@@ -144,15 +145,30 @@ def in_the_utterance(modality):
     return planted
 
 
-@pytest.mark.parametrize(
-    ("name", "modality"),  # MAG reads token ids, not the text's vectors
-    [(name, m) for name in ("tfn", "lmf", "mult", "misa", "mag") for m in ALL if (name, m) != ("mag", "text")],
-)
+COMPARATORS = [name for name in models.names() if name not in ("cuci", "pcmnet")]
+READS = {"mag": ALL[1:], "finetuned": ["text"]}
+
+
+@pytest.mark.parametrize(("name", "modality"), [(name, m) for name in COMPARATORS for m in READS.get(name, ALL)])
 def test_each_comparator_learns_a_planted_signal(name, modality, project):
-    assert trained_on(project, name, in_the_utterance(modality), {"misa.width": 16})[0] >= 0.9
+    settings = {"misa.width": 16, "finetuned.text_lr": 5e-3}
+    assert trained_on(project, name, in_the_utterance(modality), settings)[0] >= 0.9
 
 
-@pytest.mark.parametrize("name", ["tfn", "lmf", "mult", "misa", "mag"])
+def test_ps2ris_sarcasm_encoder_learns_only_in_the_first_step():
+    for epoch, learning in ((0, {"sarcasm", "detector"}), (1, {"task", "classifier"})):
+        net = network("ps2ri")
+        net.model.loss(net(batch(net, varied())), targets([0, 1, 1, 0]), epoch, 3).backward()
+        assert {name.split(".")[1] for name, p in net.named_parameters() if p.grad is not None} == learning
+
+
+def test_the_margin_loss_counts_triplets_of_what_is_there():
+    vectors = torch.tensor([[[1.0, 0], [0, 1]], [[1, 0], [-1, 0]]])
+    present, labels = torch.tensor([[True, True], [True, False]]), torch.tensor([0, 1])
+    assert margin_loss(vectors, labels, present, 0.5) == pytest.approx(((0.5 - 0 + 1) + (0.5 - 0 + 0)) / 2)
+
+
+@pytest.mark.parametrize("name", COMPARATORS)
 def test_each_comparator_knows_which_tokens_are_context(name, build):
     net = build(name)
     moved = batch(net, varied())

@@ -26,7 +26,10 @@ class Output:
 def task_loss(logits: Tensor, targets: Targets) -> Tensor:
     if targets.label.is_floating_point():
         return F.l1_loss(logits.float().squeeze(-1), targets.label)
-    return F.cross_entropy(logits.float(), targets.label, targets.class_weights)
+    if targets.sample_weights is None:
+        return F.cross_entropy(logits.float(), targets.label, targets.class_weights)
+    losses = F.cross_entropy(logits.float(), targets.label, targets.class_weights, reduction="none")
+    return (losses * targets.sample_weights).mean()
 
 
 class Model(nn.Module):

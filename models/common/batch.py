@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+LENGTH_STEP = 8  # L is a multiple of it: with fewer distinct shapes, fewer CPU kernels are generated
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -49,3 +51,4 @@ class Targets:
     sarcasm: Tensor  # B; NaN where unknown
     valence: Tensor  # B; NaN where unknown
     class_weights: Tensor | None = None
+    sample_weights: Tensor | None = None  # B, with a mean of 1 over the part

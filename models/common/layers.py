@@ -6,9 +6,10 @@ B batch, L length, Q queries, K keys, D width.
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.common.batch import Stream
+from models.common.batch import LENGTH_STEP, Stream
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
@@ -35,11 +36,25 @@ def take(x: Tensor, order: Tensor) -> Tensor:
     return x.gather(1, order[..., None].expand(-1, -1, x.shape[-1]))
 
 
-def close_gaps(stream: Stream) -> Stream:
-    """Move the rows that hold something to the front, in order, as recurrences and convolutions need."""
-    order = (~stream.mask).to(torch.uint8).argsort(dim=1, stable=True)
+def _filled_first(mask: Tensor) -> Tensor:
+    return (~mask).to(torch.uint8).argsort(dim=1, stable=True)
+
+
+def _rows(stream: Stream, order: Tensor) -> Stream:
     mask = stream.mask.gather(1, order)
     return Stream(take(stream.values, order) * mask[..., None], mask, stream.index.gather(1, order))
+
+
+def close_gaps(stream: Stream) -> Stream:
+    """Move the rows that hold something to the front, in order, as recurrences and convolutions need."""
+    return _rows(stream, _filled_first(stream.mask))
+
+
+def compacted(stream: Stream) -> tuple[Stream, Tensor]:
+    """Without the empty rows, which are most where the context has no clip; and where each row stood (B L)."""
+    longest = max(int(stream.mask.sum(1).max()), 1)
+    order = _filled_first(stream.mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
+    return _rows(stream, order), order
 
 
 def last_row(x: Tensor, mask: Tensor) -> Tensor:
@@ -48,12 +63,12 @@ def last_row(x: Tensor, mask: Tensor) -> Tensor:
     return take(x, last).squeeze(1) * mask.any(1, keepdim=True)
 
 
-def with_positions(x: Tensor) -> Tensor:
-    """Add the sinusoidal position code."""
+def with_positions(x: Tensor, positions: Tensor | None = None) -> Tensor:
+    """Add the sinusoidal code of the `positions` (B L); by default, of the rows' own."""
     length, width = x.shape[1:]
     rates = torch.exp(torch.arange(0, width, 2, device=x.device) * (-math.log(10_000) / width))
-    angles = torch.arange(length, device=x.device)[:, None] * rates
-    return x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
+    angles = (torch.arange(length, device=x.device) if positions is None else positions)[..., None] * rates
+    return x + torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)[..., :width]
 
 
 def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
@@ -76,8 +91,9 @@ class Attention(nn.Module):
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for x in (self.query(queries), self.key(keys), self.value(keys))
         )
-        weights = masked_softmax((q / math.sqrt(q.shape[-1])) @ k.mT, mask[:, None])
-        return self.out((weights @ v).transpose(1, 2).flatten(2)) * mask.any(-1, keepdim=True)
+        has_keys = mask.any(-1, keepdim=True)
+        read = F.scaled_dot_product_attention(q, k, v, (mask | ~has_keys)[:, None])
+        return self.out(read.transpose(1, 2).flatten(2)) * has_keys
 
 
 class SelfAttention(nn.Module):

@@ -18,6 +18,8 @@ class Config(AttentionConfig):
     video_layers: PositiveInt
     gate_weight: NonNegativeFloat
     prior_weight: NonNegativeFloat
+    pooling: Literal["max", "mean"] = "max"
+    pool_over: Literal["dialogue", "parts"] = "dialogue"
     role_embeddings: bool
     dual_experts: bool
     shared_branches: bool

@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.batch import Stream, Streams
-from models.common.layers import Attention, SelfAttention, masked_max, masked_softmax
+from models.common.layers import Attention, SelfAttention, masked_max, masked_mean, masked_softmax
 from models.cuci import Config
+from models.cuci.structure import CONTEXT, UTTERANCE
 
 
 class Guided(nn.Module):
@@ -61,20 +62,30 @@ class InteractionLayer(nn.Module):
 
 
 class EqualAggregation(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.pool = masked_max if config.pooling == "max" else masked_mean
+        self.apart = config.pool_over == "parts"
+        self.width = 2 * config.width if self.apart else config.width
+
+    def summary(self, stream: Stream) -> Tensor:
+        masks = [stream.where(CONTEXT), stream.where(UTTERANCE)] if self.apart else [stream.mask]
+        return torch.cat([self.pool(stream.values, mask) for mask in masks], -1)
+
     def scores(self, summaries: Tensor) -> Tensor:
         return summaries.new_zeros(summaries.shape[:2])
 
     def forward(self, streams: Streams) -> tuple[Tensor, Tensor]:
-        summaries = torch.stack([masked_max(stream.values, stream.mask) for stream in streams.values()], 1)
+        summaries = torch.stack([self.summary(stream) for stream in streams.values()], 1)
         present = torch.stack([stream.present for stream in streams.values()], 1)
         alpha = masked_softmax(self.scores(summaries), present)  # Eq. 14
         return (alpha[..., None] * summaries).sum(1), alpha  # Eq. 15
 
 
 class AdaptiveAggregation(EqualAggregation):
-    def __init__(self, width: int, modalities: int) -> None:
-        super().__init__()
-        self.scorers = nn.ModuleList(nn.Linear(width, 1) for _ in range(modalities))
+    def __init__(self, config: Config, modalities: int) -> None:
+        super().__init__(config)
+        self.scorers = nn.ModuleList(nn.Linear(self.width, 1) for _ in range(modalities))
 
     def scores(self, summaries: Tensor) -> Tensor:
         summaries = F.layer_norm(summaries, summaries.shape[-1:])  # raw maxima are large enough to saturate Eq. 14

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from models.common.backbone import Backbone
 from models.common.base import Dims, Model, Output, task_loss
 from models.common.batch import Batch, Targets
+from models.common.layers import compacted
 from models.cuci import Config
 from models.cuci.cue import Cue
 from models.cuci.interaction import AdaptiveAggregation, EqualAggregation, InteractionLayer
@@ -33,9 +34,10 @@ class Net(Model):
         self.cue = Cue(config, modalities) if config.guidance else None
         self.layers = nn.ModuleList(InteractionLayer(config, modalities) for _ in range(dims.layers))
         adaptive = config.adaptive_aggregation and len(modalities) > 1
-        self.aggregate = AdaptiveAggregation(config.width, len(modalities)) if adaptive else EqualAggregation()
+        self.aggregate = AdaptiveAggregation(config, len(modalities)) if adaptive else EqualAggregation(config)
+        pooled = self.aggregate.width
         self.classifier = nn.Sequential(
-            nn.LayerNorm(config.width), nn.Dropout(config.dropout), nn.Linear(config.width, dims.outputs)
+            nn.LayerNorm(pooled), nn.Dropout(config.dropout), nn.Linear(pooled, dims.outputs)
         )
 
     def _branches(self) -> list[Branch]:
@@ -43,13 +45,15 @@ class Net(Model):
         return [branch for branch in self.branches if isinstance(branch, Branch)]
 
     def forward(self, batch: Batch) -> Output:
-        inputs = batch.views["tokens"]
+        inputs, positions = dict(batch.views["tokens"]), {}
         if self.backbone is not None:
-            inputs = inputs | {"text": inputs["text"].holding(self.backbone(batch))}
+            inputs["text"] = inputs["text"].holding(self.backbone(batch))
+        for m in [m for m in inputs if m != "text"]:
+            inputs[m], positions[m] = compacted(inputs[m])
 
         projected = [branch.project(inputs) for branch in self._branches()]
         r = relation(projected[-1][self.anchor])
-        encoded = [branch(streams, r) for branch, streams in zip(self.branches, projected, strict=True)]
+        encoded = [branch(streams, positions, r) for branch, streams in zip(self.branches, projected, strict=True)]
         (streams, routing), (structure, _) = encoded[0], encoded[-1]
 
         guidance = self.cue(structure) if self.cue is not None else None

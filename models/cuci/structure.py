@@ -73,8 +73,8 @@ class NonverbalEncoder(nn.Module):
         self.guide = nn.Linear(3 * config.width, config.width) if config.dual_experts else nn.Identity()
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(depth))
 
-    def forward(self, stream: Stream, r: Tensor) -> tuple[Stream, Tensor]:
-        x, guide, logits = with_positions(stream.values), self.guide(r), []
+    def forward(self, stream: Stream, positions: Tensor, r: Tensor) -> tuple[Stream, Tensor]:
+        x, guide, logits = with_positions(stream.values, positions), self.guide(r), []
         for layer in self.layers:
             x, logit = layer(x, stream.mask, guide)
             logits.append(logit)
@@ -112,9 +112,9 @@ class Branch(nn.Module):
     def project(self, streams: Streams) -> Streams:
         return {m: projection(streams[m]) for m, projection in self.projections.items()}
 
-    def forward(self, projected: Streams, r: Tensor) -> tuple[Streams, dict[str, Tensor]]:
+    def forward(self, projected: Streams, positions: dict[str, Tensor], r: Tensor) -> tuple[Streams, dict[str, Tensor]]:
         """The encoded streams, and each nonverbal modality's routing logits (B layers)."""
         encoded, routing = dict(projected), {}
         for m, encoder in self.encoders.items():
-            encoded[m], routing[m] = encoder(projected[m], r)
+            encoded[m], routing[m] = encoder(projected[m], positions[m], r)
         return encoded, routing

@@ -13,33 +13,9 @@ from torch import Tensor, nn
 
 from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
-from models.common.layers import Attention, last_row, mlp, with_positions
+from models.common.layers import last_row, mlp, with_positions
+from models.common.stacks import Transformer
 from models.mult import Config
-
-
-class Block(nn.Module):
-    def __init__(self, width: int, config: Config) -> None:
-        super().__init__()
-        self.norm, self.attention = nn.LayerNorm(width), Attention(width, config.heads)
-        self.feed_forward = nn.Sequential(nn.LayerNorm(width), mlp(width, 4 * width, width, config.dropout))
-        self.dropout = nn.Dropout(config.dropout)
-
-    def forward(self, x: Tensor, source: Tensor, mask: Tensor) -> Tensor:
-        x = x + self.dropout(self.attention(self.norm(x), self.norm(source), mask))
-        return x + self.dropout(self.feed_forward(x))
-
-
-class Transformer(nn.Module):
-    """Every layer reads the same low-level `source`; without one, this is self-attention."""
-
-    def __init__(self, width: int, depth: int, config: Config) -> None:
-        super().__init__()
-        self.blocks, self.norm = nn.ModuleList(Block(width, config) for _ in range(depth)), nn.LayerNorm(width)
-
-    def forward(self, x: Tensor, source: Tensor | None, mask: Tensor) -> Tensor:
-        for block in self.blocks:
-            x = block(x, x if source is None else source, mask)
-        return self.norm(x)
 
 
 class Net(Model):

@@ -19,6 +19,11 @@ class Fold:
     test: list[Sample]
 
 
+def for_validation(folds: list[Fold]) -> list[Fold]:
+    """Scored on their validation parts, without their test samples."""
+    return [Fold(fold.train, fold.valid, fold.valid) for fold in folds]
+
+
 def target_values(samples: list[Sample], dataset: Dataset) -> np.ndarray:
     """Class numbers, or values for regression."""
     labels = [sample.labels[dataset.task] for sample in samples]

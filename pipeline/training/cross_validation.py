@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -16,11 +17,12 @@ from pipeline.runtime.progress import progress
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.code_versions import confirm_loaded
 from pipeline.storage.files import Json
-from pipeline.storage.folds import read_folds, split_name, target_values
+from pipeline.storage.folds import Fold, for_validation, read_folds, split_name, target_values
 from pipeline.storage.manifest import Dataset, Sample
 from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
+from pipeline.training.balancing import balanced
 from pipeline.training.by_fold import of_each_fold
 from pipeline.training.job import FoldJob, Part
 from pipeline.training.train_params import Depth, Train
@@ -36,9 +38,18 @@ def _part(samples: list[Sample], dataset: Dataset, shuffle: np.random.Generator 
     )
 
 
+def _parts(fold: Fold, dataset: Dataset, balance: list[str], shuffle: np.random.Generator | None) -> tuple[Part, Part]:
+    train, valid = _part(fold.train, dataset, shuffle), _part(fold.valid, dataset, shuffle)
+    if not balance:
+        return train, valid
+    weights = balanced([fold.train, fold.valid], [train.labels, valid.labels], balance, dataset)
+    return replace(train, weights=weights[0]), replace(valid, weights=weights[1])
+
+
 def describe(model: str, params: Params, store: Store) -> Json:
     """What a checkpoint says about itself."""
     config, dataset = params.section(model, models.config_class(model)), store.meta["dataset"]
+    train = params[Train].fitted_to(len(store.meta["lengths"]))
     return {
         "model": model,
         "config": config.model_dump(),
@@ -47,22 +58,25 @@ def describe(model: str, params: Params, store: Store) -> Json:
             "outputs": len(dataset["classes"]) if dataset["classes"] else 1,
             "layers": params[Depth].layers,
         },
-        "train": params[Train].model_dump(exclude={"seeds", "by_fold", "tuned_on"}),
+        "train": train.model_dump(exclude={"seeds", "by_fold", "tuned_on"}),
         "features": {name: store.meta[name] for name in ("dataset", "params", "encoders")}
         | {"fingerprint": store.fingerprint},
     }
 
 
-def plan(model: str, params: Params, workspace: Workspace, keep_weights: bool) -> list[FoldJob]:
+def plan(
+    model: str, params: Params, workspace: Workspace, keep_weights: bool, on_validation: bool = False
+) -> list[FoldJob]:
+    """`on_validation` has each fold predict its validation part, in place of its test part."""
     train, runtime = params[Train], params[Runtime]
     folds, dataset, _ = read_folds(workspace.features)
     store = Store(workspace.features / "aligned")
     descriptions = [describe(model, own, store) for own in of_each_fold(params, len(folds), split_name(folds))]
-    jobs = []
+    folds, jobs = for_validation(folds) if on_validation else folds, []
     for seed in train.seeds:
         for number, (fold, description) in enumerate(zip(folds, descriptions, strict=True)):
             shuffle = np.random.default_rng([seed, number, 1]) if train.shuffle_labels else None
-            parts = _part(fold.train, dataset, shuffle), _part(fold.valid, dataset, shuffle), [s.id for s in fold.test]
+            parts = *_parts(fold, dataset, description["train"]["balance"], shuffle), [s.id for s in fold.test]
             jobs.append(FoldJob(description, seed, number, *parts, store.folder, workspace, runtime, keep_weights))
     return jobs
 

@@ -70,11 +70,11 @@ def evaluate(network: torch.nn.Module, loader: Loader, ids: Sequence[str], batch
 
 
 def _targets(part: Part, rows: np.ndarray, outputs: int, weights: torch.Tensor | None, device: torch.device) -> Targets:
-    label, sarcasm, valence = (
-        torch.tensor(np.asarray(column)[rows], dtype=torch.float32, device=device)
-        for column in (part.labels, part.sarcasm, part.valence)
-    )
-    return Targets(label if outputs == 1 else label.long(), sarcasm, valence, weights)
+    def taken(column: list[float]) -> torch.Tensor:
+        return torch.tensor(np.asarray(column)[rows], dtype=torch.float32, device=device)
+
+    label, own = taken(part.labels), taken(part.weights) if part.weights else None
+    return Targets(label if outputs == 1 else label.long(), taken(part.sarcasm), taken(part.valence), weights, own)
 
 
 def _class_weights(part: Part, outputs: int) -> torch.Tensor:

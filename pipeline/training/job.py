@@ -24,6 +24,7 @@ class Part:
     labels: list[float]  # class numbers, or values for regression
     sarcasm: list[float]  # NaN where unknown
     valence: list[float]
+    weights: list[float] | None = None  # in the loss
 
 
 @dataclass(frozen=True)

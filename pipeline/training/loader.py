@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from models.common.batch import Batch, Stream
+from models.common.batch import LENGTH_STEP, Batch, Stream
 from pipeline.runtime.devices import to_device
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
 
 BUCKET_BATCHES = 4  # batches are sorted by length within groups of this many
-LENGTH_STEP = 8  # fewer distinct shapes, so that fewer CPU kernels are generated
 
 
 def collate(samples: Sequence[Arrays], views: Iterable[str], modalities: Sequence[str], device: torch.device) -> Batch:

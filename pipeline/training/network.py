@@ -13,6 +13,7 @@ from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
 from pipeline.storage.files import Json
 from pipeline.training.job import BACKBONE
+from pipeline.training.modality_dropout import with_modalities_dropped
 
 
 class Scaler(nn.Module):
@@ -41,6 +42,7 @@ class Network(nn.Module):
         self.model: Model = import_module(f"models.{name}.model").Net(self.config, dims, *backbone)
         self.scalers = nn.ModuleDict({m: Scaler(width) for m, width in dims.widths.items()})
         self.dropout = nn.Dropout(description["train"]["input_dropout"])
+        self.modality_dropout = description["train"].get("modality_dropout", 0)
 
     def fit_scalers(self, batches: Iterable[Batch]) -> None:
         totals: dict[str, torch.Tensor] = {}  # count, sum and sum of squares of each feature
@@ -61,4 +63,6 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Output:
         views = {view: {m: self._scaled(m, s) for m, s in streams.items()} for view, streams in batch.views.items()}
-        return self.model(replace(batch, views=views))
+        batch = replace(batch, views=views)
+        drops = self.training and self.modality_dropout
+        return self.model(with_modalities_dropped(batch, self.modality_dropout) if drops else batch)

@@ -1,0 +1,11 @@
+"""DLF's settings. `model.py` describes the model."""
+
+from pydantic import NonNegativeFloat
+
+from models import DecouplingConfig
+
+
+class Config(DecouplingConfig):
+    title = "DLF"
+
+    language_weight: NonNegativeFloat

@@ -1,0 +1,11 @@
+"""HKT's settings. `model.py` describes the model."""
+
+from pydantic import PositiveInt
+
+from models import CrossmodalConfig
+
+
+class Config(CrossmodalConfig):
+    title = "HKT"
+
+    fusion_width: PositiveInt

@@ -1,0 +1,45 @@
+"""`deadpan preset`: an experiment with a named set of params."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.params import Params, flatten, parse_overrides, read_yaml, validated
+from pipeline.config.preflight import check_params
+from pipeline.config.section import Section
+from pipeline.runtime.errors import DeadpanError
+
+FOLDER = Path("studies/presets")
+
+
+class Preset(Section):
+    title: str
+    params: dict[str, Any]
+
+
+def read_preset(name: str) -> Preset:
+    for path in (Path(name), FOLDER / f"{name}.yaml"):
+        if path.is_file():
+            return validated(Preset, read_yaml(path), "", str(path))
+    known = ", ".join(sorted(path.stem for path in FOLDER.glob("*.yaml"))) or "none"
+    raise DeadpanError(f"there is no preset {name!r}. Name a YAML file, or one of those in {FOLDER}/: {known}.")
+
+
+def experiment(name: str, settings: list[str]) -> list[str]:
+    """The arguments for `dvc`. The user's settings take the place of the preset's."""
+    overrides = flatten(read_preset(name).params) | parse_overrides(settings)
+    check_params(Params.load().overridden(overrides))
+    values = {param: json.dumps(value, ensure_ascii=False, separators=(",", ":")) for param, value in overrides.items()}
+    return ["exp", "run", *(part for param, value in values.items() for part in ("-S", f"{param}={value}"))]
+
+
+def preset(name: str | None, settings: list[str], show: bool) -> int:
+    if name is None:
+        print("\n".join(f"{path.stem:18}{read_preset(str(path)).title}" for path in sorted(FOLDER.glob("*.yaml"))))
+        return 0
+    arguments = experiment(name, settings)
+    print(shlex.join(["dvc", *arguments]), flush=True)
+    return 0 if show else subprocess.run([sys.executable, "-m", "dvc", *arguments], check=False).returncode

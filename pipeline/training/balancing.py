@@ -1,0 +1,35 @@
+"""`train.balance`: loss weights under which speaker, show or file format says nothing of the label."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics.cluster import contingency_matrix
+
+from pipeline.runtime.errors import DeadpanError
+from pipeline.storage.manifest import Dataset, Sample
+
+
+def overlap_weights(groups: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    """Each group gets the class shares of the whole, as far as it has the classes. One of a single class weighs 0."""
+    counts = contingency_matrix(groups, labels)
+    group, label = (np.unique(values, return_inverse=True)[1] for values in (np.asarray(groups), labels))
+    within = counts / counts.sum(1, keepdims=True)
+    mixed = 1 - np.square(within).sum(1)
+    return mixed[group] * (counts.sum(0) / counts.sum())[label] / within[group, label]
+
+
+def balanced(
+    parts: Sequence[list[Sample]], labels: Sequence[list[float]], by: Sequence[str], dataset: Dataset
+) -> list[list[float]]:
+    """The weights of the training and the validation part, each with a mean of 1."""
+    if not dataset.classes:
+        raise DeadpanError(f"train.balance needs classes, and {dataset.task} is a number. Set train.balance to [].")
+    known = ({"speaker": s.voice, "show": s.show.casefold(), "format": s.formats} for part in parts for s in part)
+    weights = overlap_weights([repr([own[name] for name in by]) for own in known], np.concatenate(labels))
+    pieces = np.split(weights, [len(parts[0])])
+    if not all(piece.any() for piece in pieces):
+        raise DeadpanError(
+            f"in raw/{dataset.name}, {' and '.join(by)} decide the label of every training or validation sample of a "
+            "fold, so train.balance leaves nothing to learn from. List less in it, or set it to []."
+        )
+    return [(piece / piece.mean()).tolist() for piece in pieces]

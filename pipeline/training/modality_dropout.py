@@ -1,0 +1,22 @@
+"""`train.modality_dropout`: training samples that lack a modality, so that a network does not lean on one."""
+
+from dataclasses import replace
+
+import torch
+
+from models.common.batch import Batch, Stream
+
+
+def _masked(stream: Stream, kept: torch.Tensor) -> Stream:
+    mask = stream.mask & kept[:, None]
+    return Stream(stream.values * mask[..., None], mask, stream.index)
+
+
+def with_modalities_dropped(batch: Batch, share: float) -> Batch:
+    """Each sample keeps at least one of those that it has."""
+    streams = next(iter(batch.views.values()))
+    present = torch.stack([stream.present for stream in streams.values()], 1)
+    luck = torch.rand(present.shape, device=present.device) * present
+    kept = dict(zip(streams, ((luck >= share) | (luck == luck.amax(1, keepdim=True)) | ~present).T, strict=True))
+    views = {view: {m: _masked(stream, kept[m]) for m, stream in own.items()} for view, own in batch.views.items()}
+    return replace(batch, views=views)
