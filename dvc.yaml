@@ -215,6 +215,7 @@ stages:
     - pipeline/storage
     - pipeline/runtime
     - pipeline/evaluation
+    - pipeline/encoders/weights
     - features/stamps/baselines.code
     - features/samples.parquet
     - features/dataset.json

@@ -30,13 +30,16 @@ Whisper = Annotated[str, Option(help="The Whisper model that transcribes.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="As data.columns. Repeat it for several.")]
 Encoding = Annotated[str, Option(help="Of the tables or subtitles, if not UTF-8, UTF-16 or Western.")]
+Format = Annotated[str, Option("--format", help="As data.format.")]
+Files = Annotated[list[str] | None, Option(help="As data.files. Repeat it for several.")]
+OnMissingLabel = Annotated[str, Option(help="As data.on_missing_label.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Where the line starts in the clip: 62.5 or 1:02.5.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Where it ends.")]
 Subtitles = Annotated[Path | None, Option(help="Default: a file with the video's name, or else its own track.")]
 Track = Annotated[str | None, Option(help="The subtitle track, by its number from 1 or its language.")]
 Transcribe = Annotated[bool, Option("--transcribe", help="Let Whisper find the lines, and use no subtitles.")]
 ContextTurns = Annotated[int, Option(min=0, max=50, help="How many earlier lines are a line's context.")]
-OWN_CODE_COMMANDS = {"predict", "explain", "study", "tune", "bench", "doctor", "stale"}
+OWN_CODE_COMMANDS = {"predict", "explain", "evaluate", "preset", "study", "tune", "bench", "doctor", "stale"}
 
 
 @app.command()
@@ -59,12 +62,12 @@ def doctor() -> None:
 def check(
     folder: Annotated[Path, Argument(help="A dataset's folder, or its annotation file.")],
     as_json: AsJson = False,
-    format_: Annotated[str, Option("--format", help="As data.format.")] = "auto",
+    format_: Format = "auto",
     task: Annotated[str, Option(help="What a column called `label` holds.")] = "sarcasm",
     column: Columns = None,
     encoding: Encoding = "auto",
-    file: Annotated[list[str] | None, Option(help="As data.files. Repeat it for several.")] = None,
-    on_missing_label: Annotated[str, Option(help="As data.on_missing_label.")] = "fail",
+    file: Files = None,
+    on_missing_label: OnMissingLabel = "fail",
     quick: Annotated[bool, Option("--quick", help="Check the clips' headers, and do not decode them.")] = False,
 ) -> None:
     """Read a dataset as ingest would, and list its problems and what gives its labels away."""
@@ -166,6 +169,25 @@ def explain(
 
 
 @app.command()
+def evaluate(
+    folder: Annotated[Path, Argument(help="Another dataset's folder, or its annotation file.")],
+    as_json: Annotated[bool, Option("--json", help="Print one object, like reports/metrics.json.")] = False,
+    model: Models = None,
+    format_: Format = "auto",
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    file: Files = None,
+    on_missing_label: OnMissingLabel = "fail",
+) -> None:
+    """Score the trained models and their baselines on another dataset, less the samples they were trained on."""
+    from pipeline.commands.evaluate import evaluate
+    from pipeline.datasets.reading import from_options
+
+    reading = from_options(column, encoding, files=file or [], on_missing_label=on_missing_label)
+    evaluate(folder, format_, reading, model, as_json)
+
+
+@app.command()
 def compare(
     rev: Annotated[str, Argument(help="A git revision, or the name of a DVC experiment.")],
     other: Annotated[str | None, Argument(help="Default: the working tree.")] = None,
@@ -188,11 +210,24 @@ def stale() -> None:
 def study(
     name: Annotated[str | None, Argument(help="A study in studies/, or a YAML file. Omit it to list them.")] = None,
     settings: Settings = None,
+    validation: Annotated[bool, Option("--validation", help="Score the validation parts, and no test sample.")] = False,
 ) -> None:
     """Run a study's variants, and write a table and a plot."""
     from pipeline.studies.study import study
 
-    study(name, settings or [])
+    study(name, settings or [], validation)
+
+
+@app.command()
+def preset(
+    name: Annotated[str | None, Argument(help="One in studies/presets/, or a YAML file. Omit it to list them.")] = None,
+    settings: Settings = None,
+    show: Annotated[bool, Option("--show", help="Print the `dvc exp run` line, and do not run it.")] = False,
+) -> None:
+    """Run an experiment with a named set of params, like a paper's own recipe."""
+    from pipeline.commands.preset import preset
+
+    raise typer.Exit(preset(name, settings or [], show))
 
 
 @app.command()

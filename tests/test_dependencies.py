@@ -36,7 +36,7 @@ def test_deps_are_the_imports(name, model):
 @pytest.mark.parametrize("name", STAGES)
 def test_params_are_the_declared_sections(name):
     stage, watched = import_module(f"pipeline.stages.{name}"), set(STAGES[name].get("params", [])) - {"${item.model}"}
-    expected = set(stage.SECTIONS)
+    expected = set(stage.SECTIONS) - {"baselines"}  # which is in a stamp
     for section, keys in {"runtime": {"device", "precision"}, "vision": getattr(stage, "SETTINGS", None)}.items():
         if section in expected and keys:
             expected = expected - {section} | {f"{section}.{key}" for key in keys}

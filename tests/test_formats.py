@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.api import AlignedDataset, Predictor
 from pipeline.commands.compare import _load
-from pipeline.config.params import Params
+from pipeline.config.params import Params, flatten
 from pipeline.inference.ensemble import Ensemble
 from pipeline.storage.folds import read_folds
 from pipeline.storage.results import read_results
@@ -47,7 +47,7 @@ def test_comparators_give_the_stored_outputs(model):
 
 def test_the_released_params_run(project, tiny):
     project.params = Params.load(RELEASE / "params.yaml")
-    released = {name: value for name, value in tiny.items() if name != "audio.aligner"}
+    released = {name: value for name, value in flatten(tiny).items() if name in flatten(project.params.values)}
     project.set(released | {"misa": {"width": 8}, "models": ["cuci", "pcmnet", "tfn", "lmf", "misa"], "split.folds": 2})
     project.with_table(table_rows(12), clips=True).build()
     assert {"misa", "probe_text"} <= set(project.report("metrics.json"))

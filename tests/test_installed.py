@@ -67,7 +67,7 @@ def test_the_wheel_predicts(shell):
     found = json.loads(shell("deadpan predict raw/demo/utterances_final/demo_01.mp4 --text 'Oh, good.' --json"))
     assert 0.5 <= found["models"]["cuci"]["probability"] <= 1
     assert "ok      device: cpu" in shell("deadpan doctor")
-    assert len(shell("deadpan check raw/demo --json").splitlines()) == 30
+    assert len(shell("deadpan check raw/demo --json").splitlines()) == 90
     assert "nowhere does not exist" in shell("deadpan check nowhere", status=1)
 
 

@@ -127,10 +127,10 @@ def test_the_speaker_alone_from_training_to_predict(project, monkeypatch, capsys
     monkeypatch.setattr(speaking, "speaking", second_track_speaks)
     project.with_table(table_rows(12), clips=True).set({"split.folds": 2}).extract()
     assert not calls and {box["speaking"] for box in project.rows("boxes")} == {None}
-    detected, stamp = project.entries("boxes"), code_stamp("detect", [], project.params)
+    detected, stamp = project.entries("boxes"), code_stamp("detect", [], project.params, project.folder)
 
     project.set({"vision.people": "speaker"}).build()
-    assert project.entries("boxes") == detected and code_stamp("detect", [], project.params) != stamp
+    assert project.entries("boxes") == detected and code_stamp("detect", [], project.params, project.folder) != stamp
     assert "nobody who is visible speaks in 2 of 24 clips" in capsys.readouterr().err
     assert project.report("details.json")["audit"]["no_visible_speaker"] == [
         {"id": "s0", "part": part} for part in ("context", "utterance")

@@ -1,12 +1,15 @@
 import csv
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from pipeline.config.params import read_yaml
 from pipeline.evaluation.uncertainty import holm
 from pipeline.runtime.errors import DeadpanError
+from pipeline.studies.arms import train_arms
+from pipeline.studies.declaration import expand, read_study
 from pipeline.studies.study import study
 from tests.support import ROOT, table_rows
 
@@ -16,8 +19,9 @@ QUICK = ["train.epochs=1", "split.protocol=speaker_independent", "split.held_out
 @pytest.mark.parametrize("path", sorted(ROOT.glob("studies/*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_study_runs_on_the_demo(demo, path):
     study(path.stem, QUICK)
+    declared = read_study(path)
     rows = list(csv.DictReader(demo.report(f"studies/{path.stem}.csv").splitlines()))
-    assert {row["variant"] for row in rows} == {"full model", *read_yaml(path)["variants"]}
+    assert {row["variant"] for row in rows} == {"full model", *declared.variants, *declared.at_test}
     assert any(row["p"] for row in rows) and all(float(row["low"]) <= float(row["high"]) for row in rows)
     assert all("synthetic" in demo.report(f"studies/{path.stem}.{kind}") for kind in ("md", "svg"))
 
@@ -80,3 +84,17 @@ def test_routing_is_drawn_only_for_a_prior_that_never_saw_the_label(demo):
     text = demo.report("studies/routing.md")
     assert text.count("mean routing weights") == 1 and "the paper's prior: mean routing weights" in text
     assert "consistency per layer" in demo.report("studies/routing-routing-1.svg")
+
+
+def test_each_fold_keeps_its_best_candidate_and_validation_scores_no_test_sample(project):
+    project.with_table(table_rows(40)).set({"split.folds": 3, "models": ["lmf"]})
+    path = project.folder / "c.yaml"
+    path.write_text("title: C\ncandidates: [{train.lr: 1.0}, {train.lr: 0.001}]\nvariants:\n  one: {lmf.rank: 1}")
+    full = expand(read_study(path), project.params, path)[0][0]
+    arms = [full, *(replace(full, variant="alone", candidates=[own]) for own in full.candidates)]
+    (chosen, *alone), _ = train_arms(arms, project.workspace, on_validation=True)
+    losses = np.array([[result.training["valid_loss"] for result in own.results] for own in (chosen, *alone)])
+    assert (losses[0] == losses[1:].min(0)).all() and (losses[1] != losses[2]).all()
+    assert [fold.ids for fold in chosen.predictions.folds] == [job.valid.ids for job in chosen.jobs]
+    study("c.yaml", [], on_validation=True)
+    assert "| Loss | AUC |" in project.report("studies/c-validation.md")

@@ -43,10 +43,13 @@ def _changed_stamps(named: set[str]) -> set[str]:
     weights = local_weights(params, Workspace.current().root)
     for stage, modules in code_by_stage(params).items():
         deps = {dep["path"]: dep.get("md5") for dep in stages.get(stage, {}).get("deps", [])}
-        if _differs(deps, f"{stage}.code", code_stamp(stage, modules, params)) and not named & set(deps):
+        if _differs(
+            deps, f"{stage}.code", code_stamp(stage, modules, params, Workspace.current().root)
+        ) and not named & set(deps):
             files = [module.path.relative_to(ROOT) for module in modules]
             helpers = [file.as_posix() for file in files if not any(map(file.is_relative_to, deps))]
             suspects = [*helpers, "the param runtime.tuned"] if stage in weights else helpers
+            suspects += ["the param baselines.language_model"] if stage == "baselines" else []
             found.add(f"what {stage} uses: {', or '.join(suspects) or 'a module that is gone'}")
         if weights.get(stage) and _differs(deps, f"{stage}.weights", as_bytes(weights[stage])):
             found.add(f"the files of {' or '.join(weights[stage])}")

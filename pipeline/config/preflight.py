@@ -1,5 +1,7 @@
 """Checking every param before any long work starts."""
 
+from pydantic import BaseModel
+
 import models
 from pipeline.alignment.align_params import Align
 from pipeline.config.params import Params, flatten
@@ -7,6 +9,7 @@ from pipeline.datasets.data_params import Data
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.text.text_params import Text
+from pipeline.evaluation.baseline_params import Baselines
 from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.split_params import Split
 from pipeline.runtime.errors import DeadpanError, listing
@@ -19,7 +22,9 @@ SECTIONS = {own.section: own for own in (Data, Text, Audio, Vision, Align, Split
 
 def check_params(params: Params) -> None:
     known = models.names()
-    sections = {**SECTIONS, **{name: models.config_class(name) for name in known if name in params.models}}
+    sections: dict[str, type[BaseModel]] = dict(SECTIONS)
+    sections |= {name: models.config_class(name) for name in known if name in params.models}
+    sections |= {Baselines.section: Baselines} if Baselines.section in params.values else {}
     problems = [
         f"params.yaml: models lists {name!r}; choose from {', '.join(known)}"
         for name in params.models

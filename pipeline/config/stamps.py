@@ -13,6 +13,7 @@ from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.families import ROLES
 from pipeline.encoders.weights.finding import local_path
 from pipeline.encoders.weights.local import local_revision
+from pipeline.evaluation.baseline_params import language_model
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.code_versions import Module, imported_modules, modules_in
 from pipeline.storage.files import Json, new_folder, write_bytes
@@ -48,16 +49,19 @@ def as_bytes(stamp: Json) -> bytes:
     return json.dumps(stamp, indent=1, sort_keys=True).encode()
 
 
-def code_stamp(stage: str, modules: list[Module], params: Params) -> bytes:
-    settings = {"runtime.tuned": params[Runtime].tuned} if stage in STAGE_OF_ROLE.values() else {}
+def code_stamp(stage: str, modules: list[Module], params: Params, root: Path) -> bytes:
+    settings: Json = {"runtime.tuned": params[Runtime].tuned} if stage in STAGE_OF_ROLE.values() else {}
     if stage == "detect":
         settings["speaker"] = params[Vision].needs_speaker
+    if stage == "baselines" and (name := language_model(params)):
+        path = local_path(name, root)
+        settings["language_model"] = [name, path and local_revision(path, root)]
     return as_bytes({module.name: module.checksum for module in modules} | settings)
 
 
 def write_stamps(params: Params, workspace: Workspace) -> None:
     with new_folder(workspace.features / "stamps") as folder:
         for stage, modules in code_by_stage(params).items():
-            write_bytes(folder / f"{stage}.code", code_stamp(stage, modules, params))
+            write_bytes(folder / f"{stage}.code", code_stamp(stage, modules, params, workspace.root))
         for stage, revisions in local_weights(params, workspace.root).items():
             write_bytes(folder / f"{stage}.weights", as_bytes(revisions))

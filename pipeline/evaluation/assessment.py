@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.evaluation.baseline_systems import SHORTCUTS
 from pipeline.evaluation.breakdowns import by_class, by_group, groupings
-from pipeline.evaluation.metrics import calibration, headline
+from pipeline.evaluation.metrics import SECONDARY, calibration, headline
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.statistics import each_fold, matched_pairs, overall
@@ -71,4 +71,14 @@ def assess(
         "matched_verdict": matched_verdicts(models, resamples),
         "systems": described,
         "tests": _tests(systems, verdict, rival, resamples),
+    }
+
+
+def headline_metrics(details: Json) -> Json:
+    """As in `metrics.json`. Baselines go without precision and recall, which keeps `dvc exp show` narrow."""
+    return {
+        name: {
+            m: values[0] for m, values in system["overall"].items() if name in details["models"] or m not in SECONDARY
+        }
+        for name, system in details["systems"].items()
     }

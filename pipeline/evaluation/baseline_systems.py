@@ -3,7 +3,7 @@
 Only the shortcuts see speakers, shows and file formats.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -114,7 +114,7 @@ def _svm(vectors: list[Json], fold: Fold, dataset: Dataset) -> list[Arrays]:
     return _best(vectors, [(SVC if dataset.classes else SVR)(C=penalty) for penalty in SVM_PENALTIES], fold, dataset)
 
 
-def _pooled(store: Store, modality: str) -> dict[str, np.ndarray]:
+def pooled_vectors(store: Store, modality: str) -> dict[str, np.ndarray]:
     name = f"utterance.{modality}"
     rows = ((id_, store.read(id_, [name])[name]) for id_ in store)
     return {id_: values.sum(0, dtype=np.float64) / max(len(values), 1) for id_, values in rows}
@@ -132,11 +132,16 @@ def shortcut_baselines() -> dict[str, Baseline]:
     return found | {"shortcuts_all": partial(_shortcut, list(encoders.values()))}
 
 
-def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
-    inputs = {modality: [_pooled(store, modality)] for modality in modalities}
+def feature_baselines(by_modality: Mapping[str, Json]) -> dict[str, Baseline]:
+    """From each modality's `pooled_vectors`."""
+    inputs = {modality: [vectors] for modality, vectors in by_modality.items()}
     if len(inputs) > 1:
         inputs["all"] = [vectors for (vectors,) in inputs.values()]
-    found = shortcut_baselines()
+    found: dict[str, Baseline] = {}
     for kind, baseline in (("probe", probe), ("svm", _svm)):
         found |= {f"{kind}_{name}": partial(baseline, vectors) for name, vectors in inputs.items()}
     return found
+
+
+def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
+    return shortcut_baselines() | feature_baselines({m: pooled_vectors(store, m) for m in modalities})

@@ -1,6 +1,7 @@
 """A model's checkpoints, answering together."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -44,7 +45,13 @@ class Ensemble:
         names = [name for name in self.description["folds"] if fold is None or name.endswith(f"-fold{fold}")]
         if not names:
             raise DeadpanError(f"{folder} has no fold {fold}. It has {', '.join(self.description['folds'])}.")
-        self.networks = [load_checkpoint(folder / f"{name}.safetensors", root).to(device) for name in names]
+        self.paths = [folder / f"{name}.safetensors" for name in names]
+        self.networks = [load_checkpoint(path, root).to(device) for path in self.paths]
+
+    @cached_property
+    def members(self) -> list[tuple[int, int, list[str]]]:
+        """Each network's seed, fold and test samples."""
+        return [(own["seed"], own["fold"], own["held_out"]) for _, own in map(load_tensors, self.paths)]
 
     @torch.no_grad()
     def outputs(self, samples: Sequence[Arrays]) -> list[Output]:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -139,7 +139,7 @@ class Predictor:
             raise DeadpanError(f"no speech was heard in {cut.clip}. Give its words with --text.")
         return text
 
-    def to_sample(self, query: Query, id_: str) -> Sample:
+    def require_encoders(self) -> None:
         if self.dataset.released and self.dataset.modalities != ["text"]:
             raise DeadpanError(
                 f"the models were trained on the released features of {self.dataset.name}, whose encoders deadpan does "
@@ -150,6 +150,9 @@ class Predictor:
                 f"the models were trained on the {modality} features in {folder}, whose encoder deadpan does not have. "
                 "Add it as a family (docs/encoders.md) and train again, to label new clips."
             )
+
+    def to_sample(self, query: Query, id_: str) -> Sample:
+        self.require_encoders()
         own, *earlier = _cuts(query)
         shared = own.clip is not None and earlier == [own]
         if shared and not (query.text and query.context):
@@ -168,13 +171,19 @@ class Predictor:
         sample.clip, sample.clip_span, sample.context_cuts = own.clip, own.span, earlier
         return sample
 
-    @contextmanager
-    def extracted(self, samples: list[Sample], text_only: bool = False) -> Iterator[Workspace]:
-        """A temporary workspace with the samples' features, built by the dataset's own stages."""
+    def extracted(self, samples: list[Sample], text_only: bool = False) -> AbstractContextManager[Workspace]:
+        """`features_of` samples whose clips must all be usable."""
         dataset = replace(self.dataset, name="the input", on_bad_clip="fail", released=False, given={})
         dataset.modalities = ["text"] if text_only else dataset.modalities
         if dataset.decodes("audio", "video") and (bad := attach_clips(Path(), samples, None)):
             raise DeadpanError(listing("the models need a usable clip. Give another file for:", describe(bad)))
+        return self.features_of(samples, dataset, None, text_only)
+
+    @contextmanager
+    def features_of(
+        self, samples: list[Sample], dataset: Dataset, cache: Path | None, text_only: bool = False
+    ) -> Iterator[Workspace]:
+        """A temporary workspace with the samples' features, built by the stages and encoders of the training data."""
         for sample in samples:
             if dataset.pseudo_context and not sample.context and not text_only:
                 sample.repeat_as_context()
@@ -188,7 +197,7 @@ class Predictor:
         layers = {layers_param(param): encoder["layers"] for param, encoder in encoders.items() if "layers" in encoder}
         params = params.overridden(names | layers | {"vision.stand_ins": "never"})
         with tempfile.TemporaryDirectory() as folder:
-            workspace = Workspace(self.workspace.raw, Path(folder) / "cache", Path(folder))
+            workspace = Workspace(self.workspace.raw, cache or Path(folder) / "cache", Path(folder))
             write_manifest(workspace.features, samples, dataset)
             with quiet(len(samples) == 1):
                 for stage in EXTRACTION:

@@ -7,9 +7,7 @@ from pipeline.storage.files import Json
 def notices(dataset: Json, encoders: Json) -> list[Block]:
     found: list[Block] = []
     if dataset["synthetic"]:
-        found.append(
-            Notice("This dataset is synthetic. The scores show that the pipeline runs, and mean nothing else.")
-        )
+        found.append(Notice("This dataset is synthetic. Its scores say nothing about real speech."))
     for modality, folder in dataset.get("given", {}).items():
         found.append(Notice(f"The {modality} features are the files in {folder}; deadpan did not compute them."))
     for encoder in encoders.values():

@@ -1,6 +1,7 @@
-"""Fit the shortcuts, the probes and the SVMs on the models' folds."""
+"""Fit the shortcuts, the probes and the SVMs on the models' folds, and ask the language model if there is one."""
 
 from pipeline.config.params import Params
+from pipeline.evaluation.baseline_params import language_model
 from pipeline.evaluation.baseline_systems import baselines
 from pipeline.runtime.launch import launch
 from pipeline.runtime.progress import progress
@@ -10,12 +11,16 @@ from pipeline.storage.results import FoldResult, write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
-SECTIONS = ()
+SECTIONS = ("baselines",)  # watched through its stamp, since a params.yaml need not have it
 
 
 def run(params: Params, workspace: Workspace) -> None:
     folds, dataset, _ = read_folds(workspace.features)
     systems = baselines(Store(workspace.features / "aligned"), dataset.modalities)
+    if asked := language_model(params):
+        from pipeline.evaluation.zero_shot import ZeroShot
+
+        systems["zero_shot"] = ZeroShot(asked, workspace)
     with new_folder(workspace.runs / "baselines") as folder:
         for name, baseline in progress(systems.items(), "baselines", len(systems), "baseline"):
             results = [
@@ -24,7 +29,7 @@ def run(params: Params, workspace: Workspace) -> None:
                 for draw, outputs in enumerate(baseline(fold, dataset))
             ]
             write_results(folder / name, results, {})
-        write_json(folder / "index.json", {"names": list(systems)})
+        write_json(folder / "index.json", {"names": list(systems), "language_model": asked})
 
 
 if __name__ == "__main__":

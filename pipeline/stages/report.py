@@ -10,9 +10,8 @@ import numpy as np
 
 import pipeline
 from pipeline.config.params import Params, flatten
-from pipeline.evaluation.assessment import assess
+from pipeline.evaluation.assessment import assess, headline_metrics
 from pipeline.evaluation.audit import audit
-from pipeline.evaluation.metrics import SECONDARY
 from pipeline.evaluation.predictions import Predictions, to_csv
 from pipeline.evaluation.report_params import Report, check_columns
 from pipeline.reports.document import Figure, diffable_json, to_markdown
@@ -48,16 +47,6 @@ def _params_used(dataset: Dataset, aligned: Json, split: Json, descriptions: Map
     return flatten(used | {name: description["config"] for name, description in descriptions.items()})
 
 
-def _metrics(details: Json) -> Json:
-    """Baselines go without precision and recall, which keeps `dvc exp show` narrow."""
-    return {
-        name: {
-            m: values[0] for m, values in system["overall"].items() if name in details["models"] or m not in SECONDARY
-        }
-        for name, system in details["systems"].items()
-    }
-
-
 def _write_plot_data(folder: Path, model: str, results: Sequence[FoldResult], system: Predictions) -> None:
     columns = ["train", "valid", *watched_names(results)]
     losses = [
@@ -80,8 +69,8 @@ def run(params: Params, workspace: Workspace) -> None:
     for name in params.models:
         runs[name], descriptions[name] = read_results(workspace.runs / name)
     trained = {name: Predictions.of(results, folds, dataset, split) for name, results in runs.items()}
-    baselines = {}
-    for name in read_json(workspace.runs / "baselines" / "index.json")["names"]:
+    baselines, index = {}, read_json(workspace.runs / "baselines" / "index.json")
+    for name in index["names"]:
         results, _ = read_results(workspace.runs / "baselines" / name)
         baselines[name] = replace(Predictions.of(results, folds, dataset, split), trained=False)
     cautions = [text for description in descriptions.values() for text in description.get("cautions", [])]
@@ -100,7 +89,8 @@ def run(params: Params, workspace: Workspace) -> None:
         "encoders": aligned["encoders"],
         "trained_in": sorted({result.training["computed_in"] for results in runs.values() for result in results}),
         "libraries": {"deadpan": pipeline.__version__} | {name: version(name) for name in LIBRARIES},
-        "params": _params_used(dataset, aligned, split, descriptions) | flatten({"report": report.model_dump()}),
+        "params": _params_used(dataset, aligned, split, descriptions)
+        | flatten({"baselines.language_model": index.get("language_model"), "report": report.model_dump()}),
     }
     title, blocks = summary(details)
     files = {
@@ -108,7 +98,7 @@ def run(params: Params, workspace: Workspace) -> None:
         "predictions.csv": to_csv(trained | baselines),
         "summary.md": to_markdown(title, blocks),
         "index.html": page(details, descriptions, runs, trained, samples, dataset),
-        "metrics.json": json.dumps(_metrics(details), indent=2) + "\n",
+        "metrics.json": json.dumps(headline_metrics(details), indent=2) + "\n",
     }
     with new_folder(workspace.reports / "plots") as folder:
         for name in runs:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
+
 import models
 from pipeline.evaluation.predictions import Predictions
 from pipeline.stages.sequence import scratch_features, sections
 from pipeline.storage.files import Json, digest
-from pipeline.storage.folds import read_folds
+from pipeline.storage.folds import for_validation, read_folds
 from pipeline.storage.manifest import Sample
 from pipeline.storage.results import FoldResult
 from pipeline.storage.workspace import Workspace
@@ -26,6 +28,7 @@ class Outcome:
     samples: dict[str, Sample]  # those that were tested
     split: Json
     same_as_full: bool
+    jobs: list[FoldJob]  # of the results
 
     @property
     def title(self) -> str:
@@ -38,8 +41,21 @@ def _effect(job: FoldJob) -> str:
     return job.key_with(config.in_effect(list(job.description["dims"]["widths"])))
 
 
-def train_arms(arms: list[Arm], workspace: Workspace) -> tuple[list[Outcome], int]:
-    """The outcomes in the arms' order, and how many folds had to be trained. The full models come first in `arms`."""
+def _best_in_each_fold(jobs: list[FoldJob], candidates: int) -> list[FoldJob]:
+    """`jobs` are those of one candidate after another. A fold keeps the one with its least validation loss."""
+    size, losses = len(jobs) // candidates, np.zeros((candidates, max(job.fold for job in jobs) + 1))
+    for position, job in enumerate(jobs if candidates > 1 else ()):
+        losses[position // size, job.fold] += result_of(job).training["valid_loss"]
+    return [jobs[size * losses[:, job.fold].argmin() + position] for position, job in enumerate(jobs[:size])]
+
+
+def train_arms(
+    arms: list[Arm], workspace: Workspace, on_validation: bool = False, keep_weights: bool = False
+) -> tuple[list[Outcome], int]:
+    """The outcomes in the arms' order, and how many folds had to be trained. The full models come first in `arms`.
+
+    `keep_weights` leaves those of the full models in the cache.
+    """
     groups, outcomes, trained = defaultdict(list), {}, 0
     full_jobs: dict[str, list[FoldJob]] = {}  # by their effect
     for position, arm in enumerate(arms):
@@ -48,9 +64,10 @@ def train_arms(arms: list[Arm], workspace: Workspace) -> tuple[list[Outcome], in
         plans, repeats = {}, set()
         with scratch_features(arms[positions[0]].params, workspace) as scratch:
             for i in positions:
-                jobs = plan(arms[i].model, arms[i].params, scratch, keep_weights=False)
+                arm, keep = arms[i], keep_weights and arms[i].variant == FULL
+                jobs = [job for own in arm.candidates for job in plan(arm.model, own, scratch, keep, on_validation)]
                 effect = digest([_effect(job) for job in jobs])
-                if arms[i].variant == FULL:
+                if arm.variant == FULL:
                     full_jobs[effect] = jobs
                 elif effect in full_jobs:
                     jobs = full_jobs[effect]
@@ -58,10 +75,12 @@ def train_arms(arms: list[Arm], workspace: Workspace) -> tuple[list[Outcome], in
                 plans[i] = jobs
             trained += train_missing([job for jobs in plans.values() for job in jobs], "training")
             folds, dataset, split = read_folds(scratch.features)
+        folds = for_validation(folds) if on_validation else folds
         samples = {sample.id: sample for fold in folds for sample in fold.test}
-        for i, jobs in plans.items():
+        for i, planned in plans.items():
+            jobs = _best_in_each_fold(planned, len(arms[i].candidates))
             results = [result_of(job) for job in jobs]
             predictions = Predictions.of(results, folds, dataset, split)
             description = jobs[0].description | {"by_fold": arms[i].params[Train].by_fold}
-            outcomes[i] = Outcome(arms[i], description, results, predictions, samples, split, i in repeats)
+            outcomes[i] = Outcome(arms[i], description, results, predictions, samples, split, i in repeats, jobs)
     return [outcomes[position] for position in range(len(arms))], trained

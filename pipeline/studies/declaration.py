@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 import models
-from pipeline.config.params import Params, read_yaml, validated
+from pipeline.config.params import Params, flatten, read_yaml, validated
 from pipeline.config.preflight import check_params
 from pipeline.config.section import Section
 from pipeline.datasets.data_params import Data
 from pipeline.runtime.errors import DeadpanError
-from pipeline.training.by_fold import overridden_in_every_fold
+from pipeline.studies.damage import Damage
+from pipeline.training.by_fold import can_differ, overridden_in_every_fold
 
 FOLDER = Path("studies")
 FULL = "full model"
@@ -21,7 +22,17 @@ FULL = "full model"
 class Study(Section):
     title: str
     models: list[str] | None = None  # default: those of params.yaml
-    variants: dict[str, dict[str, Any]] = Field(min_length=1)  # name -> overrides
+    variants: dict[str, dict[str, Any]] = Field(default_factory=dict)  # name -> overrides
+    at_test: dict[str, Damage] = Field(default_factory=dict)  # name -> what is done to the full models' test samples
+    candidates: list[dict[str, Any]] = Field(default_factory=list)  # overrides, of which each fold keeps the best
+
+    @model_validator(mode="after")
+    def _distinct_rows(self) -> Self:
+        if not (self.variants or self.at_test):
+            raise ValueError("list `variants`, or `at_test`")
+        if shared := self.variants.keys() & self.at_test.keys():
+            raise ValueError(f"{shared.pop()!r} is both a variant and in at_test; rename one")
+        return self
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Arm:
     variant: str
     model: str
     params: Params
+    candidates: list[Params]  # what is trained: `params`, or its variations
 
 
 def find(name: str) -> Path:
@@ -52,8 +64,10 @@ def _why_not(model: str, params: Params, base: Params) -> str | None:
 
 def expand(study: Study, base: Params, path: Path) -> tuple[list[Arm], list[str]]:
     """The arms, the full models first; and why any were skipped."""
-    if FULL in study.variants:
+    if FULL in study.variants or FULL in study.at_test:
         raise DeadpanError(f"{path}: {FULL!r} is the name of the reference. Call that variant something else.")
+    if fixed := [name for own in study.candidates for name in flatten(own) if not can_differ(name, models.names())]:
+        raise DeadpanError(f"{path}: {fixed[0]} cannot be a candidate. Use params of train, model and the models.")
     base = base.overridden({"models": study.models}) if study.models else base
     check_params(base)
     arms, skipped = [], []
@@ -64,8 +78,10 @@ def expand(study: Study, base: Params, path: Path) -> tuple[list[Arm], list[str]
                 if reason := _why_not(model, params, base):
                     skipped.append(f"Skipped {variant} ({model}): {reason}.")
                 else:
-                    check_params(params.overridden({"models": [model]}))
-                    arms.append(Arm(variant, model, params))
+                    candidates = [overridden_in_every_fold(params, own) for own in study.candidates] or [params]
+                    for candidate in candidates:
+                        check_params(candidate.overridden({"models": [model]}))
+                    arms.append(Arm(variant, model, params, candidates))
         except DeadpanError as error:
             raise DeadpanError(f"{path}, variant {variant!r}: {error}") from error
     return arms, skipped

@@ -14,21 +14,25 @@ SCORES = {
     "sarcastic": "Sarcastic subset",
     "non-sarcastic": "Non-sarcastic subset",
 }
+FOR_CHOOSING = {"valid_loss": "Loss", "auc": TITLES["auc"], "auc_matched": TITLES["auc_matched"]}
 MARKERS = {"sarcastic": "^", "non-sarcastic": "v"}
 
 
-def as_table(rows: list[Json]) -> Table:
-    shown = [name for name in SCORES if any(row[name] is not None for row in rows)]
+def as_table(rows: list[Json], on_validation: bool) -> Table:
+    titles = FOR_CHOOSING if on_validation else SCORES
+    shown = [name for name in titles if any(row[name] is not None for row in rows)]
     body = []
     for row in rows:
         metric = row["metric"]
-        scores = ["" if row[name] is None else number(row[name], metric) for name in shown]
+        scores = [
+            "" if row[name] is None else number(row[name], "mae" if name == "valid_loss" else metric) for name in shown
+        ]
         test = [row["remark"], ""]
         if row["difference"]:
             test = [f"{interval(row['difference'], metric, '+')} {row['remark']}".strip(), p_value(row["p_holm"])]
         body.append([row["model"], row["variant"], interval(row["score"], metric), *scores, *test])
-    titles = [TITLES[rows[0]["metric"]], *(SCORES[name] for name in shown)]
-    return Table(["Model", "Variant", *titles, "Against the full model", "p (Holm)"], body)
+    header = [TITLES[rows[0]["metric"]], *(titles[name] for name in shown)]
+    return Table(["Model", "Variant", *header, "Against the full model", "p (Holm)"], body)
 
 
 def as_plot(title: str, rows: list[Json]) -> str:
@@ -53,7 +57,7 @@ def as_plot(title: str, rows: list[Json]) -> str:
 
 
 def as_csv(rows: list[Json]) -> str:
-    first, last = ["model", "variant", "metric"], ["p", "p_holm", *SCORES, "remark"]
+    first, last = ["model", "variant", "metric"], ["p", "p_holm", *SCORES, "remark", "auc", "valid_loss"]
     intervals = ["score", "low", "high", "difference", "difference_low", "difference_high"]
     body = [
         [*(row[name] for name in first), *row["score"], *(row["difference"] or [None] * 3), *(row[n] for n in last)]

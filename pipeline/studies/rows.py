@@ -1,5 +1,7 @@
 """A study's numbers: each arm's scores, and its test against the full model."""
 
+from statistics import fmean
+
 from pipeline.evaluation.breakdowns import SUBSETS, by_class, by_group, subsets
 from pipeline.evaluation.metrics import headline
 from pipeline.evaluation.statistics import overall, paired
@@ -37,6 +39,7 @@ def _against(outcome: Outcome, full: Outcome, metric: str, resamples: int) -> Js
 def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
     metric, scores = headline(outcome.predictions.class_count), overall(outcome.predictions, resamples)
     full = next((o for o in outcomes if (o.arm.variant, o.arm.model) == (FULL, outcome.arm.model)), outcomes[0])
+    losses = [result.training["valid_loss"] for result in outcome.results if result.training]
     return {
         "model": outcome.title,
         "variant": outcome.arm.variant,
@@ -44,6 +47,8 @@ def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
         "score": scores[metric],
         **{name: scores[name][0] if name in scores else None for name in ("f1_macro", "auc_matched")},
         **_subset_scores(outcome, metric),
+        "auc": scores["auc"][0] if "auc" in scores else None,
+        "valid_loss": round(fmean(losses), 4) if losses else None,
         **dict.fromkeys(["difference", "p", "p_holm"]),
         **_against(outcome, full, metric, resamples),
     }

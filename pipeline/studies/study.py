@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipeline.config.params import Params, parse_overrides
+from pipeline.config.params import Params, flatten, parse_overrides
 from pipeline.evaluation.report_params import Report
 from pipeline.reports.analyses import prior_is_taught, routing
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, to_markdown
@@ -11,11 +11,16 @@ from pipeline.reports.wording import counted, interval_method
 from pipeline.storage.files import write_text
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.arms import Outcome, train_arms
-from pipeline.studies.declaration import FOLDER, expand, find, read_study
+from pipeline.studies.declaration import FOLDER, FULL, expand, find, read_study
 from pipeline.studies.presentation import as_csv, as_plot, as_table
 from pipeline.studies.rows import POOLED, SAME, compared
 from pipeline.training.cautions import cautions
 from pipeline.training.train_params import Train
+
+ON_VALIDATION = (
+    "These are scores on the validation parts, for choosing between variants. They flatter: the same samples picked "
+    "the epoch, and the folds share some of them, which the intervals do not count."
+)
 
 
 def _routing_figures(outcomes: list[Outcome], stem: str) -> list[Figure]:
@@ -41,20 +46,28 @@ def _method(outcomes: list[Outcome], remarks: set[str], seeds: int) -> str:
     return method
 
 
-def study(name: str | None, settings: list[str]) -> None:
+def study(name: str | None, settings: list[str], on_validation: bool = False) -> None:
     base, workspace = Params.load().overridden(parse_overrides(settings)), Workspace.current()
     if name is None:
         print("\n".join(f"{path.stem:18}{read_study(path).title}" for path in sorted(FOLDER.glob("*.yaml"))))
         return
     path = find(name)
-    declared = read_study(path)
+    declared, stem = read_study(path), f"{path.stem}-validation" if on_validation else path.stem
     arms, skipped = expand(declared, base, path)
-    outcomes, trained = train_arms(arms, workspace)
+    outcomes, trained = train_arms(arms, workspace, on_validation, keep_weights=bool(declared.at_test))
+    if declared.at_test:
+        from pipeline.studies.robustness import under_damage
+
+        full = [outcome for outcome in outcomes if outcome.arm.variant == FULL]
+        damaged, reasons = under_damage(full, declared.at_test, workspace, on_validation)
+        outcomes, skipped = outcomes + damaged, skipped + reasons
     rows = compared(outcomes, base[Report].resamples)
 
     features, seeds = outcomes[0].description["features"], base[Train].seeds
     dataset, encoders = features["dataset"], features["encoders"]
     title = f"{declared.title}: {dataset['task']} on {dataset['name']}"
+    if on_validation:
+        title += ", validation parts"
     if dataset["synthetic"]:
         title += " (synthetic)"
     about = (
@@ -62,21 +75,25 @@ def study(name: str | None, settings: list[str]) -> None:
         f"{counted(len(seeds), 'seed')}. Overrides: {', '.join(settings) or 'nothing'}. "
         f"Data: {dataset['fingerprint']}. Encoders: {', '.join(encoder['name'] for encoder in encoders.values())}."
     )
-    warnings = [text for own in outcomes for text in (*own.split["notes"], *cautions(own.arm.model, own.arm.params))]
-    figures = [Figure("The scores with their intervals", as_plot(title, rows), f"{path.stem}.svg")]
-    figures += _routing_figures(outcomes, path.stem)
+    if declared.candidates:
+        choices = "; ".join(", ".join(f"{k}={v}" for k, v in flatten(own).items()) for own in declared.candidates)
+        about += f" Each fold of each model keeps the best on its validation part of: {choices}."
+    warnings = [ON_VALIDATION] if on_validation else []
+    warnings += [text for own in outcomes for text in (*own.split["notes"], *cautions(own.arm.model, own.arm.params))]
+    figures = [Figure("The scores with their intervals", as_plot(title, rows), f"{stem}.svg")]
+    figures += _routing_figures(outcomes, stem)
     blocks: list[Block] = [
         *notices(dataset, encoders),
         *map(Notice, dict.fromkeys(warnings)),
         Paragraph(about),
-        as_table(rows),
+        as_table(rows, on_validation),
         Paragraph(_method(outcomes, {row["remark"] for row in rows}, len(seeds))),
         *map(Paragraph, skipped),
     ]
     folder = workspace.reports / "studies"
     for figure in figures:
         write_text(folder / figure.file, figure.svg)
-    write_text(folder / f"{path.stem}.csv", as_csv(rows))
-    write_text(folder / f"{path.stem}.md", to_markdown(title, [*blocks, *figures]))
+    write_text(folder / f"{stem}.csv", as_csv(rows))
+    write_text(folder / f"{stem}.md", to_markdown(title, [*blocks, *figures]))
     print(to_markdown(title, blocks))
-    print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{path.stem}.md, .csv, .svg.")
+    print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{stem}.md, .csv, .svg.")

@@ -1,0 +1,129 @@
+"""Test samples made worse: noise in the sound, words missing from the transcript, or a modality gone."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.io import wavfile
+
+from pipeline.config.params import Params
+from pipeline.config.section import Section, Share
+from pipeline.datasets.clips import attach_clips
+from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.media.sound import read_sound
+from pipeline.runtime.errors import ClipError
+from pipeline.stages.sequence import EXTRACTION, run_stages
+from pipeline.storage.files import digest
+from pipeline.storage.manifest import Cut, Dataset, Sample, write_manifest
+from pipeline.storage.store import Store, writing_store
+from pipeline.storage.tensors import Arrays
+from pipeline.storage.workspace import Workspace
+
+
+class Damage(Section):
+    snr_db: float | None = Field(None, ge=-60, le=120)  # of each clip to the white noise that is added
+    words_dropped: Share = 0
+    without: list[Literal["text", "audio", "video"]] = Field(default_factory=list)
+
+    def why_not(self, dataset: Dataset) -> str | None:
+        if absent := [m for m in self.without if m not in dataset.modalities]:
+            return f"data.modalities lacks {' and '.join(absent)}"
+        if set(self.without) >= set(dataset.modalities):
+            return "no modality would be left"
+        if self.snr_db is not None and not dataset.decodes("audio"):
+            return "no sound is read from clips"
+        if (self.words_dropped or self.snr_db is not None) and (dataset.given or dataset.released):
+            return "the features came as files, and cannot be computed again"
+        return None
+
+
+def _rng(*name: object) -> np.random.Generator:
+    """The same at every level of a damage, so that a worse one only adds to a lighter one."""
+    return np.random.default_rng(int(digest(*name)[:16], 16))
+
+
+def with_words_dropped(sample: Sample, share: float) -> Sample:
+    """Each turn keeps at least one word."""
+    turns = []
+    for turn in sample.turns:
+        luck = _rng(sample.id, turn).random(len(turn.split()))
+        turns.append(
+            " ".join(word for word, own in zip(turn.split(), luck, strict=True) if own >= min(share, max(luck)))
+        )
+    return replace(sample, context=turns[:-1], utterance=turns[-1])
+
+
+def with_noise(wave: np.ndarray, snr_db: float, rng: np.random.Generator) -> np.ndarray:
+    deviation = np.sqrt(np.mean(np.square(wave, dtype=float)) / 10 ** (snr_db / 10))
+    return (wave + deviation * rng.standard_normal(len(wave))).astype(np.float32)
+
+
+def _with_cuts(sample: Sample, changed: Callable[[str, tuple[float, ...]], str | None]) -> Sample:
+    def cut(clip: str | None, span: list[float] | None, sha256: str | None) -> str | None:
+        return changed(clip, tuple(span or ())) if clip and sha256 else None
+
+    return replace(
+        sample,
+        clip=cut(sample.clip, sample.clip_span, sample.clip_sha256),
+        context_clip=cut(sample.context_clip, sample.context_clip_span, sample.context_clip_sha256),
+        turn_clips=[Cut(cut(own.clip, own.span, own.sha256)) for own in sample.turn_clips],
+        clip_span=None,
+        context_clip_span=None,
+    )
+
+
+def _noisy(samples: list[Sample], snr_db: float, source: Path, folder: Path) -> list[Sample]:
+    """With sound files in `folder` in place of their clips."""
+
+    @cache
+    def written(clip: str, span: tuple[float, ...]) -> str | None:
+        try:
+            sound = read_sound(source / clip, span)
+        except ClipError:
+            return None  # it is masked in the clean features too
+        if not len(sound.wave):
+            return None
+        wave = np.pad(with_noise(sound.wave, snr_db, _rng(clip, span)), (round(sound.start_s * SAMPLE_RATE), 0))
+        wavfile.write(path := folder / f"{digest(clip, span)}.wav", SAMPLE_RATE, wave)
+        return str(path)
+
+    folder.mkdir(parents=True)
+    noisy = [_with_cuts(sample, written) for sample in samples]
+    attach_clips(folder, noisy, None)
+    return noisy
+
+
+def _extracted(samples: list[Sample], dataset: Dataset, params: Params, workspace: Workspace) -> Store:
+    write_manifest(workspace.features, copy.deepcopy(samples), replace(dataset, on_bad_clip="mask"))
+    run_stages(EXTRACTION, params, workspace)
+    return Store(workspace.features / "aligned")
+
+
+def damaged_features(
+    damage: Damage, samples: list[Sample], dataset: Dataset, params: Params, clean: Workspace, folder: Path
+) -> Store:
+    """The samples' aligned features, in `folder`. The encoders meet the damage as they would meet such a clip."""
+    store, sound = Store(clean.features / "aligned"), None
+    if damage.words_dropped:
+        samples = [with_words_dropped(sample, damage.words_dropped) for sample in samples]
+        store = _extracted(samples, dataset, params, clean.writing_to(folder / "words"))
+    if damage.snr_db is not None:
+        noisy = _noisy(samples, damage.snr_db, clean.raw / dataset.name, folder / "clips")
+        heard = replace(dataset, modalities=[m for m in dataset.modalities if m != "video"])
+        sound = _extracted(noisy, heard, params, clean.writing_to(folder / "noise"))
+
+    def arrays(id_: str) -> Arrays:
+        own = store.read(id_) | (sound.read(id_, [name for name in sound.shapes if ".audio" in name]) if sound else {})
+        gone = tuple(f".{modality}.mask" for modality in damage.without)
+        return {name: np.zeros_like(x) if name.endswith(gone) else x for name, x in own.items()}
+
+    with writing_store(folder / "aligned") as damaged:
+        for sample in samples:
+            damaged.add(sample.id, arrays(sample.id))
+        damaged.meta = store.meta
+    return Store(folder / "aligned")

@@ -1,0 +1,7 @@
+# The systems that the two papers compare with. Every model gets the same two tries in each fold.
+title: The papers' rivals
+candidates:
+- {train.lr: 2.0e-4}
+- {train.lr: 6.0e-4}
+variants:
+  rival: {models: [tfn, lmf, mult, misa, hkt, ps2ri, dmd, dlf, mfmb]}
