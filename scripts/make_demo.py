@@ -1,9 +1,11 @@
-"""Make the clips and folds of `raw/demo` from the dialogues in its `sarcasm_data.json`.
+"""Make `raw/demo`: a line is sarcastic when its words and its voice disagree.
 
     pip install piper-tts scikit-image
     python -m scripts.make_demo NEW_FOLDER
 
-Piper's speech is sampled, so two runs differ slightly.
+Each scene has three lines: praise said brightly, the same praise said gloomily, and blame said gloomily. So speaker,
+context and picture say nothing of the label. A fold tests adjectives that its training part lacks, or the speech
+encoder could tell the label alone, by the sound of the words.
 """
 
 import json
@@ -12,6 +14,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,22 +22,27 @@ from huggingface_hub import hf_hub_download
 from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageOps
 from piper import PiperVoice, SynthesisConfig
-from scipy.signal import resample_poly
+from scipy.signal import butter, resample_poly, sosfilt
 from skimage import data
 
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.writing import write_clip
+from pipeline.storage.csv_files import csv_text
 
 DEMO = Path("raw/demo")
-WIDTH, HEIGHT, FPS, PAUSE_S, FOLDS = 480, 270, 12, 0.2, 5
-CAST = {  # voice, picture, mirrored
-    "PILOT": ("ljspeech", "astronaut", False),
-    "NAVIGATOR": ("ljspeech", "astronaut", True),
-    "ADMIRAL": ("ljspeech", "admiral", False),
-    "ENGINEER": ("ljspeech", "admiral", True),
-    "PHOTOGRAPHER": ("john", "camera", False),
-    "EDITOR": ("john", "camera", True),
+WIDTH, HEIGHT, FPS, PAUSE_S, FOLDS = 480, 270, 12, 0.05, 5
+CAST = {  # voice, picture, show
+    "PILOT": ("ljspeech", "astronaut", "STATION"),
+    "ADMIRAL": ("ljspeech", "admiral", "STUDIO"),
 }
+PITCHES = {"plain": 1.0, "bright": 1.35, "gloomy": 0.75}
+BANDS_HZ = {"plain": (60, 7500), "bright": (600, 7500), "gloomy": (60, 1400)}
+CONTEXT = "How was it?"
+OPENINGS = ("That was", "How")
+PRAISE = """great lovely wonderful fantastic brilliant perfect excellent superb delightful marvellous splendid beautiful
+amazing terrific nice"""
+BLAME = """terrible horrible dreadful miserable rotten awful bad disgusting nasty lousy painful ugly pathetic boring
+depressing"""
 
 
 @cache
@@ -43,64 +51,74 @@ def voice(name: str) -> PiperVoice:
     return PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", stem + end) for end in ("", ".json")))
 
 
-def say(speaker: str, line: str, drawl: bool) -> np.ndarray:
-    style = SynthesisConfig(length_scale=1.2 if drawl else 0.95, noise_scale=0.3 if drawl else 0.667)
-    chunks = list(voice(CAST[speaker][0]).synthesize(line, style))
+def say(speaker: str, line: str, style: str) -> np.ndarray:
+    """Played faster or slower for its pitch, spoken at the pace that makes up for that, and filtered for its timbre."""
+    pitch = PITCHES[style]
+    chunks = list(voice(CAST[speaker][0]).synthesize(line, SynthesisConfig(length_scale=pitch)))
     wave = np.concatenate([chunk.audio_float_array for chunk in chunks])
-    return np.pad(0.7 * resample_poly(wave, SAMPLE_RATE, chunks[0].sample_rate), round(PAUSE_S * SAMPLE_RATE / 2))
+    wave = resample_poly(wave, SAMPLE_RATE // 50, round(pitch * chunks[0].sample_rate / 50))
+    wave = sosfilt(butter(3, BANDS_HZ[style], "bandpass", fs=SAMPLE_RATE, output="sos"), wave)
+    return np.pad((0.7 * wave / np.abs(wave).max()).astype(np.float32), round(PAUSE_S * SAMPLE_RATE / 2))
 
 
 def portrait(speaker: str) -> Image.Image:
-    _, name, mirrored = CAST[speaker]
-    image = (
-        Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
-        if name == "admiral"
-        else Image.fromarray(getattr(data, name)())
-    )
-    return (ImageOps.mirror(image) if mirrored else image).convert("RGB")
+    if CAST[speaker][1] == "admiral":
+        return Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False))).convert("RGB")
+    return Image.fromarray(data.astronaut())
 
 
-def shot(speakers: list[str]) -> Image.Image:
-    """The speakers side by side; a cup of coffee if there are none."""
-    if not speakers:
-        return ImageOps.fit(Image.fromarray(data.coffee()), (WIDTH, HEIGHT))
-    canvas, side = Image.new("RGB", (WIDTH, HEIGHT), "#30343c"), min(WIDTH // len(speakers), HEIGHT)
+def film(path: Path, speakers: list[str], wave: np.ndarray) -> None:
+    """The speakers side by side, in a slow zoom."""
+    shot, side = Image.new("RGB", (WIDTH, HEIGHT), "#30343c"), min(WIDTH // len(speakers), HEIGHT)
     for place, speaker in enumerate(speakers):
         left = (WIDTH - side * len(speakers)) // 2 + side * place
-        canvas.paste(ImageOps.fit(portrait(speaker), (side, HEIGHT)), (left, 0))
-    return canvas
-
-
-def film(path: Path, turns: list[tuple[Image.Image, np.ndarray]]) -> None:
-    ends = np.cumsum([len(wave) / SAMPLE_RATE for _, wave in turns])
+        shot.paste(ImageOps.fit(portrait(speaker), (side, HEIGHT)), (left, 0))
 
     def frames() -> Iterator[tuple[float, np.ndarray]]:
-        for time_s in np.arange(0, ends[-1], 1 / FPS):
-            inset = 0.006 * time_s  # a slow zoom
+        for time_s in np.arange(0, len(wave) / SAMPLE_RATE, 1 / FPS):
+            inset = 0.006 * time_s
             box = WIDTH * inset, HEIGHT * inset, WIDTH * (1 - inset), HEIGHT * (1 - inset)
-            yield time_s, np.asarray(turns[np.searchsorted(ends, time_s)][0].resize((WIDTH, HEIGHT), box=box))
+            yield time_s, np.asarray(shot.resize((WIDTH, HEIGHT), box=box))
 
     path.parent.mkdir(exist_ok=True)
-    write_clip(path, frames(), np.concatenate([wave for _, wave in turns]))
+    write_clip(path, frames(), wave)
 
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True)
-    for name in ("sarcasm_data.json", "mustard++_text.csv", "SYNTHETIC.md"):
-        shutil.copy(DEMO / name, folder)
-    samples = json.loads((DEMO / "sarcasm_data.json").read_bytes())
-    for number, (id_, sample) in enumerate(samples.items()):
-        speaker = sample["speaker"]
-        context = [
-            (shot([] if number % 7 == 3 else list(dict.fromkeys([name, speaker]))), say(name, line, False))
-            for name, line in zip(sample["context_speakers"], sample["context"], strict=True)
-        ]
-        film(folder / "context_final" / f"{id_}_c.mp4", context)
-        utterance = shot([speaker]), say(speaker, sample["utterance"], sample["sarcasm"])
-        film(folder / "utterances_final" / f"{id_}.mp4", [utterance])
-    positions = range(len(samples))
-    folds = [([i for i in positions if i % FOLDS != k], [i for i in positions if i % FOLDS == k]) for k in range(FOLDS)]
-    (folder / "split_indices.p").write_bytes(pickle.dumps(folds, protocol=2))
+    shutil.copy(DEMO / "SYNTHETIC.md", folder)
+    samples: dict[str, object] = {}
+    folds, valences, asked = [], [["SCENE", "Valence"]], dict[str, Path]()
+    scenes = product(enumerate(zip(PRAISE.split(), BLAME.split(), strict=True)), OPENINGS)
+    for number, ((pair, (praise, blame)), opening) in enumerate(scenes):
+        speaker, other = list(CAST)[:: 1 if (pair + number) % 2 else -1]
+        lines = (praise, "bright"), (praise, "gloomy"), (blame, "gloomy")
+        waves = [say(speaker, f"{opening} {word}.", style) for word, style in lines]
+        for (word, style), wave in zip(lines, waves, strict=True):
+            id_, line = f"demo_{len(samples) + 1:02}", f"{opening} {word}."
+            samples[id_] = {
+                "utterance": line,
+                "speaker": speaker,
+                "context": [CONTEXT],
+                "context_speakers": [other],
+                "show": CAST[speaker][2],
+                "sarcasm": (word, style) == (praise, "gloomy"),
+            }
+            folds.append(pair % FOLDS)
+            valences.append([id_, "8" if style == "bright" else "2"])
+            spare = max(map(len, waves)) - len(wave)  # or the length would be a shortcut
+            film(folder / "utterances_final" / f"{id_}.mp4", [speaker], np.pad(wave, (0, spare)))
+            path = folder / "context_final" / f"{id_}_c.mp4"
+            if other in asked:  # equal files are extracted once
+                shutil.copy(asked[other], path)
+            else:
+                film(asked.setdefault(other, path), [other, speaker], say(other, CONTEXT, "plain"))
+    parts = [
+        [[i for i, own in enumerate(folds) if (own == k) == tested] for tested in (False, True)] for k in range(FOLDS)
+    ]
+    (folder / "split_indices.p").write_bytes(pickle.dumps([tuple(part) for part in parts], protocol=2))
+    (folder / "sarcasm_data.json").write_text(json.dumps(samples, indent=2) + "\n")
+    (folder / "mustard++_text.csv").write_text(csv_text(valences))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parents[1]
-DEMO = ROOT / "raw" / "demo"
+DEMO = ROOT / "tests" / "dialogues"  # richer dialogues than raw/demo has, and fewer
 DEFAULTS = Params.load(ROOT / "params.yaml")
 SMALL = {
     "cuci": {"width": 16, "ffn_width": 16, "heads": 2, "video_layers": 2},
@@ -27,6 +27,8 @@ SMALL = {
     "lmf": {"text_width": 8, "nonverbal_width": 8},
     "mult.width": 8,
     "misa": {"width": 8, "ffn_width": 16},
+    **{name: {"width": 8, "heads": 2} for name in ("hkt", "dmd", "dlf", "mfmb")},
+    "ps2ri": {"width": 8, "heads": 2, "warmup_epochs": 1},
     "train.epochs": 2,
     "report.resamples": 200,
     "runtime.device": "cpu",
