@@ -14,7 +14,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -38,11 +37,12 @@ CAST = {  # voice, picture, show
 PITCHES = {"plain": 1.0, "bright": 1.35, "gloomy": 0.75}
 BANDS_HZ = {"plain": (60, 7500), "bright": (600, 7500), "gloomy": (60, 1400)}
 CONTEXT = "How was it?"
-OPENINGS = ("That was", "How")
-PRAISE = """great lovely wonderful fantastic brilliant perfect excellent superb delightful marvellous splendid beautiful
-amazing terrific nice"""
-BLAME = """terrible horrible dreadful miserable rotten awful bad disgusting nasty lousy painful ugly pathetic boring
-depressing"""
+# Praise and blame, in pairs that sound alike, and as long.
+PAIRS = """good/bad lovely/lousy wonderful/terrible fantastic/pathetic brilliant/dreadful perfect/rotten
+excellent/unpleasant superb/absurd delightful/disgraceful marvellous/hideous splendid/horrid beautiful/horrible
+amazing/annoying terrific/horrific nice/vile great/gross charming/boring gorgeous/useless pleasant/painful
+happy/nasty awesome/awful admirable/miserable enchanting/disgusting fabulous/atrocious sweet/sick
+inspiring/depressing graceful/shameful pretty/ugly glorious/tedious outstanding/revolting"""
 
 
 @cache
@@ -89,22 +89,24 @@ def main(folder: Path) -> None:
     shutil.copy(DEMO / "SYNTHETIC.md", folder)
     samples: dict[str, object] = {}
     folds, valences, asked = [], [["SCENE", "Valence"]], dict[str, Path]()
-    scenes = product(enumerate(zip(PRAISE.split(), BLAME.split(), strict=True)), OPENINGS)
-    for number, ((pair, (praise, blame)), opening) in enumerate(scenes):
-        speaker, other = list(CAST)[:: 1 if (pair + number) % 2 else -1]
+    pairs = [pair.split("/") for pair in PAIRS.split()]
+    for number, pair in enumerate(pairs):
+        both = zip(pair, pairs[number - FOLDS], strict=True)  # of one fold
+        praise, blame = (f"{first.capitalize()}, {second}." for first, second in both)
+        speaker, other = list(CAST)[:: 1 if number % 2 else -1]
         lines = (praise, "bright"), (praise, "gloomy"), (blame, "gloomy")
-        waves = [say(speaker, f"{opening} {word}.", style) for word, style in lines]
-        for (word, style), wave in zip(lines, waves, strict=True):
-            id_, line = f"demo_{len(samples) + 1:02}", f"{opening} {word}."
+        waves = [say(speaker, line, style) for line, style in lines]
+        for (line, style), wave in zip(lines, waves, strict=True):
+            id_ = f"demo_{len(samples) + 1:02}"
             samples[id_] = {
                 "utterance": line,
                 "speaker": speaker,
                 "context": [CONTEXT],
                 "context_speakers": [other],
                 "show": CAST[speaker][2],
-                "sarcasm": (word, style) == (praise, "gloomy"),
+                "sarcasm": (line, style) == (praise, "gloomy"),
             }
-            folds.append(pair % FOLDS)
+            folds.append(number % FOLDS)
             valences.append([id_, "8" if style == "bright" else "2"])
             spare = max(map(len, waves)) - len(wave)  # or the length would be a shortcut
             film(folder / "utterances_final" / f"{id_}.mp4", [speaker], np.pad(wave, (0, spare)))
