@@ -3,12 +3,12 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
 
-.PHONY: repro test lint install
+.PHONY: repro test lint install machine
 
-repro: install
+repro: machine install
 	"$(BIN)/dvc" repro
 
-test: install
+test: machine install
 	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
@@ -16,9 +16,19 @@ lint: install
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
+# Before gigabytes are downloaded.
+machine:
+	@command -v git >/dev/null || { echo "error: git is not installed, and DVC needs it. Install it." >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "error: Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
+	@$(if $(wildcard $(BIN)/python),"$(BIN)/python",$(PYTHON)) -m pipeline.runtime.opencv
+
 install: $(VENV)/.installed
 
+# `.unfinished` marks an environment that was begun here, and is built anew if its first install did not end.
 $(VENV)/.installed: pyproject.toml constraints.txt
-	test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"
+	if test -e "$(VENV)/.unfinished"; then rm -rf "$(VENV)"; fi
+	test -e "$(VENV)" || { mkdir -p "$(VENV)" && touch "$(VENV)/.unfinished"; }
+	"$(BIN)/python" -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
+	rm -f "$(VENV)/.unfinished"
 	touch "$@"

@@ -20,12 +20,17 @@ stages:
     - models/__init__.py
     params:
     - data
-    outs:
-    - features/samples.parquet
-    - features/dataset.json
-    - features/released
-    - features/given
-    - features/stamps
+    outs:  # kept while it runs: without the dataset, they are all that is known of it
+    - features/samples.parquet:
+        persist: true
+    - features/dataset.json:
+        persist: true
+    - features/released:
+        persist: true
+    - features/given:
+        persist: true
+    - features/stamps:
+        persist: true
 
   split:
     cmd: python -m pipeline.stages.split
@@ -69,6 +74,7 @@ stages:
     outs:
     - features/text
     - features/subwords.parquet
+    - features/entries/text
 
   audio:
     cmd: python -m pipeline.stages.audio
@@ -95,6 +101,7 @@ stages:
     outs:
     - features/audio
     - features/words.parquet
+    - features/entries/audio
 
   detect:
     cmd: python -m pipeline.stages.detect
@@ -125,6 +132,7 @@ stages:
     outs:
     - features/frames.parquet
     - features/boxes.parquet
+    - features/entries/detect
 
   vision:
     cmd: python -m pipeline.stages.vision
@@ -153,6 +161,7 @@ stages:
     - runtime.precision
     outs:
     - features/vision
+    - features/entries/vision
 
   align:
     cmd: python -m pipeline.stages.align
@@ -252,14 +261,15 @@ stages:
     outs:
     - reports/summary.md:
         cache: false
-    - reports/predictions.csv:
+    - reports/answers.json:
         cache: false
-    - reports/details.json:
-        cache: false
-    - reports/index.html:
-        cache: false
-    - reports/plots:
-        cache: false
+    - reports/full.md
+    - reports/index.html
+    - reports/details.json
+    - reports/predictions.csv
+    - reports/paper
+    - reports/plots/loss
+    - reports/plots/confusion
     metrics:
     - reports/metrics.json:
         cache: false

@@ -13,28 +13,28 @@ data:
   files: []  # the tables or sheets (BOOK.xlsx#SHEET) that are the dataset, where several could be
   encoding: auto  # of its text files: auto is UTF-8, UTF-16 or Western; name any other, like gbk
   columns:  # for your own table, where a header does not say its role; `none` leaves the role empty
-    id: null
-    text: null
-    label: null
-    clip: null
-    start: null
-    end: null
-    speaker: null
-    show: null
-    split: null
-    valence: null
-    dialogue: null
-    turn: null
-    context: null
-    context_speakers: null
-    context_clip: null
-    context_start: null
-    context_end: null
+    id:
+    text:
+    label:
+    clip:
+    start:
+    end:
+    speaker:
+    show:
+    split:
+    valence:
+    dialogue:
+    turn:
+    context:
+    context_speakers:
+    context_clip:
+    context_start:
+    context_end:
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
-  folds_from: null  # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
-  text_features: null  # a folder with features of your own, in place of an encoder's: docs/encoders.md
-  audio_features: null  # FOLDER, or FOLDER@ROWS_PER_SECOND
-  video_features: null
+  folds_from:       # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
+  text_features:       # a folder with features of your own, in place of an encoder's: docs/encoders.md
+  audio_features:       # FOLDER, or FOLDER@ROWS_PER_SECOND
+  video_features:
 
 # An encoder is a name on the Hugging Face hub, NAME@REVISION, a local path, or a family of your own: docs/encoders.md
 text:
@@ -49,7 +49,7 @@ audio:
   aligner: facebook/wav2vec2-base-960h  # times the words; needs a CTC head that spells the language
   encoder: facebook/wav2vec2-base-960h  # gives the features; `prosody` is pitch, loudness, voicing, rate and pauses
   layers: auto
-  second_encoder: null  # its features are put beside those of the first, like prosody
+  second_encoder:       # its features are put beside those of the first, like prosody
   second_layers: auto
   window_s: 20  # longer clips are encoded in overlapping windows
   trim_to_speech: false  # keep only the span of the aligned words, without the laugh that follows
@@ -102,7 +102,7 @@ train:
   balance: []  # of speaker, show, format: weigh the samples so that these say nothing of the label
   shuffle_labels: false  # a control: scores must fall to chance
   by_fold: []  # each fold's own settings, as `deadpan tune` prints them
-  tuned_on: null  # the split that by_fold belongs to
+  tuned_on:       # the split that by_fold belongs to
 
 cuci:
   lr_scale: 3.0
@@ -242,7 +242,7 @@ finetuned:
   dropout: 0.1
 
 baselines:
-  language_model: null  # adds `zero_shot`: a hub name or a path, like google/flan-t5-base
+  language_model:       # adds `zero_shot`: a hub name or a path, like google/flan-t5-base
 
 report:
   resamples: 2000  # for intervals and paired tests
@@ -252,7 +252,7 @@ report:
 runtime:
   device: auto  # auto, cpu, mps, cuda, cuda:N
   precision: auto  # auto, fp32, bf16, fp16
-  workers: auto  # batches or folds computed side by side; auto is one per core, up to 4
+  workers: auto  # batches or folds computed side by side; auto is one per core, up to 4, or one per GPU
   batch_size: auto  # of the encoders
   tuned: true  # false runs each encoder through its library's plain call
-  scheduler: null  # a Dask scheduler's address, like tcp://HOST:8786
+  scheduler:       # a Dask scheduler's address, like tcp://HOST:8786

@@ -1,15 +1,32 @@
-"""The Python API: what other programs may import. docs/predict.md has examples."""
+"""The Python API: what other programs may import. docs/predict.md and docs/sharing.md have examples."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.inference.predictor import Answer, Prediction, Predictor, Query
 from pipeline.runtime.errors import DeadpanError
-from pipeline.storage.manifest import Cut, read_manifest
+from pipeline.storage.folds import read_fold, target_values
+from pipeline.storage.manifest import Cut, Label, read_manifest
 from pipeline.storage.store import Store
 
-__all__ = ["AlignedDataset", "Answer", "Cut", "DeadpanError", "Prediction", "Predictor", "Query", "load_sample"]
+__all__ = [
+    "AlignedDataset",
+    "Answer",
+    "Cut",
+    "DeadpanError",
+    "Prediction",
+    "Predictor",
+    "Query",
+    "Splits",
+    "collate",
+    "load_sample",
+    "splits",
+]
+PADDED_WITH_MINUS_1 = ("token_words", "utterance_words", "speakers")
 
 
 def _tensors(store: Store, id_: str) -> dict[str, torch.Tensor]:
@@ -38,3 +55,43 @@ class AlignedDataset(torch.utils.data.Dataset[dict[str, object]]):
     def __getitem__(self, index: int) -> dict[str, object]:
         id_ = self.ids[index]
         return {"id": id_, "label": self._labels[id_], **_tensors(self._store, id_)}
+
+
+class _Part(AlignedDataset):
+    def __init__(self, project: Path | str, targets: dict[str, float]) -> None:
+        super().__init__(project)
+        self.ids, self._targets = list(targets), targets
+
+    def __getitem__(self, index: int) -> dict[str, object]:
+        return super().__getitem__(index) | {"target": self._targets[self.ids[index]]}
+
+
+class Splits(NamedTuple):
+    train: AlignedDataset
+    valid: AlignedDataset
+    test: AlignedDataset
+    classes: list[Label] | None  # None for a regression
+
+
+def splits(fold: int = 0, project: Path | str = ".") -> Splits:
+    """The parts that the models and baselines get. Samples also have a `target`: the class's number, or the value."""
+    parts, dataset = read_fold(Path(project) / "features", fold)
+    train, valid, test = (
+        _Part(project, dict(zip([sample.id for sample in part], target_values(part, dataset).tolist(), strict=True)))
+        for part in (parts.train, parts.valid, parts.test)
+    )
+    return Splits(train, valid, test, dataset.classes)
+
+
+def collate(samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A `DataLoader`'s `collate_fn`: tensors padded at the end, in float32 or int64, and `NAME.mask` false there."""
+
+    def batched(name: str) -> Any:
+        values = [sample[name] for sample in samples]
+        if not isinstance(values[0], torch.Tensor):
+            return torch.tensor(values) if name == "target" else values
+        filler = values[0].new_zeros(1, *values[0].shape[1:])  # so that no stream is empty
+        padded = pad_sequence([*values, filler], True, -1 if name in PADDED_WITH_MINUS_1 else 0)[:-1]
+        return padded if padded.dtype == torch.bool else padded.float() if padded.is_floating_point() else padded.long()
+
+    return {name: batched(name) for name in samples[0]}

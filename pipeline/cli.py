@@ -188,6 +188,17 @@ def evaluate(
 
 
 @app.command()
+def export(
+    file: Annotated[Path, Argument(help="NAME.npz for NumPy, or NAME.pkl for MMSA.")],
+    fold: Annotated[int | None, Option(help="Whose train, valid and test parts MMSA gets. Default: 0.")] = None,
+) -> None:
+    """Write the word-aligned features, the labels and the splits for another program."""
+    from pipeline.commands.export import export
+
+    export(file, fold)
+
+
+@app.command()
 def compare(
     rev: Annotated[str, Argument(help="A git revision, or the name of a DVC experiment.")],
     other: Annotated[str | None, Argument(help="Default: the working tree.")] = None,

@@ -1,5 +1,6 @@
 """Decoding, joining by time, and clips that are missing or broken."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -94,9 +95,10 @@ def spoiled(project):
 @pytest.mark.parametrize(("policy", "left"), [("mask", 16), ("drop", 13)])
 def test_bad_clips_are_named_and_the_others_kept(spoiled, policy, left):
     spoiled.set({"data.on_bad_clip": policy}).build()
-    summary, store = spoiled.report("summary.md"), spoiled.store()
+    report, store = spoiled.report("full.md"), spoiled.store()
     for line in ("s0.mp4 | it is truncated", "s1.mp4 | the file does not exist", "s2.mp4 | it cannot be decoded"):
-        assert line in summary
+        assert line in report
+    assert re.search(r"Clips missing or broken, and \w+: 3\.", spoiled.report("summary.md"))
     assert len(list(store)) == left == spoiled.report("predictions.csv").count("\ncuci,")
     assert [id_ for id_ in store if store.read(id_)["tokens.audio.mask"].any()] == [f"s{n}" for n in range(3, 16)]
 

@@ -12,7 +12,8 @@ from distributed import Client
 
 from pipeline.runtime import cluster
 from pipeline.runtime.errors import DeadpanError
-from tests.support import ROOT, Project
+from pipeline.studies.study import study
+from tests.support import ROOT, Project, table_rows
 
 
 def wait_for(condition, seconds=120):
@@ -39,7 +40,7 @@ def dask(tmp_path):
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         with Client(json.loads(file.read_text())["address"], set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-            yield client, workers
+            yield client, workers, lambda name: start("worker", "--no-nanny", "--nthreads", "1", "--name", name)
     finally:
         for process in processes:
             process.kill()
@@ -47,7 +48,7 @@ def dask(tmp_path):
 
 
 def test_losing_a_worker_changes_no_feature_and_no_prediction(dask, built, tiny, tmp_path):
-    client, workers = dask
+    client, workers, _ = dask
     remote = Project(tmp_path / "remote", tiny).with_demo().set({"runtime.scheduler": client.scheduler.address})
     address = next(a for a, worker in client.scheduler_info()["workers"].items() if worker["name"] == "a")
     with ThreadPoolExecutor(1) as pool:
@@ -59,6 +60,23 @@ def test_losing_a_worker_changes_no_feature_and_no_prediction(dask, built, tiny,
     assert len(client.nthreads()) == 1
     assert remote.store().fingerprint == built.store().fingerprint
     assert remote.report("predictions.csv") == built.report("predictions.csv")
+
+
+def test_a_study_finishes_when_all_workers_are_killed_and_replaced(dask, project):
+    client, workers, start_worker = dask
+    project.with_table(table_rows(20)).set({"models": ["lmf"], "train.seeds": [0, 1, 2]}).run()
+    (project.folder / "mine.yaml").write_text("title: Mine\nvariants:\n  brief: {train.epochs: 1}\n")
+    project.set({"runtime.scheduler": client.scheduler.address})
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(study, "mine.yaml", [])
+        wait_for(lambda: run.done() or project.entries("folds"))
+        for worker in workers.values():
+            worker.kill()
+        wait_for(lambda: not client.nthreads())
+        assert not run.done() and len(project.entries("folds")) < 30
+        start_worker("c")
+        run.result(timeout=300)
+    assert len(project.entries("folds")) == 30 and "| LMF | brief |" in project.report("studies/mine.md")
 
 
 def test_a_worker_with_other_code_or_no_shared_folder_refuses(tmp_path):

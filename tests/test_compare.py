@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -6,22 +7,37 @@ from pipeline.commands.compare import _load, compare
 from pipeline.runtime.errors import DeadpanError
 from tests.support import table_rows
 
+COMMIT = "git -c user.name=test -c user.email=test@example.org commit -qm results"
+
 
 @pytest.fixture
 def committed(project):
     project.with_table(table_rows(20)).set({"models": ["pcmnet"], "split.folds": 2}).build()
-    commit = "git init -q && git add reports && git -c user.name=test -c user.email=test@example.org commit -qm results"
-    subprocess.run(commit, shell=True, check=True)
+    subprocess.run(f"git init -q && git add reports && {COMMIT}", shell=True, check=True)
     return project
 
 
 def test_names_the_sample_that_flipped(committed):
-    rows = [line.split(",") for line in committed.report("predictions.csv").splitlines()]
-    right = next(row for row in rows if row[0] == "pcmnet" and row[4] == row[5])
-    right[5] = str(1 - int(right[5]))
-    (committed.reports / "predictions.csv").write_text("\n".join(map(",".join, rows)))
+    stored = committed.report("answers.json")
+    fold, answers = stored["folds"][0], stored["answers"]["pcmnet"]["0"]
+    n, label = next((n, label) for n, label in enumerate(fold["labels"]) if answers[n] == label)
+    answers[n] = 1 - label
+    (committed.reports / "answers.json").write_text(json.dumps(stored))
     text = compare("HEAD", None)
-    assert f"| PC-MNet | {right[3]} | {right[4]} | {right[4]} | {right[5]} | broken |" in text and "| -5.0 (" in text
+    assert f"| PC-MNet | {fold['ids'][n]} | {label} | {label} | {1 - label} | broken |" in text and "| -5.0 (" in text
+    answers.pop()
+    (committed.reports / "answers.json").write_text(json.dumps(stored))
+    with pytest.raises(DeadpanError, match="damaged"):
+        compare("HEAD", None)
+
+
+def test_a_revision_without_answers_gives_the_same_comparison(committed):
+    committed.set({"train.seeds": [3, 1], "train.lr": 0.01}).build()
+    from_answers = compare("HEAD", None)
+    subprocess.run(f"git rm -q --cached reports/answers.json && {COMMIT}", shell=True, check=True)
+    assert compare("HEAD", None) == from_answers and "| train.lr |" in from_answers
+    (committed.reports / "answers.json").unlink()
+    assert compare("HEAD", None) == from_answers
 
 
 def test_held_out_speakers_are_resampled(project):

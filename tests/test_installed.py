@@ -1,17 +1,21 @@
 """A user's path: the wheel in an environment of its own, `deadpan init`, then DVC itself."""
 
+import copy
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from dvc.utils.hydra import apply_overrides
 
 from pipeline.commands.init import init
 from tests.support import ROOT, Project
@@ -83,6 +87,9 @@ def test_an_experiment_retrains_both_models_and_compare_shows_it(shell):
     with shell.then_back_to_head():
         assert shell.stages("exp run -n deep -S model.layers=4") == TRAINING
         after = (shell.folder / "reports/predictions.csv").read_text().splitlines()
+        changed = [line.split() for line in shell("git diff --numstat HEAD -- . ':!dvc.lock'").splitlines()]
+        assert shell("git ls-files --others --exclude-standard") == ""
+    assert 8 <= sum(int(added) + int(removed) for added, removed, _ in changed) <= 50
     assert {line.split(",")[0] for line in set(after) - set(before)} == {"cuci", "pcmnet"}
     text = shell("deadpan compare HEAD deep")
     assert "| model.layers | 2 | 4 |" in text and "| PC-MNet | Weighted F1 |" in text and "different" not in text
@@ -130,6 +137,43 @@ def test_a_clone_without_features_compares_and_knows_stale_reports(shell, tmp_pa
     assert "0 paired predictions flipped" in shell("python -m pipeline.cli compare HEAD", folder=tmp_path)
     (tmp_path / "params.yaml").write_text((tmp_path / "params.yaml").read_text().replace("patience: 3", "patience: 4"))
     assert "the param train" in shell("deadpan stale", status=1, folder=tmp_path)
+
+
+def test_a_clone_without_the_dataset_retrains_from_a_remote(shell, tmp_path):
+    clone, remote = tmp_path / "clone", f"python -m dvc remote add --local --force shared {tmp_path / 'remote'}"
+    shell(f"{remote} && python -m dvc push -r shared && git clone -q . {clone}")
+    colleague = copy.copy(shell)
+    colleague.folder = clone
+    colleague(f"{remote} && python -m dvc pull -r shared && git rm -qr raw && git commit -qm 'No data'")
+    colleague("python -m dvc exp run -S vision.fps=3", status=255)
+    assert "deleted" not in colleague("python -m dvc status")
+    colleague("git checkout -q params.yaml")
+    assert colleague.stages("exp run -S model.layers=1 -S 'models=[cuci]'") == {"train@cuci", "report"}
+    assert "| model.layers | 2 | 1 |" in colleague("deadpan compare HEAD")
+
+
+def test_an_untracked_model_is_named_under_temp(shell):
+    shell("cp -r models/lmf models/mine && cp params.yaml before.yaml && touch notes.py")
+    try:
+        shell("printf 'mine:\\n  rank: 2\\n' >> params.yaml")
+        text = shell("python -m dvc exp run --temp -S 'models=[mine]' 2>&1", status=255)
+        assert "git does not track" in text and "models/mine/model.py" in text and "notes.py" not in text
+    finally:
+        shell("rm -r models/mine notes.py && mv before.yaml params.yaml")
+
+
+def test_a_new_project_has_a_readme_and_pins(shell):
+    assert "dvc repro" in (shell.folder / "README.md").read_text()
+    assert f"dvc=={version('dvc')}" in (shell.folder / "requirements.txt").read_text().splitlines()
+    answer = shell(f"{shlex.quote(sys.executable)} -m pip install --dry-run --no-index -r requirements.txt")
+    assert "already satisfied: torch==" in answer and "Would install" not in answer
+
+
+def test_dvc_leaves_the_layout_of_the_params_as_it_is(tmp_path):
+    path = Path(shutil.copy(ROOT / "params.yaml", tmp_path))
+    apply_overrides(str(path), ["model.layers=4"])
+    lines = zip(path.read_text().splitlines(), (ROOT / "params.yaml").read_text().splitlines(), strict=True)
+    assert [new.split()[:2] for new, old in lines if new != old] == [["layers:", "4"]]
 
 
 def test_init_overwrites_nothing(tmp_path):

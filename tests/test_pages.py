@@ -1,5 +1,6 @@
 """The reports and the explain page, in headless Chromium."""
 
+import json
 import shutil
 
 import numpy as np
@@ -40,8 +41,17 @@ def open_page():
     assert trouble == []
 
 
-def test_the_summary_has_every_section(demo):
+def test_the_summary_is_short_opens_with_the_verdict_and_names_no_machine(demo):
     summary = demo.report("summary.md")
+    lines = summary.splitlines()
+    assert lines[2] == "No model beats the baselines." and len(lines) < 60 and " 1 seed." in summary
+    for detail in ("fp32", "bf16", "torch"):
+        assert detail not in summary + json.dumps([demo.report("metrics.json"), demo.report("answers.json")])
+    assert "torch" in demo.report("full.md")
+
+
+def test_the_full_report_has_every_section(demo):
+    report = demo.report("full.md")
     sections = (
         "Verdict",
         "Results",
@@ -52,7 +62,7 @@ def test_the_summary_has_every_section(demo):
         "Published figures",
         "Provenance",
     )
-    assert all(f"## {section}" in summary for section in sections)
+    assert all(f"## {section}" in report for section in sections)
     for expected in (
         "synthetic",
         "does not beat the baselines",
@@ -60,7 +70,7 @@ def test_the_summary_has_every_section(demo):
         "| svm_all |",
         "| STUDIO | 10 |",
     ):
-        assert expected in summary
+        assert expected in report
 
 
 def test_markdown_keeps_text_as_text():
@@ -100,6 +110,9 @@ def test_the_report_page_filters_its_errors(demo, open_page):
     wrong = [row for row in wrong if row[4] != row[5]]
     shown = page.locator("#errors tbody tr:visible")
     expect(shown).to_have_count(len(wrong))
+    column = page.locator("#errors th").all_inner_texts().index("Confidence") + 1
+    confidences = [float(cell.rstrip("%")) for cell in shown.locator(f"td:nth-child({column})").all_inner_texts()]
+    assert min(confidences) >= 50 and confidences[0] == max(confidences) > min(confidences)
     page.select_option("#model", "CUCI-Net")
     expect(shown).to_have_count(sum(row[0] == "cuci" for row in wrong))
     page.fill("#filter", wrong[0][3].upper())
@@ -119,6 +132,10 @@ def test_the_explain_page_seeks_and_highlights(demo, open_page, tmp_path):
     page = open_page(explain("demo_03", Query(), None, "", tmp_path / "page.html"))
     expect(page.locator("body")).to_contain_text("The models of fold 2, which held it out")
     clip = page.locator(".clip").last
+    assert (
+        page.locator("table", has_text="CUCI-Net").first.bounding_box()["y"]
+        < page.locator("video").first.bounding_box()["y"]
+    )
     page.wait_for_function("[...document.querySelectorAll('video')].every((video) => video.readyState >= 2)")
     word = clip.get_by_role("button", name="best")
     word.click()

@@ -156,7 +156,7 @@ def test_scores_by_the_users_own_columns(project):
     news = table[table.id.str[1:].astype(int) % 3 == 0]
     assert found["genre_b"]["news"]["accuracy"] == pytest.approx(100 * (news.label == news.prediction).mean())
     assert (found["genre_b"]["talk"]["n"], len(found["take"]), "note" in found) == (40, 30, False)
-    assert all(row in project.report("summary.md") for row in ("| news | 20 |", "| y | 10 |"))
+    assert all(row in project.report("full.md") for row in ("| news | 20 |", "| y | 10 |"))
     with pytest.raises(DeadpanError, match=r"report\.by names mood.*Choose from genre_b, take, note"):
         check_columns(project.params.overridden({"report.by": ["mood"]}), *read_manifest(project.features))
 

@@ -11,6 +11,7 @@ from pipeline.evaluation.metrics import SECONDARY, TITLES
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.evaluation.statistics import paired
 from pipeline.evaluation.uncertainty import holm
+from pipeline.reports.answers import from_answers
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value, to_markdown
 from pipeline.reports.notices import notices
 from pipeline.runtime.errors import DeadpanError
@@ -44,14 +45,19 @@ def _load(rev: str | None) -> Revision:
 
     def read(file: str) -> str:
         path = Path("reports", file)
-        text = _git("show", f"{commit}:./{path.as_posix()}") if commit else path.exists() and path.read_text("utf-8")
-        if not text:
-            raise DeadpanError(f"{name} has no {path}. Run `dvc repro` there, and commit reports/.")
-        return text
+        if commit:
+            return _git("show", f"{commit}:./{path.as_posix()}") or ""
+        return path.read_text("utf-8") if path.exists() else ""
 
     try:
-        details = unstamped(json.loads(read("details.json")), f"reports/details.json of {name}")
-        systems = from_csv(read("predictions.csv"), details["dataset"]["classes"])
+        if answers := read("answers.json"):
+            details = unstamped(json.loads(answers), f"reports/answers.json of {name}")
+            systems = from_answers(details)
+        elif (whole := read("details.json")) and (rows := read("predictions.csv")):  # what git held before that file
+            details = unstamped(json.loads(whole), f"reports/details.json of {name}")
+            systems = from_csv(rows, details["dataset"]["classes"])
+        else:
+            raise DeadpanError(f"{name} has no reports/answers.json. Run `dvc repro` there, and commit reports/.")
         speakers = {id_: ids[0] for ids in details["split"].get("test_speakers", []) for id_ in ids}
         return Revision(name, details, {key: replace(system, speakers=speakers) for key, system in systems.items()})
     except (ValueError, KeyError) as error:

@@ -9,12 +9,14 @@ from pathlib import Path
 from pipeline.commands.init import project_files
 from pipeline.config.params import Params, flatten
 from pipeline.config.preflight import check_params
+from pipeline.datasets.absent import Stored
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.weights.finding import STAND_INS, whereabouts
 from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.opencv import require_opencv
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.workspace import Workspace
 
@@ -49,31 +51,40 @@ def _weights(params: Params, workspace: Workspace) -> Iterator[Finding]:
 
 
 def _findings() -> Iterator[Finding]:
-    from pipeline.runtime.devices import choose
+    from pipeline.runtime.devices import DTYPES, choose, try_kernels, unusable_gpu
 
     workspace, in_project = Workspace.current(), Path("params.yaml").exists()
     if not in_project:
         yield "note", "this folder is not a project, so the default params are checked. `deadpan init DIR` makes one."
     params = Params.load(Path("params.yaml") if in_project else project_files()[Path("params.yaml")])
     check_params(params)
-    device, precision = choose(params[Runtime])
-    yield "ok", f"device: {device}; precision: {precision}"
+    try:
+        device, precision = choose(params[Runtime])
+        try_kernels(device, DTYPES[precision])
+        yield "ok", f"device: {device}; precision: {precision}; a matrix product and a convolution ran"
+        if why := unusable_gpu():
+            yield "note" if params[Runtime].device == "cpu" else "PROBLEM", why
+    except DeadpanError as error:
+        yield "PROBLEM", str(error)
     if not shutil.which("git"):
         yield "PROBLEM", "git is not on the PATH. Install it."
     if not (python := shutil.which("python")) or Path(python).parent != Path(sys.executable).parent:
         yield "PROBLEM", f"the stages run `python`, which is not this one. Activate the environment {sys.prefix}."
     try:
+        require_opencv()
         import_module("cv2")
+    except DeadpanError as error:
+        yield "PROBLEM", str(error)
     except ImportError as error:
-        yield (
-            "PROBLEM",
-            f"OpenCV, which YOLO needs, does not load ({error}). On Debian: apt install libgl1 libglib2.0-0",
-        )
+        yield "PROBLEM", f"OpenCV, which video needs, does not load ({error}). Install what it names."
     try:
         import_module("torchaudio.functional")
     except (ImportError, OSError, RuntimeError) as error:
         yield "PROBLEM", f"torchaudio does not match torch ({error}). Install both in one command, from one index."
-    if in_project and (name := params[Data].name) != "mustard" and not (workspace.raw / name).exists():
+    name = params[Data].name
+    if Stored(params[Data], workspace).replaces_the_folder:
+        yield "note", f"raw/{name} is not here. Its stored features serve for training."
+    elif in_project and name != "mustard" and not (workspace.raw / name).exists():
         yield "PROBLEM", f"raw/{name} does not exist. Put the dataset there, or correct data.name."
     yield from _weights(params, workspace if in_project else Workspace.at(project_files()[Path("params.yaml")].parent))
     free_gb = shutil.disk_usage(workspace.root).free / 1e9

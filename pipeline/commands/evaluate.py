@@ -19,6 +19,7 @@ from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Notice, Paragraph, Table, diffable_json, to_markdown
 from pipeline.reports.findings import verdict_blocks
 from pipeline.reports.notices import notices
+from pipeline.reports.paper import write_results
 from pipeline.reports.shortcut_warnings import sentence, strongest_links
 from pipeline.reports.wording import counted
 from pipeline.runtime.errors import DeadpanError, listing, shortened, warn
@@ -106,8 +107,9 @@ def evaluate(path: Path, format_: str, reading: Reading, models: Sequence[str] |
     write_text(target / f"{name}.md", to_markdown(title, [*blocks, *named]))
     write_text(target / f"{name}.json", diffable_json(stamped(details)) + "\n")
     write_text(target / f"{name}.csv", to_csv(trained | baselines))
+    write_results(target, f"{name}-results", title, details)
     if as_json:
         print(json.dumps(headline_metrics(details)))
     else:
         print(to_markdown(title, [block for block in blocks if not getattr(block, "folded_as", "")]))
-        print(f"Wrote reports/evaluations/{name}.md, .json, .csv.")
+        print(f"Wrote reports/evaluations/{name}.md, .json, .csv, and {name}-results.tex, .csv.")

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from pipeline.commands.pins import pins
 from pipeline.runtime.errors import DeadpanError, listing, warn
 from pipeline.storage.code_versions import ROOT
 from pipeline.storage.files import write_bytes
@@ -41,13 +42,15 @@ def _git(folder: Path, *arguments: str) -> bool:
 def init(folder: Path) -> None:
     if not shutil.which("git"):
         raise DeadpanError("git is not installed, and DVC needs it. Install git, and run this again.")
-    files = project_files()
+    files = {name: path.read_bytes() for name, path in project_files().items()}
+    files[Path("README.md")] = Path(__file__).with_name("new_project.md").read_bytes()
+    files |= {Path(name): text.encode() for name, text in pins().items()}
     for parent in {folder / parent for name in files for parent in name.parents}:
         if parent.exists() and not parent.is_dir():
             raise DeadpanError(f"{parent} is a file, where the project needs a folder. Move it, or choose another DIR.")
     new = [name for name in files if not (folder / name).exists() and not (folder / name).is_symlink()]
     for name in new:
-        write_bytes(folder / name, files[name].read_bytes())
+        write_bytes(folder / name, files[name])
     if kept := [str(name) for name in files if name not in new]:
         warn(listing(f"{len(kept)} files were there already, and are unchanged:", kept[:10]))
     if not (folder / ".git").exists():

@@ -14,7 +14,8 @@ from pipeline.storage.code_versions import ROOT
 from pipeline.storage.files import Json
 from pipeline.storage.workspace import Workspace
 
-BUILT = ("features", "runs")
+BUILT = ("features", "runs", "reports")
+IN_GIT = ("reports/summary.md", "reports/metrics.json", "reports/answers.json")
 
 
 def _changes(status: Json) -> set[str]:
@@ -27,7 +28,7 @@ def _changes(status: Json) -> set[str]:
                 for path, change in paths.items():
                     if isinstance(change, dict):
                         found |= {f"the param {name}" for name in change}
-                    elif not path.startswith(BUILT):
+                    elif path in IN_GIT or not path.startswith(BUILT):
                         found.add(path)
     return found
 

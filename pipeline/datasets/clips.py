@@ -104,11 +104,13 @@ def _decoding_fault(path: Path, span: tuple[float, ...]) -> str | None:
 
 def undecodable(folder: Path, samples: list[Sample]) -> Iterator[Json]:
     """Of the clips that `attach_clips` passed, those that the stages would fail on."""
+    from joblib import cpu_count
+
     usable = [
         (r, (folder / r.clip, tuple(r.span or ()))) for s in samples for r in s.recordings() if r.clip and r.sha256
     ]
     cuts = list(dict.fromkeys(cut for _, cut in usable))
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(cpu_count())
     try:
         found = progress(pool.map(lambda cut: _decoding_fault(*cut), cuts), "decoding clips", len(cuts), "clip", 2)
         causes = dict(zip(cuts, found, strict=True))

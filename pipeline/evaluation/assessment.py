@@ -10,7 +10,7 @@ from pipeline.evaluation.breakdowns import by_class, by_group, groupings
 from pipeline.evaluation.metrics import SECONDARY, calibration, headline
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.report_params import Report
-from pipeline.evaluation.statistics import each_fold, matched_pairs, overall
+from pipeline.evaluation.statistics import each_fold, matched_pairs, over_seeds, overall
 from pipeline.evaluation.uncertainty import holm
 from pipeline.evaluation.verdict import headline_test, matched_verdicts, strongest, verdicts
 from pipeline.storage.files import Json
@@ -52,7 +52,11 @@ def assess(
     systems, resamples = {**models, **baselines}, report.resamples
     first, rival = next(iter(models.values())), strongest(baselines)
     described: Json = {
-        name: {"overall": overall(system, resamples), "folds": each_fold(system, resamples)}
+        name: {
+            "overall": overall(system, resamples),
+            "over_seeds": over_seeds(system),
+            "folds": each_fold(system, resamples),
+        }
         for name, system in systems.items()
     }
     parts = groupings(samples, report.by)

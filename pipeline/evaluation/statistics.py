@@ -110,6 +110,18 @@ def overall(system: Predictions, resamples: int) -> dict[str, list[float]]:
     return {metric: rounded(estimate, metric) for metric, estimate in estimates(system, resamples).items()}
 
 
+def over_seeds(system: Predictions) -> dict[str, tuple[float, float | None]]:
+    """The mean and the sample SD of the seeds' scores. One seed has no SD, and nor has a baseline."""
+    weights = [np.ones((1, len(fold.ids))) for fold in system.folds]
+    by_seed, found = _by_seed(system, weights, weights), {}
+    for metric in by_seed[0]:
+        values = np.array([scores[metric][0] for scores in by_seed])
+        if not np.isnan(values).any():
+            sd = round(float(values.std(ddof=1)), digits(metric)) if system.trained and len(values) > 1 else None
+            found[metric] = round(float(values.mean()), digits(metric)) + 0.0, sd
+    return found
+
+
 def each_fold(system: Predictions, resamples: int) -> list[Json]:
     """The intervals of one fold and seed are over its samples alone."""
     found = []

@@ -10,7 +10,7 @@ from pipeline.inference.evidence import inner_weights, without_context, without_
 from pipeline.inference.playback import playback
 from pipeline.inference.predictor import Predictor
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, to_html
-from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.drawing import panels
 from pipeline.storage.manifest import Sample
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
@@ -34,7 +34,7 @@ def _answers(predictor: Predictor, sample: Sample, tensors: Arrays) -> list[Bloc
         header.append(f"{model.description['title']}: {what}")
         full, *others = outputs[:, shown]
         columns.append([f"{full:.3f}", *(f"{value:.3f} ({value - full:+.3f})" for value in others)])
-    caution = Paragraph("The models were not trained with inputs removed, so read the changes as hints.")
+    caution = Paragraph("An input that is removed is not a neutral one, so read the changes as hints.")
     return [Heading("Prediction"), Table(header, list(zip(inputs, *columns, strict=True))), caution]
 
 
@@ -47,7 +47,7 @@ def _contradictions(sample: Sample, tensors: Arrays, values: dict[str, np.ndarra
     ax.set_xticks(range(len(words)), [word.text for word in words], rotation=45, ha="right")
     ax.set(ylabel="contradiction")
     figure.legend(loc="outside upper center", ncols=len(values))
-    return Figure("Each word's contradiction: 0 is the same polarity, and 2 the opposite.", to_svg(figure))
+    return Figure("Each word's contradiction: 0 is the same polarity, and 2 the opposite.", figure)
 
 
 def _routing(values: dict[str, np.ndarray]) -> Figure:
@@ -57,7 +57,7 @@ def _routing(values: dict[str, np.ndarray]) -> Figure:
     ax.axhline(0.5, color="grey", linestyle=":")
     ax.set(xlabel="layer", ylabel="weight of the consistency expert", ylim=(0, 1))
     ax.legend()
-    return Figure("Routing. Under 0.5, a layer leans on its discrepancy expert.", to_svg(figure))
+    return Figure("Routing. Under 0.5, a layer leans on its discrepancy expert.", figure)
 
 
 def _inside(model: Ensemble, sample: Sample, tensors: Arrays) -> list[Block]:
@@ -80,9 +80,8 @@ def _inside(model: Ensemble, sample: Sample, tensors: Arrays) -> list[Block]:
 
 def explanation(predictor: Predictor, sample: Sample, features: Path, title: str, about: str) -> str:
     tensors = Store(features / "aligned").read(sample.id)
-    blocks = _answers(predictor, sample, tensors)
-    blocks += [block for model in predictor.ensembles.values() for block in _inside(model, sample, tensors)]
+    blocks = [block for model in predictor.ensembles.values() for block in _inside(model, sample, tensors)]
     folder = predictor.workspace.raw / predictor.dataset.name
     clips = playback(sample, features, folder, Vision(**predictor.features["params"]["vision"]))
-    notices = [Notice(warning) for warning in predictor.warnings]
-    return to_html("explain.html", title, blocks, clips=clips, notices=notices, about=about, weak=WEAK_WORD)
+    opening = [*map(Notice, predictor.warnings), Paragraph(about), *_answers(predictor, sample, tensors)]
+    return to_html("explain.html", title, blocks, clips=clips, opening=opening, weak=WEAK_WORD)

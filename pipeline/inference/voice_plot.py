@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.encoders.speech.prosody import FRAME_S, HOP, contours
 from pipeline.media.sound import Sound
 from pipeline.reports.document import Figure
-from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.drawing import panels
 from pipeline.storage.files import Json
 
 ROW_S, MOST_ROWS = 7, 8
@@ -41,4 +41,4 @@ def voice_plot(sound: Sound, words: list[Json]) -> Figure | None:
         labels = [word["word"][:20] for word in said]
         ax.secondary_xaxis("top").set_xticks(middles, labels, rotation=45, ha="left", rotation_mode="anchor")
     axes[-1].set_xlabel("seconds")
-    return Figure("Pitch (dots), and loudness below the clip's peak.", to_svg(figure))
+    return Figure("Pitch (dots), and loudness below the clip's peak.", figure)

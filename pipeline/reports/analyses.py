@@ -7,7 +7,7 @@ from sklearn.manifold import TSNE
 
 from pipeline.config.params import flatten
 from pipeline.reports.document import Figure, Paragraph
-from pipeline.reports.drawing import heatmap, panels, to_svg
+from pipeline.reports.drawing import heatmap, panels
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import Dataset, Sample
 from pipeline.storage.results import FoldResult, shared_names
@@ -52,16 +52,16 @@ def routing(title: str, results: Sequence[FoldResult], samples: Mapping[str, Sam
     axes[-1].set(title="consistency per layer", xlabel="layer", ylim=(0, 1))
     axes[-1].legend()
     caption = f"{title}: mean routing weights. Consistency is the mean of the diagonal; 0.5 is no preference."
-    return [Figure(caption, to_svg(figure))]
+    return [Figure(caption, figure, f"{title} routing")]
 
 
-def _weights(caption: str, weights: Mapping[str, np.ndarray]) -> list[Figure]:
+def _weights(title: str, kind: str, weights: Mapping[str, np.ndarray]) -> list[Figure]:
     if len(weights) < 2:
         return []
     figure, (ax,) = panels(1, 4)
     ax.boxplot(list(weights.values()), tick_labels=list(weights), showfliers=False)
     ax.set(ylim=(0, 1), ylabel="weight")
-    return [Figure(caption, to_svg(figure))]
+    return [Figure(f"{title}: {kind} weights of the held-out samples.", figure, f"{title} {kind} weights")]
 
 
 def _valence(title: str, probe: np.ndarray, samples: Sequence[Sample]) -> list[Figure]:
@@ -73,7 +73,7 @@ def _valence(title: str, probe: np.ndarray, samples: Sequence[Sample]) -> list[F
     ax.plot(valence[:MAX_POINTS], probe[:MAX_POINTS], ".", alpha=0.3)
     ax.set(xlabel="valence label", ylabel="polarity probe")
     correlation = np.corrcoef(valence, probe)[0, 1]
-    return [Figure(f"{title}: polarity against valence, r = {correlation:.2f}.", to_svg(figure))]
+    return [Figure(f"{title}: polarity against valence, r = {correlation:.2f}.", figure, f"{title} valence")]
 
 
 def _has_spread(vectors: np.ndarray) -> bool:
@@ -98,7 +98,8 @@ def _embedding(
             (handles[group],) = ax.plot(*own.T, ".", color=f"C{number % 10}", markersize=5)
         ax.set(title=f"fold {result.fold}", xticks=[], yticks=[])
     figure.legend(handles.values(), handles.keys(), loc="outside right center", title=dataset.task)
-    return [Figure(f"{title}: t-SNE of held-out representations. Each fold's model has its own space.", to_svg(figure))]
+    caption = f"{title}: t-SNE of held-out representations. Each fold's model has its own space."
+    return [Figure(caption, figure, f"{title} t-SNE")]
 
 
 def analyses(
@@ -116,9 +117,9 @@ def analyses(
         ]
     if "modality_weights" in stored:
         by_modality = dict(zip(dataset.modalities, stored["modality_weights"].T, strict=True))
-        figures += _weights(f"{title}: modality weights of the held-out samples.", by_modality)
+        figures += _weights(title, "modality", by_modality)
     fusion = {name.removeprefix("fusion_"): values for name, values in stored.items() if name.startswith("fusion_")}
-    figures += _weights(f"{title}: fusion weights of the held-out samples.", fusion)
+    figures += _weights(title, "fusion", fusion)
     if "valence" in stored:
         figures += _valence(title, stored["valence"], tested)
     return [*figures, *_embedding(title, results, samples, dataset)]

@@ -1,9 +1,11 @@
 """A report as blocks of plain text, rendered to Markdown or HTML. Text is escaped here and nowhere else."""
 
+import io
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -36,13 +38,23 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     folded_as: str = ""  # a title to hide the table behind
+    name: str = ""  # of its files in LaTeX and CSV, if it gets any
 
 
 @dataclass(frozen=True)
 class Figure:
     caption: str
-    svg: str
+    drawing: Any  # a Matplotlib figure
+    name: str = ""  # of its files in PDF and PNG
     file: str = ""  # where Markdown finds it
+
+    @cached_property
+    def svg(self) -> str:
+        """The same text on every run."""
+        out = io.StringIO()
+        self.drawing.savefig(out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        text = out.getvalue()
+        return text[text.index("<svg") :]
 
 
 Block = Heading | Paragraph | Notice | Table | Figure
@@ -108,7 +120,9 @@ def diffable_json(value: Any, depth: int = 0) -> str:
     """JSON with each innermost list or record on one line."""
     members = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
     flat = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    if (depth and (not any(isinstance(member, dict) for member in members) and len(flat) < 400)) or not members:
+    innermost = isinstance(value, list) and not any(isinstance(member, dict | list) for member in members)
+    short = depth and len(flat) < 400 and not any(isinstance(member, dict) for member in members)
+    if innermost or short or not members:
         return flat
     keys = (
         [f"{json.dumps(key, ensure_ascii=False)}: " for key in value] if isinstance(value, dict) else [""] * len(value)

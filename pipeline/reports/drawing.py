@@ -1,6 +1,5 @@
-"""Matplotlib figures as SVG text that is the same on every run."""
+"""The style and the layout of figures."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from matplotlib.figure import Figure
 STYLE: Any = {
     "svg.hashsalt": "deadpan",
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.parse_math": False,
     "font.size": 9,
     "axes.titlesize": 10,
@@ -39,10 +39,3 @@ def heatmap(
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if value > 0.6 * top else "black"
         axes.text(column + 0.5, row + 0.5, format(value, spec), ha="center", va="center", color=colour)
-
-
-def to_svg(figure: Figure) -> str:
-    out = io.StringIO()
-    figure.savefig(out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    text = out.getvalue()
-    return text[text.index("<svg") :]

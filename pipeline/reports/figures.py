@@ -7,7 +7,7 @@ from sklearn.metrics import confusion_matrix
 
 from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.document import Figure
-from pipeline.reports.drawing import heatmap, panels, to_svg
+from pipeline.reports.drawing import heatmap, panels
 from pipeline.storage.files import Json
 from pipeline.storage.results import FoldResult, watched_names
 
@@ -23,7 +23,7 @@ def loss_curves(runs: Mapping[str, Sequence[FoldResult]]) -> Figure:
         ax.set(title=title, xlabel="epoch", ylabel="task loss")
         ax.xaxis.get_major_locator().set_params(integer=True)
         ax.legend(["training", "validation"])
-    return Figure("Loss, one line for each fold and seed. A dot marks the epoch that was kept.", to_svg(figure))
+    return Figure("Loss, one line for each fold and seed. A dot marks the epoch that was kept.", figure, "loss")
 
 
 def watched_curves(title: str, results: Sequence[FoldResult]) -> list[Figure]:
@@ -37,9 +37,8 @@ def watched_curves(title: str, results: Sequence[FoldResult]) -> list[Figure]:
             title=name.replace("_", " "), xlabel="epoch", ylim=(min(-0.05, *ax.get_ylim()), max(1.05, *ax.get_ylim()))
         )
         ax.xaxis.get_major_locator().set_params(integer=True)
-    return [
-        Figure(f"{title} on its training batches, by fold and seed. docs/models.md says what is shown.", to_svg(figure))
-    ]
+    caption = f"{title} on its training batches, by fold and seed. docs/models.md says what is shown."
+    return [Figure(caption, figure, f"{title} training")]
 
 
 def confusion(systems: Mapping[str, Predictions]) -> Figure:
@@ -56,7 +55,7 @@ def confusion(systems: Mapping[str, Predictions]) -> Figure:
             ax.plot(predictions[:2000], labels[:2000], ".", alpha=0.4)
         ax.set(title=title, xlabel="predicted", ylabel="label")
     caption = "Confusion matrices, summed over folds and seeds." if classes else "Labels against predictions."
-    return Figure(caption, to_svg(figure))
+    return Figure(caption, figure, "confusion")
 
 
 def reliability(calibrations: Mapping[str, Json]) -> Figure:
@@ -70,4 +69,4 @@ def reliability(calibrations: Mapping[str, Json]) -> Figure:
         ax.scatter(confidence, accuracy, 8 + 150 * size / size.sum())
     ax.set(xlabel="stated probability of the predicted class", ylabel="share that was right")
     ax.legend()
-    return Figure("Reliability. A larger dot holds more predictions.", to_svg(figure))
+    return Figure("Reliability. A larger dot holds more predictions.", figure, "reliability")

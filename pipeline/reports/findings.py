@@ -3,7 +3,7 @@
 from pipeline.evaluation.metrics import TITLES
 from pipeline.evaluation.uncertainty import LEVEL
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval, number, p_clause
-from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.drawing import panels
 from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
 from pipeline.reports.wording import class_name, counted, joined
 from pipeline.storage.files import Json
@@ -49,6 +49,22 @@ def _among_matched(details: Json, model: str) -> str:
     )
 
 
+def in_plain_words(details: Json) -> Paragraph:
+    """The report's first sentences, without a number."""
+    winners, others = (
+        [title for model, title in details["models"].items() if details["verdict"][model]["beats"] == beats]
+        for beats in (True, False)
+    )
+    if not winners:
+        text = "No model beats the baselines." if len(others) > 1 else f"{others[0]} does not beat the baselines."
+    else:
+        text = f"{joined(winners)} {'beat' if winners[1:] else 'beats'} the baselines"
+        text += f", and {joined(others)} {'do' if others[1:] else 'does'} not." if others else "."
+    if links := strongest_links(details["audit"]["shortcuts"]):
+        text += f" The label can be guessed in part from the {joined([link['property'] for link in links])}."
+    return Paragraph(text)
+
+
 def verdict_blocks(details: Json) -> list[Block]:
     blocks: list[Block] = [Heading("Verdict")]
     blocks += [Notice(_against_baselines(details, m) + _among_matched(details, m)) for m in details["models"]]
@@ -79,7 +95,7 @@ def _plot(links: list[Json], task: str) -> Figure:
             ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
             ax.set_xlim(0, 1.15)
     caption = "The label in the largest groups, with their sizes. The dotted line is the mean over all groups."
-    return Figure(caption, to_svg(figure), SHORTCUTS_PLOT)
+    return Figure(caption, figure, "shortcuts", SHORTCUTS_PLOT)
 
 
 def shortcut_blocks(details: Json) -> list[Block]:
@@ -98,7 +114,7 @@ def shortcut_blocks(details: Json) -> list[Block]:
     return [
         Heading("Shortcuts"),
         *(Notice(sentence(link, shortcuts, task)) for link in links),
-        Table(["Property", "Variance of the label explained", "Measure", "High", "Low"], rows),
+        Table(["Property", "Variance of the label explained", "Measure", "High", "Low"], rows, name="shortcuts"),
         _plot(links, task),
     ]
 

@@ -1,11 +1,11 @@
 """What must be read before any number. `deadpan compare` uses it where no plotting library is installed."""
 
-from pipeline.reports.document import Block, Notice
+from pipeline.reports.document import Notice
 from pipeline.storage.files import Json
 
 
-def notices(dataset: Json, encoders: Json) -> list[Block]:
-    found: list[Block] = []
+def notices(dataset: Json, encoders: Json) -> list[Notice]:
+    found = []
     if dataset["synthetic"]:
         found.append(Notice("This dataset is synthetic. Its scores say nothing about real speech."))
     for modality, folder in dataset.get("given", {}).items():

@@ -27,7 +27,7 @@ def results(details: Json) -> list[Block]:
 
     def table(shown: list[str], folded_as: str = "") -> Table:
         rows = [[_name(details, name), *_intervals(own["overall"], shown)] for name, own in systems.items()]
-        return Table(["System", *(TITLES[m] for m in shown)], rows, folded_as)
+        return Table(["System", *(TITLES[m] for m in shown)], rows, folded_as, folded_as)
 
     method = interval_method(len(details["params"]["train.seeds"]), len(details["split"]["test_speakers"]))
     if "auc_matched" in metrics:
@@ -42,7 +42,8 @@ def results(details: Json) -> list[Block]:
         for model, title in details["models"].items()
         for fold in systems[model]["folds"]
     ]
-    return [*blocks, Table(["Model", "Seed", "Fold", *(TITLES[m] for m in per_fold)], rows, "Each fold and seed")]
+    header = ["Model", "Seed", "Fold", *(TITLES[m] for m in per_fold)]
+    return [*blocks, Table(header, rows, "Each fold and seed", "folds")]
 
 
 def paired_tests(details: Json) -> list[Block]:
@@ -57,7 +58,7 @@ def paired_tests(details: Json) -> list[Block]:
             f"The strongest baseline is {details['strongest_baseline']}. p is two-sided, with Holm's correction: "
             "against that baseline for the number of models, and otherwise for the number of the other rows."
         ),
-        Table(["Model", "Against", f"Difference in {TITLES[metric]}", "p"], rows, "Each comparison"),
+        Table(["Model", "Against", f"Difference in {TITLES[metric]}", "p"], rows, "Each comparison", "paired tests"),
     ]
 
 
@@ -67,7 +68,7 @@ def _by_class(systems: Json, task: str) -> Table:
         for title, system in systems.items()
         for label, own in system["classes"].items()
     ]
-    return Table(["System", "Class", "Samples", "Precision", "Recall", "F1"], rows)
+    return Table(["System", "Class", "Samples", "Precision", "Recall", "F1"], rows, name="by class")
 
 
 def _by_subset(systems: Json) -> Table:
@@ -78,7 +79,7 @@ def _by_subset(systems: Json) -> Table:
         for title, system in systems.items()
         for subset, own in sorted(system["by"]["subset"].items(), reverse=True)
     ]
-    return Table(["System", "Subset", "Samples", *(TITLES[m] for m in shown)], rows)
+    return Table(["System", "Subset", "Samples", *(TITLES[m] for m in shown)], rows, name="by subset")
 
 
 def _by_column(systems: Json, column: str) -> Table:
@@ -91,7 +92,7 @@ def _by_column(systems: Json, column: str) -> Table:
     title = f"By {column}: {' / '.join(TITLES[m] for m in shown)}"
     if len(groups) > GROUPS_SHOWN:
         title += f", the {GROUPS_SHOWN} largest of {len(groups)}"
-    return Table([column.capitalize(), "Samples", *systems], rows, title)
+    return Table([column.capitalize(), "Samples", *systems], rows, title, f"by {column}")
 
 
 def breakdowns(details: Json) -> list[Block]:
@@ -111,4 +112,5 @@ def calibration(details: Json) -> list[Block]:
     rows = [[title, number(found["ece"]), f"{found['brier']:.3f}"] for title, found in own.items() if found]
     if not rows:
         return []
-    return [Heading("Calibration"), Table(["Model", "Expected calibration error, in points", "Brier score"], rows)]
+    header = ["Model", "Expected calibration error, in points", "Brier score"]
+    return [Heading("Calibration"), Table(header, rows, name="calibration")]

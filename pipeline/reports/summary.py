@@ -3,7 +3,7 @@
 from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table
-from pipeline.reports.findings import laughter_blocks, shortcut_blocks, verdict_blocks
+from pipeline.reports.findings import in_plain_words, laughter_blocks, shortcut_blocks, verdict_blocks
 from pipeline.reports.notices import notices
 from pipeline.reports.wording import counted
 from pipeline.storage.files import Json
@@ -15,29 +15,40 @@ WORD_METHODS = {
     "released": "with released features",
     "none": "without a clip",
 }
+THE_REST = (
+    "Tests, breakdowns, the audit's lists and provenance are in full.md and index.html, and tables and figures for a "
+    "paper in paper/. Git does not hold these: dvc repro or dvc pull brings them."
+)
+
+
+def _fate(details: Json) -> str:
+    return "dropped" if details["dataset"]["on_bad_clip"] == "drop" else "masked"
+
+
+def _faults(details: Json) -> dict[str, int]:
+    audit = details["audit"]
+    found = {
+        f"Clips missing or broken, and {_fate(details)}": audit["bad_clips"],
+        "Clips without sound": audit["silent_clips"],
+        f"Doubtful transcripts (fit under {audit['weak_alignment_below']})": audit["weak_alignments"],
+        "Clips in which nobody visible speaks": audit.get("no_visible_speaker"),
+        "Lines repeated across folds": audit["repeated_lines"],
+    }
+    return {fault: len(cases) for fault, cases in found.items() if cases is not None}
 
 
 def _audit(details: Json) -> list[Block]:
-    audit, dataset = details["audit"], details["dataset"]
-    fate = "dropped" if dataset["on_bad_clip"] == "drop" else "masked"
+    audit, dataset, fate = details["audit"], details["dataset"], _fate(details)
+    unseen = audit.get("no_visible_speaker")
     linked = sum(each["linked"] for each in audit["shortcuts"])
     rows: list[list[object]] = [["Samples with a valence", f"{audit['with_valence']} of {audit['samples']}"]]
     if dataset["modalities"] != ["text"]:
         rows += [[f"Words {WORD_METHODS[method]}", count] for method, count in audit["word_methods"].items()]
-    rows += [
-        [f"Clips missing or broken, and {fate}", len(audit["bad_clips"])],
-        ["Clips without sound", len(audit["silent_clips"])],
-        [f"Doubtful transcripts (fit under {audit['weak_alignment_below']})", len(audit["weak_alignments"])],
-        ["Frames with nobody in them", f"{audit['frames_with_nobody']} of {audit['frames']}"],
-    ]
-    if (unseen := audit.get("no_visible_speaker")) is not None:
-        rows.append(["Clips in which nobody visible speaks", len(unseen)])
+    rows += [[fault, count] for fault, count in _faults(details).items()]
+    rows.append(["Frames with nobody in them", f"{audit['frames_with_nobody']} of {audit['frames']}"])
     for own in audit["unknown_tokens"]:
         rows.append([f"Tokens unknown to {own['param']}", f"{own['unknown']} of {own['tokens']}"])
-    rows += [
-        ["Lines repeated across folds", len(audit["repeated_lines"])],
-        ["Properties linked to the label", f"{linked} of {len(audit['shortcuts'])} tested"],
-    ]
+    rows.append(["Properties linked to the label", f"{linked} of {len(audit['shortcuts'])} tested"])
     lists = [
         Table(["Sample", "Part", "Clip", "Cause"], [[*bad.values()] for bad in audit["bad_clips"]], f"Clips {fate}"),
         Table(["Clip"], [[key] for key in audit["silent_clips"]], "Clips without sound"),
@@ -81,19 +92,38 @@ def _provenance(details: Json) -> list[Block]:
     ]
 
 
-def summary(details: Json) -> tuple[str, list[Block]]:
+def title(details: Json) -> str:
+    return f"{details['dataset']['task']} on {details['dataset']['name']}"
+
+
+def _opening(details: Json) -> list[Block]:
     dataset, params = details["dataset"], details["params"]
-    blocks = notices(dataset, details["encoders"])
+    blocks: list[Block] = [in_plain_words(details), *notices(dataset, details["encoders"])]
     if params["train.shuffle_labels"]:
         blocks.append(Notice("The models were trained on shuffled labels, as a control."))
     blocks += map(Notice, [*details["cautions"], *unknown_token_warnings(details["audit"]["unknown_tokens"])])
-    blocks.append(
-        Paragraph(
-            f"{details['audit']['samples']} samples. Modalities: {', '.join(dataset['modalities'])}. "
-            f"Protocol: {details['split']['protocol']}. {counted(len(params['train.seeds']), 'seed')}."
-        )
+    about = (
+        f"{details['audit']['samples']} samples. Modalities: {', '.join(dataset['modalities'])}. "
+        f"Protocol: {details['split']['protocol']}. {counted(len(params['train.seeds']), 'seed')}."
     )
+    return [*blocks, Paragraph(about), *verdict_blocks(details), *shortcut_blocks(details)]
+
+
+def _warnings(details: Json) -> list[Block]:
+    found: list[Block] = [block for block in laughter_blocks(details) if isinstance(block, Notice)]
+    if faults := [f"{fault}: {count:,}." for fault, count in _faults(details).items() if count]:
+        found.append(Paragraph(" ".join(faults)))
+    found += map(Paragraph, details["dataset"]["notes"])
+    return [Heading("Data audit"), *found] if found else []
+
+
+def summary(details: Json) -> list[Block]:
+    """What a reviewer reads. It names no machine, library or time, so it changes only with the results."""
+    scores = [block for block in score_tables.results(details) if not getattr(block, "folded_as", "")]
+    return [*_opening(details), *scores, *_warnings(details), Paragraph(THE_REST)]
+
+
+def full_report(details: Json) -> list[Block]:
     scores = (score_tables.results, score_tables.paired_tests, score_tables.breakdowns, score_tables.calibration)
-    for section in (verdict_blocks, shortcut_blocks, *scores, _audit, _published, _provenance):
-        blocks += section(details)
-    return f"{dataset['task']} on {dataset['name']}", blocks
+    sections = (_opening, *scores, _audit, _published, _provenance)
+    return [block for section in sections for block in section(details)]

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from pipeline.runtime.devices import DTYPES, choose, reuse_freed_memory, to_device
+from pipeline.runtime.devices import DTYPES, choose, reuse_freed_memory, streams, to_device
 from pipeline.runtime.errors import ClipError, DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
 
@@ -29,6 +29,7 @@ class Engine:
         reuse_freed_memory()
         self.runtime = runtime
         self.device, self.precision = choose(runtime)
+        self.streams = streams(runtime, self.device)
         self.untuned = False  # a tuned path exists, and is not used
         self._halvings = 0
 
@@ -98,7 +99,8 @@ class Engine:
 
         A batch holds consecutive items of one `kind`, across groups; `size` is its size on a CPU.
         """
-        streams, threads = self.runtime.share_cores()
+        streams = self.streams
+        threads = max(1, self.runtime.cores // streams)
         running: deque[tuple[list[int], Future[list[Result]]]] = deque()
         waiting: list[tuple[int, Item]] = []
         results: dict[int, list[Result]] = defaultdict(list)

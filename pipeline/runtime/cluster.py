@@ -53,9 +53,11 @@ def on_cluster(
         ]
         try:
             for future in as_completed(futures, loop=client.loop):
-                yield future.result()
+                result = future.result()
+                future.release()  # or the scheduler would compute it again when its worker ends
+                yield result
         except KilledWorker as error:
             raise DeadpanError(
-                "one job ended several Dask workers, most likely by memory. "
-                "Raise their --memory-limit and run again; finished work is kept."
+                "one job ended several Dask workers, most likely by memory or time. "
+                "Raise their --memory-limit or --lifetime, and run again; finished work is kept."
             ) from error

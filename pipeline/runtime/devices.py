@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import getpass
+import os
 import platform
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.cuda_builds import nvidia_gpus, remedy
+from pipeline.runtime.errors import DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -33,20 +35,68 @@ def claim_gpu(count: int, folder: Path) -> int:
             return claim % count
 
 
+def _gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _named(name: str) -> str:
+    if name != "auto":
+        return name
+    return "cuda" if _gpu_count() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def unusable_gpu() -> str | None:
+    """What to say of a GPU that the driver has and PyTorch does not, unless it is hidden on purpose."""
+    if _gpu_count() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (gpus := nvidia_gpus()):
+        return None
+    return f"this machine has a GPU that PyTorch {torch.__version__} cannot use. {remedy(gpus)}"
+
+
+def try_kernels(device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+    """A build without code for the GPU still reports it as available."""
+    try:
+        ones = torch.ones(1, 8, 8, 8, device=device, dtype=dtype)
+        total = torch.nn.functional.conv2d(ones @ ones, ones).float().item()
+    except RuntimeError as error:
+        advice = remedy(nvidia_gpus()) if device.type == "cuda" else "Use runtime.device=cpu, in fp32."
+        if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
+            advice = "Free the GPU's memory, or name another in runtime.device."
+        raise DeadpanError(f"PyTorch cannot compute on {device} ({str(error).splitlines()[0]}). {advice}") from error
+    if total != 8**4:
+        raise DeadpanError(f"PyTorch computes wrongly on {device}. Install it again, or set runtime.device=cpu.")
+
+
 @cache
 def find_device(name: str) -> torch.device:
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "auto" and gpus:
-        name = "cuda"
-    elif name == "auto":
-        name = "mps" if torch.backends.mps.is_available() else "cpu"
-    device = torch.device(name)
+    gpus, device = _gpu_count(), torch.device(_named(name))
     present = {"cpu": True, "cuda": (device.index or 0) < gpus, "mps": torch.backends.mps.is_available()}
     if not present[device.type]:
-        raise DeadpanError(f"runtime.device is {name}, which this machine does not have. Set it to auto or cpu.")
-    if name == "cuda":
-        return torch.device("cuda", claim_gpu(gpus, Path(tempfile.gettempdir())))
+        cause = f"and {why}" if (why := unusable_gpu()) else "which this machine does not have. Set it to auto or cpu."
+        raise DeadpanError(f"runtime.device is {name}, {cause}")
+    if name == "auto" and (why := unusable_gpu()):
+        warn(f"using the CPU: {why}")
+    if device.type == "cuda":
+        if device.index is None:
+            device = torch.device("cuda", claim_gpu(gpus, Path(tempfile.gettempdir())))
+        # cuDNN would otherwise round fp32 to TF32, and may pick kernels whose sums have no fixed order.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.deterministic = True
+        try_kernels(device)
     return device
+
+
+def processes(runtime: Runtime, jobs: int) -> int:
+    """How many of these jobs run side by side. With `workers: auto`, no two share a GPU."""
+    name, on_cpu = _named(runtime.device), runtime.share_cores()[0]
+    if name == "cpu" or runtime.workers != "auto":
+        return min(on_cpu, jobs)
+    return min(max(_gpu_count(), 1) if name == "cuda" else 1, jobs)
+
+
+def streams(runtime: Runtime, device: torch.device) -> int:
+    """How many threads may run a model at once. Two of them crash Metal."""
+    alone = device.type == "mps" or (device.type == "cuda" and runtime.workers == "auto")
+    return 1 if alone else runtime.share_cores()[0]
 
 
 def cpu_has(instructions: str) -> bool:

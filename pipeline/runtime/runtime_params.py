@@ -3,9 +3,14 @@
 import os
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, PrivateAttr
 
 from pipeline.config.section import Section
+
+
+def _thread_limit() -> int | None:
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(asked) if asked.isdecimal() else None
 
 
 class Runtime(Section):
@@ -17,9 +22,17 @@ class Runtime(Section):
     batch_size: Literal["auto"] | PositiveInt
     scheduler: str | None
     tuned: bool = True
+    # Read where the run begins, since joblib and Dask set that variable anew for their own processes.
+    _limit: int | None = PrivateAttr(default_factory=_thread_limit)
+
+    @property
+    def cores(self) -> int:
+        """Within the process's affinity, a container's quota and OMP_NUM_THREADS."""
+        from joblib import cpu_count
+
+        return min(cpu_count(), self._limit) if self._limit else cpu_count()
 
     def share_cores(self) -> tuple[int, int]:
         """How many jobs run side by side, and on how many threads each: small jobs scale better that way."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        jobs = min(cores, 4) if self.workers == "auto" else self.workers
-        return jobs, max(1, cores // jobs)
+        jobs = min(self.cores, 4) if self.workers == "auto" else self.workers
+        return jobs, max(1, self.cores // jobs)

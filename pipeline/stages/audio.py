@@ -1,7 +1,7 @@
 """Word times from the aligner, and frame features from the speech encoder. The pictures need the times too."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -116,7 +116,8 @@ def run(params: Params, workspace: Workspace) -> None:
         for recording, arrays, words in heard:
             store.add(recording.key, dict(sorted(arrays.items())))
             times[recording.key] = words
-        store.meta = asdict(provenance)
+        store.meta = provenance.meta
+    provenance.share("audio", workspace, params[Runtime])
     if spread := [key for key, words in times.items() if words[0]["method"] == "even"]:
         warn(
             f"the words of {len(spread)} of {len(times)} clips, like {spread[0]}, are only spread evenly: the sound is "

@@ -1,6 +1,6 @@
 """Person boxes in frames sampled by timestamp, their tracks, and who speaks if that is asked for."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 
 import pyarrow as pa
@@ -47,7 +47,7 @@ def _add_speaking(listener: Extractor, clips: list[tuple[Recording, Item, list[J
     listener.compute_missing(items, "speakers")
     nobody = []
     for (recording, _, boxes), item in zip(clips, items, strict=True):
-        arrays, meta = listener.result(item)
+        arrays, meta = provenance.result(listener, item)
         if not provenance.failed(recording, meta):
             for box, score in zip(boxes, arrays["speaking"].tolist(), strict=True):
                 box["speaking"] = score
@@ -82,7 +82,8 @@ def run(params: Params, workspace: Workspace) -> None:
         listener = replace(extractor, module=SPEAKING, cache=workspace.cache("speaking"))
         _add_speaking(listener, [(r, item, boxes[r.key]) for r, item in work if r.key in boxes], provenance)
     write_rows(workspace.features / "boxes.parquet", [box for own in boxes.values() for box in own], BOX_COLUMNS)
-    write_rows(workspace.features / "frames.parquet", frames, FRAME_COLUMNS, asdict(provenance))
+    write_rows(workspace.features / "frames.parquet", frames, FRAME_COLUMNS, provenance.meta)
+    provenance.share("detect", workspace, params[Runtime])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """Read `raw/<data.name>` into the manifest. It runs on every `dvc repro`, so it is quick and its output byte-stable."""
 
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from pipeline.config.params import Params
+from pipeline.config.params import Params, flatten
 from pipeline.config.preflight import check_params
 from pipeline.config.stamps import write_stamps
+from pipeline.config.untracked import check_tracked
 from pipeline.datasets import read_dataset
+from pipeline.datasets.absent import Stored, origin_of
 from pipeline.datasets.cells import BINARY_TASKS
 from pipeline.datasets.clips import attach_clips
 from pipeline.datasets.data_params import Data
@@ -15,11 +18,16 @@ from pipeline.datasets.given_features import Given, read_given
 from pipeline.datasets.mustard import NO_FOLDS
 from pipeline.datasets.published import published_figures
 from pipeline.datasets.source import Corpus
+from pipeline.encoders.people.vision_params import Vision
+from pipeline.encoders.speech.audio_params import Audio
 from pipeline.evaluation.report_params import check_columns
 from pipeline.media.bad_clips import apply_policy, describe
 from pipeline.runtime.errors import DeadpanError, listing, warn, without_traceback
+from pipeline.runtime.opencv import require_opencv
+from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import Json, digest
 from pipeline.storage.manifest import COLUMNS, Dataset, Label, Sample, read_manifest, write_manifest
+from pipeline.storage.shared_entries import restore_entries, settings_of_entries
 from pipeline.storage.store import writing_store
 from pipeline.storage.workspace import Workspace
 from pipeline.training.cautions import warn_of_settings
@@ -79,15 +87,17 @@ def _drop_absent_tracks(samples: list[Sample], dataset: Dataset) -> None:
             warn(dataset.notes[-1])
 
 
-def _attach_media(samples: list[Sample], dataset: Dataset, workspace: Workspace) -> tuple[list[Sample], list[Given]]:
+def _attach_media(samples: list[Sample], dataset: Dataset, stored: Stored) -> tuple[list[Sample], list[Given]]:
     """The samples that go on, with their clips' hashes; and the features that came as files."""
-    folder, memos = workspace.raw / dataset.name, workspace.cache_folder / "clips"
+    workspace = stored.workspace
+    folder, memos = stored.folder, workspace.cache_folder / "clips"
     decodes = dataset.decodes("audio", "video")
     # The audit and `auc_matched` use the formats of the clips that are there, even if none is decoded.
     unusable = [] if dataset.released else attach_clips(folder, samples, memos, decodes)
     given = [read_given(modality, setting, workspace.root, samples) for modality, setting in dataset.given.items()]
     if not decodes and not dataset.released and any(own.is_timed for own in given):
         attach_clips(folder, samples, memos)  # for the words' times
+    unusable = stored.lend_clips(samples, unusable)
     for note in (note for own in given for note in own.notes):
         dataset.notes.append(note)
         warn(note)
@@ -101,8 +111,19 @@ def _attach_media(samples: list[Sample], dataset: Dataset, workspace: Workspace)
     return samples, given
 
 
-def run(params: Params, workspace: Workspace) -> None:
-    data = params[Data]
+def _keep(stored: Stored) -> None:
+    """Without the dataset's folder."""
+    data, workspace, (samples, dataset, origin) = stored.data, stored.workspace, stored.manifest()
+    dataset.classes = _classes(samples, data)
+    if origin["benchmark"] and not dataset.synthetic:
+        dataset.published = published_figures(origin["benchmark"], data.task)
+    for name in ("released", "given") if not workspace.is_project else ():
+        shutil.copytree(workspace.stored_features / name, workspace.features / name)
+    write_manifest(workspace.features, samples, dataset, origin)
+
+
+def _read(stored: Stored) -> None:
+    data, workspace = stored.data, stored.workspace
     folder, nonverbal = workspace.raw / data.name, data.modalities != ["text"]
     needs_clips = bool(set(data.modalities) - {"text", *data.given})
     for modality in sorted(data.given.keys() - set(data.modalities)):
@@ -134,7 +155,7 @@ def run(params: Params, workspace: Workspace) -> None:
     )
     for note in corpus.notes:
         warn(note)
-    samples, given = _attach_media(samples, dataset, workspace)
+    samples, given = _attach_media(samples, dataset, stored)
     if dataset.pseudo_context:
         for sample in samples:
             sample.repeat_as_context()
@@ -148,17 +169,40 @@ def run(params: Params, workspace: Workspace) -> None:
             store.add(key, arrays)
     if given:
         dataset.media_fingerprint = digest(dataset.media_fingerprint, store.fingerprint)[:16]
-    write_manifest(workspace.features, samples, dataset)
+    write_manifest(workspace.features, samples, dataset, origin_of(data, dataset, corpus.benchmark or ""))
+
+
+def run(params: Params, workspace: Workspace) -> Stored:
+    stored = Stored(params[Data], workspace)
+    (_keep if stored.replaces_the_folder else _read)(stored)
+    restore_entries(workspace, even_if_pruned=stored.in_use)
+    return stored
+
+
+def _check_extraction(params: Params, stored: Stored) -> None:
+    """Here, since DVC removes a stage's features before it learns that they cannot be made again."""
+    own = flatten({kind.section: params[kind].model_dump() for kind in (Audio, Vision, Runtime)})
+    for name, before in settings_of_entries(stored.workspace.features).items():
+        if stored.in_use and own.get(name, before) != before:
+            raise stored.refusal(f"{name} is {own[name]}, where the stored features have {before}")
+
+
+def main() -> None:
+    params, workspace = Params.load(), Workspace.current()
+    check_tracked(params, workspace)
+    check_params(params)
+    warn_of_settings(params)
+    workspace.sweep()
+    stored = run(params.only(SECTIONS), workspace)
+    _check_extraction(params, stored)
+    samples, dataset = read_manifest(workspace.features)
+    check_columns(params, samples, dataset)
+    check_params(params.overridden({"data.modalities": dataset.modalities}))  # less what no clip has
+    if dataset.decodes("video") and not stored.in_use:
+        require_opencv()
+    write_stamps(params, workspace)
 
 
 if __name__ == "__main__":
     with without_traceback():
-        everything, here = Params.load(), Workspace.current()
-        check_params(everything)
-        warn_of_settings(everything)
-        here.sweep()
-        run(everything.only(SECTIONS), here)
-        manifest = read_manifest(here.features)
-        check_columns(everything, *manifest)
-        check_params(everything.overridden({"data.modalities": manifest[1].modalities}))  # less what no clip has
-        write_stamps(everything, here)
+        main()

@@ -1,6 +1,5 @@
 """Write `reports/`. Nothing in it tells the time, so a diff shows only what changed."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -14,9 +13,11 @@ from pipeline.evaluation.assessment import assess, headline_metrics
 from pipeline.evaluation.audit import audit
 from pipeline.evaluation.predictions import Predictions, to_csv
 from pipeline.evaluation.report_params import Report, check_columns
+from pipeline.reports.answers import to_answers
 from pipeline.reports.document import Figure, diffable_json, to_markdown
-from pipeline.reports.page import page
-from pipeline.reports.summary import summary
+from pipeline.reports.page import page, page_blocks
+from pipeline.reports.paper import write_paper
+from pipeline.reports.summary import full_report, summary, title
 from pipeline.runtime.launch import launch
 from pipeline.storage.csv_files import csv_text
 from pipeline.storage.files import Json, digest, new_folder, read_json, stamped, write_text
@@ -92,18 +93,22 @@ def run(params: Params, workspace: Workspace) -> None:
         "params": _params_used(dataset, aligned, split, descriptions)
         | flatten({"baselines.language_model": index.get("language_model"), "report": report.model_dump()}),
     }
-    title, blocks = summary(details)
+    blocks = page_blocks(details, descriptions, runs, trained, samples, dataset)
     files = {
         "details.json": diffable_json(stamped(details)) + "\n",
         "predictions.csv": to_csv(trained | baselines),
-        "summary.md": to_markdown(title, blocks),
-        "index.html": page(details, descriptions, runs, trained, samples, dataset),
-        "metrics.json": json.dumps(headline_metrics(details), indent=2) + "\n",
+        "answers.json": diffable_json(stamped(to_answers(details, trained))) + "\n",
+        "summary.md": to_markdown(title(details), summary(details)),
+        "full.md": to_markdown(title(details), full_report(details)),
+        "index.html": page(details, blocks, trained, samples),
+        "metrics.json": diffable_json(headline_metrics(details)) + "\n",
     }
     with new_folder(workspace.reports / "plots") as folder:
         for name in runs:
             _write_plot_data(folder, name, runs[name], trained[name])
-    files |= {block.file: block.svg for block in blocks if isinstance(block, Figure)}
+    files |= {block.file: block.svg for block in blocks if isinstance(block, Figure) and block.file}
+    with new_folder(workspace.reports / "paper") as folder:
+        write_paper(folder, title(details), details, blocks)
     for name, text in files.items():
         write_text(workspace.reports / name, text)
     print("Read reports/summary.md, or open reports/index.html.")

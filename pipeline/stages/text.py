@@ -1,7 +1,6 @@
 """One text encoder over each turn, and one over the whole dialogue."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import pyarrow as pa
 
@@ -87,7 +86,8 @@ def run(params: Params, workspace: Workspace) -> None:
                 ]
                 counts[view]["tokens"] += len(words) - words.count(None)
                 counts[view]["unknown"] += own.unknown
-        store.meta = asdict(provenance)
+        store.meta = provenance.meta
+    provenance.share("text", workspace, params[Runtime])
     in_use = list(counts.values()) if "text" in dataset.modalities else []
     for message in unknown_token_warnings(in_use):
         warn(message)

@@ -1,7 +1,6 @@
 """A vector for each of the chosen person boxes of every frame."""
 
 from collections import defaultdict
-from dataclasses import asdict
 
 import numpy as np
 
@@ -55,7 +54,8 @@ def run(params: Params, workspace: Workspace) -> None:
             if not provenance.failed(recording, meta):
                 arrays["frames"] = np.array([box[0] for box in item.inputs["boxes"]], np.int32)
                 store.add(recording.key, arrays | {"times": np.array(times[recording.id, recording.part])})
-        store.meta = asdict(provenance)
+        store.meta = provenance.meta
+    provenance.share("vision", workspace, params[Runtime])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,10 @@ from pipeline.storage.files import digest
 ROOT = Path(__file__).resolve().parents[2]
 STARTED = time.time()
 # These talk to the user, or to other processes, and never touch a result.
-UNHASHED = ("pipeline", "pipeline.runtime.errors", "pipeline.runtime.progress", "pipeline.runtime.cluster")
+UNHASHED = (
+    "pipeline",
+    *(f"pipeline.runtime.{name}" for name in ("errors", "progress", "cluster", "opencv", "cuda_builds")),
+)
 
 
 @dataclass(frozen=True)

@@ -51,3 +51,10 @@ def read_folds(features: Path) -> tuple[list[Fold], Dataset, Json]:
                 f"dropping broken clips left a part of fold {number} empty. Repair them, or set data.on_bad_clip=mask."
             )
     return folds, dataset, {"speakers_held_out": False, "notes": []} | split
+
+
+def read_fold(features: Path, number: int) -> tuple[Fold, Dataset]:
+    folds, dataset, _ = read_folds(features)
+    if not 0 <= number < len(folds):
+        raise DeadpanError(f"{features / 'splits.parquet'} has no fold {number}. Choose from 0 to {len(folds) - 1}.")
+    return folds[number], dataset

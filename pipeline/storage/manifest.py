@@ -203,14 +203,19 @@ COLUMNS = {
 _LABEL_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
-def write_manifest(features: Path, samples: list[Sample], dataset: Dataset) -> None:
+def write_manifest(features: Path, samples: list[Sample], dataset: Dataset, origin: Json | None = None) -> None:
+    """`origin` says how the dataset was read."""
     tasks = {task: _LABEL_TYPES[type(label)] for sample in samples for task, label in sample.labels.items()}
     rows: list[Json] = [{name: getattr(sample, name) for name in COLUMNS} | sample.labels for sample in samples]
     for row, sample in zip(rows, samples, strict=True):
         row["other_columns"] = json.dumps(sample.other_columns, ensure_ascii=False)
         row["turn_clips"] = [asdict(cut) for cut in sample.turn_clips]
-    write_rows(features / "samples.parquet", rows, COLUMNS | tasks, {"tasks": list(tasks)})
+    write_rows(features / "samples.parquet", rows, COLUMNS | tasks, {"tasks": list(tasks), "origin": origin})
     write_json(features / "dataset.json", asdict(dataset))
+
+
+def read_origin(features: Path) -> Json | None:
+    return read_rows(features / "samples.parquet")[1].get("origin")
 
 
 def read_manifest(features: Path) -> tuple[list[Sample], Dataset]:

@@ -34,6 +34,16 @@ class Workspace:
         return self.raw.parent
 
     @property
+    def is_project(self) -> bool:
+        """False for the scratch folder of a study or a prediction."""
+        return (self.home / "params.yaml").exists()
+
+    @property
+    def stored_features(self) -> Path:
+        """Those of the last run, or the pulled ones."""
+        return (self.home if self.is_project else self.root) / "features"
+
+    @property
     def features(self) -> Path:
         return self.home / "features"
 
@@ -47,7 +57,11 @@ class Workspace:
 
     def sweep(self) -> None:
         """Remove the unfinished files of killed runs."""
-        sweep(*dict.fromkeys([self.cache_folder.parent, self.features, self.runs, self.reports]))
+        sweep(
+            *dict.fromkeys(
+                [self.cache_folder.parent, self.features, self.features / "entries", self.runs, self.reports]
+            )
+        )
 
     def cache(self, kind: str) -> Cache:
         return Cache(self.cache_folder / kind)

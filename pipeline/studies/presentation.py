@@ -1,8 +1,9 @@
 """A study's rows as a table, a plot and CSV."""
 
 from pipeline.evaluation.metrics import TITLES
-from pipeline.reports.document import Table, interval, number, p_value
-from pipeline.reports.drawing import panels, to_svg
+from pipeline.reports.document import Figure, Table, interval, number, p_value
+from pipeline.reports.drawing import panels
+from pipeline.reports.latex import ScoreRow, scores_table
 from pipeline.storage.csv_files import csv_text
 from pipeline.storage.files import Json
 from pipeline.studies.declaration import FULL
@@ -35,7 +36,7 @@ def as_table(rows: list[Json], on_validation: bool) -> Table:
     return Table(["Model", "Variant", *header, "Against the full model", "p (Holm)"], body)
 
 
-def as_plot(title: str, rows: list[Json]) -> str:
+def as_plot(title: str, rows: list[Json], name: str) -> Figure:
     figure, (ax,) = panels(1, 7, 1.4 + 0.28 * len(rows))
     titles, labels = list(dict.fromkeys(row["model"] for row in rows)), []
     for y, row in enumerate(rows):
@@ -45,19 +46,25 @@ def as_plot(title: str, rows: list[Json]) -> str:
             ax.axvline(value, color=colour, linestyle=":", linewidth=1)
         label = f"{row['model']}: {row['variant']}"
         labels.append(f"{label} (= full)" if row["remark"] == SAME else label)
-    for name, marker in MARKERS.items():
-        if points := [(row[name], y) for y, row in enumerate(rows) if row[name] is not None]:
-            ax.plot(*zip(*points, strict=True), marker, color="grey", fillstyle="none", label=SCORES[name])
+    for subset, marker in MARKERS.items():
+        if points := [(row[subset], y) for y, row in enumerate(rows) if row[subset] is not None]:
+            ax.plot(*zip(*points, strict=True), marker, color="grey", fillstyle="none", label=SCORES[subset])
     if ax.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower right", ncols=len(MARKERS))
     ax.set_yticks(range(len(rows)), labels)
     ax.set(xlabel=f"{TITLES[rows[0]['metric']]}, with 95% intervals", ylim=(len(rows) - 0.5, -0.5))
     figure.suptitle(title)
-    return to_svg(figure)
+    return Figure("The scores with their intervals", figure, name, f"{name}.svg")
+
+
+def as_latex(title: str, rows: list[Json], notices: list[str]) -> str:
+    metrics = [m for m in (rows[0]["metric"], "f1_macro", "auc", "auc_matched") if m in rows[0]["over_seeds"]]
+    body = [ScoreRow([row["model"], row["variant"]], row["over_seeds"], row["p_holm"], row["model"]) for row in rows]
+    return scores_table(" ".join([f"{title}.", *notices]), ["Model", "Variant"], metrics, body, "the full model")
 
 
 def as_csv(rows: list[Json]) -> str:
-    first, last = ["model", "variant", "metric"], ["p", "p_holm", *SCORES, "remark", "auc", "valid_loss"]
+    first, last = ["model", "variant", "metric"], ["p", "p_holm", *SCORES, "remark", "auc", "valid_loss", "sd"]
     intervals = ["score", "low", "high", "difference", "difference_low", "difference_high"]
     body = [
         [*(row[name] for name in first), *row["score"], *(row["difference"] or [None] * 3), *(row[n] for n in last)]

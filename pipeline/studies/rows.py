@@ -4,7 +4,7 @@ from statistics import fmean
 
 from pipeline.evaluation.breakdowns import SUBSETS, by_class, by_group, subsets
 from pipeline.evaluation.metrics import headline
-from pipeline.evaluation.statistics import overall, paired
+from pipeline.evaluation.statistics import over_seeds, overall, paired
 from pipeline.evaluation.uncertainty import holm
 from pipeline.storage.files import Json
 from pipeline.studies.arms import Outcome
@@ -40,11 +40,14 @@ def _row(outcome: Outcome, outcomes: list[Outcome], resamples: int) -> Json:
     metric, scores = headline(outcome.predictions.class_count), overall(outcome.predictions, resamples)
     full = next((o for o in outcomes if (o.arm.variant, o.arm.model) == (FULL, outcome.arm.model)), outcomes[0])
     losses = [result.training["valid_loss"] for result in outcome.results if result.training]
+    spread = over_seeds(outcome.predictions)
     return {
         "model": outcome.title,
         "variant": outcome.arm.variant,
         "metric": metric,
         "score": scores[metric],
+        "over_seeds": spread,
+        "sd": spread[metric][1],
         **{name: scores[name][0] if name in scores else None for name in ("f1_macro", "auc_matched")},
         **_subset_scores(outcome, metric),
         "auc": scores["auc"][0] if "auc" in scores else None,

@@ -7,12 +7,13 @@ from pipeline.evaluation.report_params import Report
 from pipeline.reports.analyses import prior_is_taught, routing
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, to_markdown
 from pipeline.reports.notices import notices
+from pipeline.reports.paper import write_figure
 from pipeline.reports.wording import counted, interval_method
 from pipeline.storage.files import write_text
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.arms import Outcome, train_arms
 from pipeline.studies.declaration import FOLDER, FULL, expand, find, read_study
-from pipeline.studies.presentation import as_csv, as_plot, as_table
+from pipeline.studies.presentation import as_csv, as_latex, as_plot, as_table
 from pipeline.studies.rows import POOLED, SAME, compared
 from pipeline.training.cautions import cautions
 from pipeline.training.train_params import Train
@@ -30,7 +31,10 @@ def _routing_figures(outcomes: list[Outcome], stem: str) -> list[Figure]:
         if not outcome.same_as_full and not prior_is_taught(outcome.description)
         for figure in routing(f"{outcome.title}, {outcome.arm.variant}", outcome.results, outcome.samples)
     ]
-    return [replace(figure, file=f"{stem}-routing-{n}.svg") for n, figure in enumerate(figures, 1)]
+    return [
+        replace(figure, name=f"{stem}-routing-{n}", file=f"{stem}-routing-{n}.svg")
+        for n, figure in enumerate(figures, 1)
+    ]
 
 
 def _method(outcomes: list[Outcome], remarks: set[str], seeds: int) -> str:
@@ -80,8 +84,7 @@ def study(name: str | None, settings: list[str], on_validation: bool = False) ->
         about += f" Each fold of each model keeps the best on its validation part of: {choices}."
     warnings = [ON_VALIDATION] if on_validation else []
     warnings += [text for own in outcomes for text in (*own.split["notes"], *cautions(own.arm.model, own.arm.params))]
-    figures = [Figure("The scores with their intervals", as_plot(title, rows), f"{stem}.svg")]
-    figures += _routing_figures(outcomes, stem)
+    figures = [as_plot(title, rows, stem), *_routing_figures(outcomes, stem)]
     blocks: list[Block] = [
         *notices(dataset, encoders),
         *map(Notice, dict.fromkeys(warnings)),
@@ -93,7 +96,10 @@ def study(name: str | None, settings: list[str], on_validation: bool = False) ->
     folder = workspace.reports / "studies"
     for figure in figures:
         write_text(folder / figure.file, figure.svg)
+        write_figure(folder, figure.name, figure)
+    caveats = [*(notice.text for notice in notices(dataset, encoders)), *([ON_VALIDATION] if on_validation else [])]
+    write_text(folder / f"{stem}.tex", as_latex(title, rows, caveats))
     write_text(folder / f"{stem}.csv", as_csv(rows))
     write_text(folder / f"{stem}.md", to_markdown(title, [*blocks, *figures]))
     print(to_markdown(title, blocks))
-    print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{stem}.md, .csv, .svg.")
+    print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{stem}.md, .csv, .tex and figures.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -89,13 +90,16 @@ def _is_done(job: FoldJob) -> bool:
     return result_of(job).training["batch_size"] == job.description["train"]["batch_size"]
 
 
-def _train(job: FoldJob) -> None:
+def _train(side_by_side: int, job: FoldJob) -> None:
+    """A cluster repeats the jobs of a worker that it has lost, even those that were finished."""
     from pipeline.training.fit import train_fold
 
+    if _is_done(job):
+        return
     for module in job.modules:
         import_module(module)
     confirm_loaded(job.modules, job.code)
-    train_fold(job)
+    train_fold(job, threads=max(1, job.runtime.cores // side_by_side))
 
 
 def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
@@ -103,14 +107,19 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
     missing = list({job.key: job for job in jobs if not _is_done(job)}.values())
     if not missing:
         return 0
+    from pipeline.runtime.devices import processes
+
+    # Of all the jobs, and not of those missing: the number of threads decides the rounding.
     runtime = missing[0].runtime
+    at_once = processes(runtime, len(jobs))
+    train = partial(_train, at_once)
     finished: Iterator[None]
     if runtime.scheduler:
         modules = tuple(sorted({module for job in missing for module in job.modules}))
-        finished = on_cluster(runtime.scheduler, _train, missing, missing[0].workspace.cache_folder, modules)
+        finished = on_cluster(runtime.scheduler, train, missing, missing[0].workspace.cache_folder, modules)
     else:
-        side_by_side = Parallel(runtime.share_cores()[0], return_as="generator_unordered", batch_size=1)
-        finished = side_by_side(delayed(_train)(job) for job in missing)
+        side_by_side = Parallel(at_once, return_as="generator_unordered", batch_size=1)
+        finished = side_by_side(delayed(train)(job) for job in missing)
     try:
         return sum(1 for _ in progress(finished, label, len(missing), "fold"))
     except BrokenExecutor as error:

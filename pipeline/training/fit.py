@@ -23,6 +23,7 @@ from pipeline.training.network import Network
 from pipeline.training.train_params import Train
 
 MAX_GRADIENT_NORM = 1.0
+SMALL_MODEL = 2_000_000  # weights; on a CPU, narrow layers lose more by the casts to bf16 than they gain
 
 
 class EarlyStopping:
@@ -85,10 +86,12 @@ def _class_weights(part: Part, outputs: int) -> torch.Tensor:
 def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     """The trained network, its outputs on the test samples, and how the training went."""
     device, precision = choose(job.runtime)
-    precision = "fp32" if device.type == "mps" else precision
     rng = np.random.default_rng([job.seed, job.fold])
     torch.manual_seed(int(rng.integers(2**62)))
     network = Network(job.description, job.workspace.root).to(device)
+    is_small = sum(parameter.numel() for parameter in network.parameters()) < SMALL_MODEL
+    if device.type == "mps" or (device.type == "cpu" and job.runtime.precision == "auto" and is_small):
+        precision = "fp32"
     loader = Loader(Store(job.aligned), network.config.views, device)
     if train.standardize:
         network.fit_scalers(batch for _, batch in loader.batches(job.train.ids, train.batch_size))
@@ -144,12 +147,13 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     return network, {name: value.numpy() for name, value in results.items()}, training
 
 
-def train_fold(job: FoldJob) -> None:
+def train_fold(job: FoldJob, threads: int) -> None:
     """Train, and leave the results in the cache."""
     reuse_freed_memory()
-    torch.set_num_threads(job.runtime.share_cores()[1])
-    torch.use_deterministic_algorithms(choose(job.runtime)[0].type == "cuda", warn_only=True)
+    torch.set_num_threads(threads)
+    torch.use_deterministic_algorithms(choose(job.runtime)[0].type == "cuda")
     train = Train.model_validate(job.description["train"] | {"seeds": [job.seed]})
+    remark = ""
     while True:
         try:
             network, results, training = fit(job, train)
@@ -159,6 +163,13 @@ def train_fold(job: FoldJob) -> None:
                 raise DeadpanError("one sample does not fit in the GPU's memory. Lower align.max_steps.") from error
             train = train.model_copy(update={"batch_size": train.batch_size // 2})
             warn(f"out of GPU memory: fold {job.fold} starts again with batches of {train.batch_size}")
+        except RuntimeError as error:
+            if not torch.are_deterministic_algorithms_enabled() or "deterministic" not in str(error):
+                raise
+            torch.use_deterministic_algorithms(False)
+            warn(f"{job.description['model']} will not repeat exactly on this GPU: {str(error).partition(',')[0]}")
+            remark = ", not repeatable"
+    training["computed_in"] += remark
     if job.keep_weights:
         state = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
         job.workspace.cache("weights").put(job.key, state, {})

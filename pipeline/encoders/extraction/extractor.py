@@ -12,7 +12,7 @@ from pipeline.encoders.weights import Weights
 from pipeline.encoders.weights.families import family_of
 from pipeline.encoders.weights.finding import fetch_again
 from pipeline.runtime.cluster import on_cluster
-from pipeline.runtime.errors import ClipError, DeadpanError, listing, require_spare_memory
+from pipeline.runtime.errors import ClipError, DeadpanError, listing, require_spare_memory, shortened
 from pipeline.runtime.progress import progress
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.cache import Cache
@@ -22,6 +22,7 @@ from pipeline.storage.files import Json, digest
 from pipeline.storage.tensors import Arrays
 
 CLIPS_PER_JOB, TEXTS_PER_JOB = 8, 64
+NUMERICS = {"device", "precision", "tuned"}  # of the runtime params, those that change a result
 
 
 def make_recipe(param: str, weights: Weights, settings: Json, runtime: Runtime) -> Recipe:
@@ -49,7 +50,7 @@ class Extractor:
     @cached_property
     def _method(self) -> str:
         recipe = self.recipe
-        numerics = recipe.runtime.model_dump(include={"device", "precision", "tuned"})
+        numerics = recipe.runtime.model_dump(include=NUMERICS)
         return digest(recipe.param, recipe.weights.revision, recipe.settings, numerics, self._code)
 
     def key(self, item: Item) -> str:
@@ -98,6 +99,12 @@ class Extractor:
         missing = [item for key, item in distinct.items() if not self.cache.holds(key)]
         if not missing:
             return 0
+        if absent := [str(item.clip) for item in missing if item.clip and not item.clip.exists()]:
+            heading = (
+                f"these clips are not here, and no features of them match today's text, code and {self.recipe.param}. "
+                "Add the clips; or undo the change, and `dvc checkout` brings the features back:"
+            )
+            raise DeadpanError(listing(heading, shortened(absent, 3)))
         unit, size = ("clip", CLIPS_PER_JOB) if missing[0].clip else ("text", TEXTS_PER_JOB)
         if address := self.recipe.runtime.scheduler:
             jobs = [missing[start : start + size] for start in range(0, len(missing), size)]

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.errors import DeadpanError, warn
+from pipeline.runtime.opencv import require_opencv
 from pipeline.storage.files import Json
 
 Encoder = TypeVar("Encoder")
@@ -53,6 +54,8 @@ class Loaded(Generic[Encoder]):
 
 @lru_cache(maxsize=6)  # one for each param that names an encoder
 def load(recipe: Recipe) -> Loaded[Any]:
+    if recipe.param.startswith("vision."):
+        require_opencv()
     engine, family = Engine(recipe.runtime), import_module(recipe.family)
     if not hasattr(family, "load"):
         raise DeadpanError(f"{family.__file__} has ACCEPTS and no `load(recipe, engine)`. Add it.")

@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.encoders.extraction.extractor import Extractor
+from pipeline.config.params import flatten
+from pipeline.encoders.extraction.extractor import NUMERICS, Extractor
 from pipeline.encoders.extraction.items import Item
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.cache import Cache
 from pipeline.storage.files import Json
 from pipeline.storage.manifest import Recording
+from pipeline.storage.shared_entries import write_entries
 from pipeline.storage.tensors import Arrays
+from pipeline.storage.workspace import Workspace
 
 
 @dataclass
@@ -14,10 +19,25 @@ class Provenance:
     params: Json  # by section
     encoders: Json = field(default_factory=dict)  # by the param that names them
     bad_clips: list[Json] = field(default_factory=list)  # those that failed while they were decoded
+    used: dict[tuple[Cache, str], None] = field(default_factory=dict)  # the cache entries, in order
+
+    @property
+    def meta(self) -> Json:
+        return {"params": self.params, "encoders": self.encoders, "bad_clips": self.bad_clips}
+
+    def result(self, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
+        self.used[extractor.cache, extractor.key(item)] = None
+        return extractor.result(item)
+
+    def share(self, stage: str, workspace: Workspace, runtime: Runtime) -> None:
+        """Once the stage's other outputs are written, so that whoever pulls them need not extract again."""
+        if workspace.is_project:
+            numerics = {"runtime": runtime.model_dump(include=NUMERICS)}
+            write_entries(workspace, stage, self.used, {} if stage == "text" else flatten(self.params | numerics))
 
     def read(self, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
         """An item's cached result, noting what made it."""
-        arrays, meta = extractor.result(item)
+        arrays, meta = self.result(extractor, item)
         recipe = extractor.recipe
         entry = self.encoders.setdefault(recipe.param, recipe.weights.provenance() | {"computed_in": []})
         if "layers" in meta:
