@@ -80,7 +80,6 @@ split:
 models:  # also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, finetuned
 - cuci
 - pcmnet
-
 model:
   layers: 2  # CUCI-Net's interaction depth, PC-MNet's graph depth, MulT's depth
 

@@ -43,8 +43,10 @@ class Shell:
 
     @contextmanager
     def then_back_to_head(self):
-        yield
-        self("git checkout -q HEAD -- . && python -m dvc checkout -q")
+        try:
+            yield
+        finally:
+            self("git checkout -q HEAD -- . && python -m dvc checkout -q")
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +123,7 @@ def test_temp_and_queued_experiments_share_the_cache(shell):
 def test_editing_one_model_retrains_that_model(shell):
     source = shell.folder / "models/pcmnet/context.py"
     with shell.then_back_to_head():
-        source.write_text(source.read_text().replace("leaky_relu(scores, 0.2)", "leaky_relu(scores, 0.9)"))
+        source.write_text(source.read_text().replace(".sum(1)).relu()", ".sum(1)).tanh()"))
         assert "models/pcmnet" in shell("deadpan stale", status=1)
         folds = len(list(shell.folder.glob("features/.cache/folds/*/*")))
         assert shell.stages("repro") == {"train@pcmnet", "report"}

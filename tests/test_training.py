@@ -111,11 +111,11 @@ def test_early_stopping_skips_the_warm_up_and_keeps_a_copy():
 
 
 def test_learning_rates_by_group():
-    net = network("cuci", {"cuci.nonverbal_lr": 3e-3})
+    net = network("cuci", {"cuci.nonverbal_lr": 3e-3, "cuci.lr_scale": 2})
     groups = fit.make_optimizer(net, DEFAULTS.overridden({"train.lr": 2e-6})[Train]).param_groups
     rate = {parameter: group["lr"] for group in groups for parameter in group["params"]}
     for name, parameter in net.named_parameters():
-        assert rate[parameter] == (3e-3 if "branches" in name and "text" not in name else 2e-6), name
+        assert rate[parameter] == (3e-3 if "branches" in name and "text" not in name else 4e-6), name
 
 
 def test_seeds_differ_and_shuffling_permutes_the_labels(project):
@@ -150,8 +150,8 @@ def test_wrong_params_are_all_named_with_their_allowed_values():
     for expected in (
         "data.on_bad_clip is 'skip'",
         "'mask', 'drop' or 'fail'",
-        "multiple of heads",
-        "choose from cuci, lmf",
+        "params.yaml: cuci: width (32) must be a multiple of heads (5)",
+        "choose from cuci, dlf",
         "train.lr",
     ):
         assert expected in str(caught.value)

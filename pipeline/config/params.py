@@ -63,6 +63,8 @@ def validated(config: type[Config], values: Any, name: str, source: str = "param
                 lines.append(f"{source}: {where} is unknown; the names are {', '.join(config.model_fields)}")
             elif problem["type"] == "missing":
                 lines.append(f"{source}: {where} is missing; add it")
+            elif problem["type"] == "value_error" and not problem["loc"]:  # values that do not go together
+                lines.append(f"{source}: {where}: {problem['ctx']['error']}")
             else:
                 lines.append(f"{source}: {where} is {problem['input']!r}: {problem['msg']}")
         raise DeadpanError("\n  ".join(lines)) from error

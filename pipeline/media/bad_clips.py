@@ -8,7 +8,8 @@ SHOWN = 20
 
 
 def describe(bad_clips: list[Json], shown: int = SHOWN) -> list[str]:
-    lines = [f"{bad['clip'] or bad['part']} (sample {bad['id']}): {bad['cause']}" for bad in bad_clips]
+    """A file that holds both parts of a sample is named once."""
+    lines = [*dict.fromkeys(f"{bad['clip'] or bad['part']} (sample {bad['id']}): {bad['cause']}" for bad in bad_clips)]
     return lines[:shown] + ([f"and {len(lines) - shown} more"] if len(lines) > shown else [])
 
 

@@ -27,8 +27,9 @@ def _fate(details: Json) -> str:
 
 def _faults(details: Json) -> dict[str, int]:
     audit = details["audit"]
+    broken = {bad["clip"] or (bad["id"], bad["part"]) for bad in audit["bad_clips"]}  # parts can share a file
     found = {
-        f"Clips missing or broken, and {_fate(details)}": audit["bad_clips"],
+        f"Clips missing or broken, and {_fate(details)}": broken,
         "Clips without sound": audit["silent_clips"],
         f"Doubtful transcripts (fit under {audit['weak_alignment_below']})": audit["weak_alignments"],
         "Clips in which nobody visible speaks": audit.get("no_visible_speaker"),
