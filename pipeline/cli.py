@@ -267,7 +267,7 @@ def cache(
 @app.command()
 def bench(
     parts: Annotated[
-        list[str] | None, Argument(help="stages, encoders, scale, long-clip. Default: the first two.")
+        list[str] | None, Argument(help="stages, encoders, default-path, scale, long-clip. Default: the first two.")
     ] = None,
     reference: Annotated[bool, Option(help="Compare the stages with fp32, and with unbatched library calls.")] = True,
     settings: Settings = None,

@@ -5,11 +5,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
-from pipeline.benchmarks import cold_run, plain, plain_script, scale
+from pipeline.benchmarks import cold_run, default_path, operations, plain, plain_script, scale, seeded
 from pipeline.benchmarks.quality import cosines
+from pipeline.config.params import Params
 from pipeline.reports.document import to_markdown
+from pipeline.stages.sequence import run_stages
 from pipeline.storage.store import Store, writing_store
+from pipeline.storage.workspace import Workspace
 from tests.support import table_rows
 
 
@@ -22,6 +26,35 @@ def test_the_baseline_encodes_as_many_items_as_the_stages(project, monkeypatch):
     frames, sounds = {(row["id"], row["frame"]) for row in project.rows("frames")}, project.entries("audio")
     turns = sum(len(np.unique(project.store("text").read(key)["turns.back"])) for key in ("s0", "s1"))
     assert frames and calls == {"text": 2 + turns, "speech": len(sounds), "detr": len(frames), "image": 2 * len(frames)}
+
+
+def test_operations_are_counted():
+    assert operations.count(torch.nn.Linear(3, 5), torch.ones(7, 3)) == 2 * 7 * 3 * 5
+
+
+def test_the_default_path_and_its_baseline_crop_the_pretrained_detectors_boxes(project, monkeypatch):
+    project.with_table(table_rows(2), clips=True).set({"vision.max_people": 2}).extract()
+    crops = []
+
+    def in_this_process(folder, stage, *_):
+        params, workspace = Params.load(folder / "params.yaml"), Workspace.at(folder)
+        if stage == "seeded":
+            seeded.run(params, workspace)
+        elif stage.startswith("plain_script"):
+            with monkeypatch.context() as patch:
+                patch.setattr(plain, "clip", lambda *_: crops.append)
+                plain_script.run(params, workspace, stage.endswith("stored-boxes"))
+        else:
+            run_stages((stage,), params, workspace)
+        return cold_run.Cost(1, 1)
+
+    monkeypatch.setattr(default_path, "timed", in_this_process)
+    monkeypatch.setattr(plain, "speech", lambda *_: len)  # the tiny model has no feature extractor
+    table, *_ = default_path.default_path(project.params, project.workspace, project.folder / "bench", reference=True)
+    ours, pretrained = Store(project.folder / "bench/tuned/features/vision"), project.store("vision")
+    assert all(np.array_equal(ours.read(key)["frames"], pretrained.read(key)["frames"]) for key in pretrained)
+    assert 0 < len(crops) == sum(len(ours.read(key)["vectors"]) for key in ("s0/utterance", "s1/utterance"))
+    assert {row[0] for row in table.rows if row[4]} == {"text", "detect", "vision", "total"}
 
 
 def test_cosines_are_of_each_records_mean(tmp_path):

@@ -12,15 +12,17 @@ from pipeline.storage.files import temporary_folder
 from pipeline.storage.workspace import Workspace
 
 # Those that start processes come first: a child's peak memory counts its parent's.
-PARTS = ("stages", "scale", "long-clip", "encoders")
+PARTS = ("stages", "default-path", "scale", "long-clip", "encoders")
 
 
 def _measure(part: str, params: Params, folder: Path, reference: bool) -> list[Block]:
-    from pipeline.benchmarks import cold_run, scale
+    from pipeline.benchmarks import cold_run, default_path, scale
 
     workspace = Workspace.current()
     if part == "stages":
         return cold_run.extraction(params, workspace, folder, reference)
+    if part == "default-path":
+        return default_path.default_path(params, workspace, folder, reference)
     if part == "scale":
         return scale.many_samples(params, folder)
     if part == "long-clip":

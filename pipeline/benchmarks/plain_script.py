@@ -1,11 +1,15 @@
 """Extraction as a short script does it: each library's own call, on one item at a time, in fp32.
 
 It encodes the texts, sounds, frames and crops that the stages do, but aligns no words and stores nothing.
+With the argument `stored-boxes`, it still detects, but crops the boxes of `features/boxes.parquet`.
 """
 
+import sys
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -27,11 +31,33 @@ from pipeline.runtime.launch import launch
 from pipeline.runtime.progress import progress
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.manifest import Sample, read_manifest
+from pipeline.storage.parquet import read_rows
 from pipeline.storage.workspace import Workspace
 
 SHORTEST_SAMPLES = 400  # that Wav2Vec2 takes
 
-Clip = tuple[Path, list[float] | None]  # and its span
+Key = tuple[str, str]  # id, part
+Boxes = dict[tuple[Key, int], list[list[float]]]  # by clip and frame
+
+
+class Clip(NamedTuple):
+    path: Path
+    span: list[float] | None
+    key: Key
+
+
+def clips_of(samples: list[Sample], folder: Path) -> list[Clip]:
+    """Each once, however many samples share it."""
+    usable = [r for sample in samples for r in sample.recordings() if r.clip and r.sha256]
+    return list({str(r.content): Clip(folder / str(r.clip), r.span, (r.id, r.part)) for r in usable}.values())
+
+
+def stored_boxes(workspace: Workspace, vision: Vision) -> Boxes:
+    found: Boxes = defaultdict(list)
+    for box in read_rows(workspace.features / "boxes.parquet")[0]:
+        if box["rank"] < vision.max_people:
+            found[(box["id"], box["part"]), box["frame"]].append([box[name] for name in ("x0", "y0", "x1", "y1")])
+    return found
 
 
 def _layered(call: Callable[..., Any], param: str, params: Params, root: Path, device: str) -> Any:
@@ -41,7 +67,7 @@ def _layered(call: Callable[..., Any], param: str, params: Params, root: Path, d
     return call(weights.path, plain.layers_of(recipe), device)
 
 
-def _read(samples: list[Sample], params: Params, root: Path, device: str) -> None:
+def read(samples: list[Sample], params: Params, root: Path, device: str) -> None:
     by_turn = _layered(plain.text, "text.turn_encoder", params, root, device)
     whole = _layered(plain.text, "text.dialogue_encoder", params, root, device)
     for sample in progress(samples, "plain text", len(samples), "sample"):
@@ -50,41 +76,40 @@ def _read(samples: list[Sample], params: Params, root: Path, device: str) -> Non
             by_turn(turn)
 
 
-def _listen(clips: list[Clip], params: Params, root: Path, device: str) -> None:
+def listen(clips: list[Clip], params: Params, root: Path, device: str) -> None:
     encode = _layered(plain.speech, "audio.encoder", params, root, device)
-    for clip, span in progress(clips, "plain speech", len(clips), "clip"):
+    for clip, span, _ in progress(clips, "plain speech", len(clips), "clip"):
         if len(wave := read_sound(clip, span).wave) >= SHORTEST_SAMPLES:
             encode(wave)
 
 
-def _watch(clips: list[Clip], vision: Vision, stand_ins: bool, root: Path, device: str) -> None:
+def _watch(clips: list[Clip], vision: Vision, stand_ins: bool, root: Path, device: str, stored: Boxes | None) -> None:
     detector = resolve_or_stand_in(vision.detector, root, "vision.detector", stand_ins).path
     encoder = resolve_or_stand_in(vision.encoder, root, "vision.encoder", stand_ins).path
     load, score = (plain.yolo, Yolo.default_min_score) if detector.is_file() else (plain.detr, Detr.default_min_score)
     detect = load(detector, vision.detector_size, score if vision.min_score == "auto" else vision.min_score, device)
     encode, threads = (plain.clip if encoder.is_file() else plain.image)(encoder, device), torch.get_num_threads()
-    for clip, span in progress(clips, "plain vision", len(clips), "clip"):
-        for _, frame in sample_frames(clip, vision.fps, span):
+    for clip, span, key in progress(clips, "plain vision", len(clips), "clip"):
+        for number, (_, frame) in enumerate(sample_frames(clip, vision.fps, span)):
             image = to_rgb(frame)
             boxes = best_first(detect(image), *image.shape[:2])
             torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-            for box in boxes[: vision.max_people, :4].tolist():
+            for box in boxes[: vision.max_people, :4].tolist() if stored is None else stored[key, number]:
                 if (crop := crop_of(image, box, vision.crop)).size:
                     encode(crop)
 
 
-def run(params: Params, workspace: Workspace) -> None:
+def run(params: Params, workspace: Workspace, crops_stored: bool = False) -> None:
     (samples, dataset), device = read_manifest(workspace.features), str(choose(params[Runtime])[0])
-    folder, vision = workspace.raw / dataset.name, params[Vision]
-    recordings = [recording for sample in samples for recording in sample.recordings()]
-    clips = list({str(r.content): (folder / r.clip, r.span) for r in recordings if r.clip and r.sha256}.values())
+    clips, vision = clips_of(samples, workspace.raw / dataset.name), params[Vision]
+    stored = stored_boxes(workspace, vision) if crops_stored else None
     with torch.inference_mode():
-        _read(samples, params, workspace.root, device)
+        read(samples, params, workspace.root, device)
         if clips:
-            _listen(clips, params, workspace.root, device)
+            listen(clips, params, workspace.root, device)
         if clips and dataset.decodes("video"):
-            _watch(clips, vision, vision.allows_stand_ins(dataset.synthetic), workspace.root, device)
+            _watch(clips, vision, vision.allows_stand_ins(dataset.synthetic), workspace.root, device, stored)
 
 
 if __name__ == "__main__":
-    launch(run, ("text", "audio", "vision", "runtime"))
+    launch(partial(run, crops_stored="stored-boxes" in sys.argv), ("text", "audio", "vision", "runtime"))

@@ -1,14 +1,24 @@
 """YOLOv8n and CLIP with random weights, for throughput and for tests. They never make features."""
 
+from collections import Counter
+from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
 import open_clip
 import torch
 from safetensors.torch import save_file
 from ultralytics.nn.tasks import DetectionModel
 
+from pipeline.config.params import Params
 from pipeline.encoders.image.clip import ARCHITECTURE
+from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.runtime.errors import DeadpanError
+from pipeline.runtime.launch import launch
+from pipeline.storage.manifest import read_manifest
+from pipeline.storage.workspace import Workspace
 
+CLIPS = 24
 CANDIDATES_PER_FRAME = 30  # cells over the threshold; a few people's worth
 
 
@@ -33,7 +43,36 @@ def seeded_yolo(path: Path, images: torch.Tensor) -> Path:
     return path
 
 
+def first_clips(workspace: Workspace) -> list[Path]:
+    samples, dataset = read_manifest(workspace.features)
+    clips = [workspace.raw / dataset.name / s.clip for s in samples if s.clip and s.clip_sha256][:CLIPS]
+    if not clips or not dataset.decodes("video"):
+        raise DeadpanError(f"the encoders are timed on video, and {dataset.name} gives none. Try -S data.name=demo.")
+    return clips
+
+
+def usual_frames(clips: list[Path]) -> list[np.ndarray]:
+    """64 frames of the most common shape."""
+    seen = [to_rgb(frame) for clip in clips for _, frame in islice(sample_frames(clip, 1), 2)]
+    shape = Counter(frame.shape for frame in seen).most_common(1)[0][0]
+    return list(islice(cycle(frame for frame in seen if frame.shape == shape), 64))
+
+
+def yolo_for(frames: list[np.ndarray], path: Path) -> Path:
+    images = torch.from_numpy(np.stack(frames[::4])).permute(0, 3, 1, 2) / 255
+    return seeded_yolo(path, torch.nn.functional.interpolate(images, (384, 640)))
+
+
 def seeded_clip(path: Path) -> Path:
     torch.manual_seed(0)
     save_file(open_clip.create_model(ARCHITECTURE).state_dict(), path)
     return path
+
+
+def run(_: Params, workspace: Workspace) -> None:
+    yolo_for(usual_frames(first_clips(workspace)), workspace.home / "yolo.pt")
+    seeded_clip(workspace.home / "clip.safetensors")
+
+
+if __name__ == "__main__":
+    launch(run, ())

@@ -1,11 +1,9 @@
 """Items a second for each encoder: tuned, against its library's own call on one item in fp32."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ import numpy as np
 import torch
 
 from pipeline.benchmarks import plain
-from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
+from pipeline.benchmarks.seeded import first_clips, seeded_clip, usual_frames, yolo_for
 from pipeline.config.params import Params, flatten
 from pipeline.encoders.extraction.extractor import make_recipe
 from pipeline.encoders.extraction.items import Item
@@ -23,17 +21,15 @@ from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.speech.frame_features import encode, load_speech
 from pipeline.encoders.text.token_states import extract
 from pipeline.encoders.weights.finding import STAND_INS, resolve, whereabouts
-from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import Sound, read_sound
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.runtime.devices import choose
-from pipeline.runtime.errors import DeadpanError
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.sequence import run_stages
 from pipeline.storage.manifest import Sample, read_manifest
 from pipeline.storage.workspace import Workspace
 
-CLIPS, REPEATS = 24, 3
+REPEATS = 3
 Run = Callable[[list[Any]], object]
 
 
@@ -106,13 +102,9 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
         reference = partial(call, own.weights.path, plain.layers_of(own), device)
         return Case(own.weights.name, unit, items, reference, partial(run, own))
 
-    seen = [to_rgb(frame) for clip in clips for _, frame in islice(sample_frames(clip, 1), 2)]
-    shape = Counter(frame.shape for frame in seen).most_common(1)[0][0]
-    frames = list(islice(cycle(frame for frame in seen if frame.shape == shape), 64))
-    crops = [frame[:, shape[1] // 4 : -shape[1] // 4] for frame in frames]
-    images = torch.from_numpy(np.stack(frames[::4])).permute(0, 3, 1, 2) / 255
-    yolo = seeded_yolo(folder / "yolo.pt", torch.nn.functional.interpolate(images, (384, 640)))
-    yield detector("YOLOv8n, seeded", yolo, plain.yolo, 0.25, frames)
+    frames = usual_frames(clips)
+    crops = [frame[:, frame.shape[1] // 4 : -frame.shape[1] // 4] for frame in frames]
+    yield detector("YOLOv8n, seeded", yolo_for(frames, folder / "yolo.pt"), plain.yolo, 0.25, frames)
     yield cropper("CLIP ViT-B/32, seeded", seeded_clip(folder / "clip.safetensors"), plain.clip, crops)
     if all(whereabouts(name, root) == "downloaded" for name in STAND_INS.values()):
         detr, dino = STAND_INS.values()
@@ -126,10 +118,7 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
 
 def throughput(params: Params, workspace: Workspace, folder: Path) -> list[Block]:
     run_stages(("ingest",), params, workspace.writing_to(folder))
-    samples, dataset = read_manifest(folder / "features")
-    clips = [workspace.raw / dataset.name / s.clip for s in samples if s.clip and s.clip_sha256][:CLIPS]
-    if not clips or not dataset.decodes("video"):
-        raise DeadpanError(f"the encoders are timed on video, and {dataset.name} gives none. Try -S data.name=demo.")
+    samples, clips = read_manifest(folder / "features")[0], first_clips(workspace.writing_to(folder))
     cases, threads = list(_cases(params, samples, clips, workspace.root, folder)), torch.get_num_threads()
     before = []
     for case in cases:  # all of these first, since tuning changes the process's allocator
