@@ -99,8 +99,16 @@ def test_bad_clips_are_named_and_the_others_kept(spoiled, policy, left):
     for line in ("s0.mp4 | it is truncated", "s1.mp4 | the file does not exist", "s2.mp4 | it cannot be decoded"):
         assert line in report
     assert re.search(r"Clips missing or broken, and \w+: 3\.", spoiled.report("summary.md"))
+    assert "Context clips" not in spoiled.report("summary.md")
     assert len(list(store)) == left == spoiled.report("predictions.csv").count("\ncuci,")
     assert [id_ for id_ in store if store.read(id_)["tokens.audio.mask"].any()] == [f"s{n}" for n in range(3, 16)]
+
+
+def test_the_summary_counts_context_clips_apart(project):
+    rows = table_rows(16, clip=lambda n: f"s{n}.mp4", context="Well?", context_clip=lambda n: f"absent{n}.mp4")
+    project.with_table(rows, clips=True).set({"split.folds": 2, "models": ["lmf"]}).build()
+    assert "Context clips missing or broken, and masked: 16." in project.report("summary.md")
+    assert "Clips missing" not in project.report("summary.md")
 
 
 def test_fail_names_the_clips(spoiled):

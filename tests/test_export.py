@@ -65,11 +65,12 @@ def test_every_table_and_figure_compiles(seeded, tmp_path, monkeypatch):
     assert all(Image.open(path.with_suffix(".png")).width > 500 for path in figures)
     assert len(figures) == seeded.report("index.html").count("<svg") + 1
     body = [path.read_text() + r"\clearpage" for path in tables] + [plain_table(ODD, Table([ODD], [[ODD], [ODD]]))]
-    body += [rf"\includegraphics{{{path}}}\clearpage" for path in figures]
+    body += [rf"\noindent\includegraphics[width=5cm]{{{path}}}\clearpage" for path in figures]
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_text("\n".join([start, *body, r"\end{document}"]))
     done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
+    assert not re.search(rb"Overfull \\hbox \(\d{3}", done.stdout)  # the table of folds is far wider than a page
 
 
 def test_the_training_loop_of_the_manual_runs(demo):

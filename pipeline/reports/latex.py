@@ -1,4 +1,4 @@
-"""Tables in LaTeX, for the booktabs package. Text is escaped here and nowhere else."""
+"""Tables in LaTeX, for the booktabs and graphicx packages. Text is escaped here and nowhere else."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ _ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"{\ttfamily\symbol{34}}"}
     | dict.fromkeys(map(chr, [*range(32), *range(127, 160)]), "")
 )
+SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 MARKS = {0.001: "***", 0.01: "**", 0.05: "*"}
 
 
@@ -32,11 +33,11 @@ def escape_latex(text: object) -> str:
 
 def _table(caption: str, columns: str, header: Sequence[str], groups: Sequence[Sequence[Sequence[str]]]) -> str:
     """All but the header is escaped already."""
-    lines = [r"\begin{table*}", r"\centering\footnotesize", rf"\caption{{{caption}}}"]
+    lines = [r"\begin{table*}", r"\centering\footnotesize", rf"\caption{{{caption}}}\smallskip", SHRINK_TO_FIT + "{%"]
     lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", " & ".join(map(escape_latex, header)) + r" \\"]
     for rows in groups:
         lines += [r"\midrule", *(" & ".join(row) + r" \\" for row in rows)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}", ""])
 
 
 def plain_table(caption: str, table: Table) -> str:

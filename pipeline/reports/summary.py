@@ -27,9 +27,12 @@ def _fate(details: Json) -> str:
 
 def _faults(details: Json) -> dict[str, int]:
     audit = details["audit"]
-    broken = {bad["clip"] or (bad["id"], bad["part"]) for bad in audit["bad_clips"]}  # parts can share a file
+    broken: dict[bool, set[str]] = {False: set(), True: set()}
+    for bad in audit["bad_clips"]:
+        broken[bad["part"] == "context"].add(bad["clip"] or f"{bad['id']}/{bad['part']}")
     found = {
-        f"Clips missing or broken, and {_fate(details)}": broken,
+        f"Clips missing or broken, and {_fate(details)}": broken[False],
+        f"Context clips missing or broken, and {_fate(details)}": broken[True] - broken[False],  # one file can be both
         "Clips without sound": audit["silent_clips"],
         f"Doubtful transcripts (fit under {audit['weak_alignment_below']})": audit["weak_alignments"],
         "Clips in which nobody visible speaks": audit.get("no_visible_speaker"),
