@@ -20,13 +20,13 @@ from pipeline.storage.tensors import load_tensors
 from tests.support import DEFAULTS, ROOT, Project, make_clip, table_rows
 
 KILLED_AT_WRITE = """
-import os, runpy, sys
-left, fsync = int(sys.argv.pop()), os.fsync
-def die(descriptor):
+import os, pathlib, runpy, sys
+left, replace = int(sys.argv.pop()), pathlib.Path.replace
+def die(temporary, path):
     global left
-    left -= 1
-    os.kill(os.getpid(), 9) if left < 0 else fsync(descriptor)
-os.fsync = die
+    left -= path.parent.name != "hashes"  # whether those are written depends on the files' age
+    os.kill(os.getpid(), 9) if left < 0 else replace(temporary, path)
+pathlib.Path.replace = die
 runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 
