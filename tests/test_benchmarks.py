@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.benchmarks import cold_run, default_path, operations, plain, plain_script, scale, seeded
+from pipeline.benchmarks import cold_run, default_path, operations, plain, plain_script, scale, seeded, stored_people
 from pipeline.benchmarks.quality import cosines
 from pipeline.config.params import Params
 from pipeline.reports.document import to_markdown
@@ -40,6 +40,8 @@ def test_the_default_path_and_its_baseline_crop_the_pretrained_detectors_boxes(p
         params, workspace = Params.load(folder / "params.yaml"), Workspace.at(folder)
         if stage == "seeded":
             seeded.run(params, workspace)
+        elif stage.startswith("stored_people"):
+            stored_people.run(params, workspace, folder / stage.split()[1])
         elif stage.startswith("plain_script"):
             with monkeypatch.context() as patch:
                 patch.setattr(plain, "clip", lambda *_: crops.append)
@@ -54,7 +56,7 @@ def test_the_default_path_and_its_baseline_crop_the_pretrained_detectors_boxes(p
     ours, pretrained = Store(project.folder / "bench/tuned/features/vision"), project.store("vision")
     assert all(np.array_equal(ours.read(key)["frames"], pretrained.read(key)["frames"]) for key in pretrained)
     assert 0 < len(crops) == sum(len(ours.read(key)["vectors"]) for key in ("s0/utterance", "s1/utterance"))
-    assert {row[0] for row in table.rows if row[4]} == {"text", "detect", "vision", "total"}
+    assert {row[0] for row in table.rows if row[4]} == {"text", "detect", "total"}
 
 
 def test_cosines_are_of_each_records_mean(tmp_path):

@@ -35,7 +35,8 @@ def test_a_clip_replaced_after_ingest_is_not_kept_under_the_old_hash(two, tiny, 
     original = clip.read_bytes()
     make_clip(clip, seed=99)
     with pytest.raises(DeadpanError, match=r"changed since ingest(.|\n)*s1\.mp4"):
-        two.run(stages[-1])
+        two.set({"vision.crop": "whole"}).run(stages[-1])  # crops that detection has not encoded
+    two.set({"vision.crop": "face"})
     clip.write_bytes(original)
     assert two.extract().store().fingerprint == cold(two, tiny)
 

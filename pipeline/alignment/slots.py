@@ -4,8 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from pipeline.storage.files import Json
+from pipeline.storage.tensors import Arrays
 
 SPEAKS = 0.5  # the least `speaking` of a speaker
+BOX = ("x0", "y0", "x1", "y1", "score")
+
+
+def box_rows(found: Arrays) -> list[Json]:
+    """Of what the detector found in a clip."""
+    places = [(frame, rank) for frame, count in enumerate(found["counts"]) for rank in range(count)]
+    return [
+        {"frame": frame, "time_s": float(found["times"][frame]), "rank": rank, "track": track}
+        | dict(zip(BOX, box, strict=True))
+        for (frame, rank), box, track in zip(places, found["boxes"].tolist(), found["tracks"].tolist(), strict=True)
+    ]
 
 
 def track_rows(boxes: Iterable[Json]) -> list[list[float]]:

@@ -68,10 +68,14 @@ def cold(project: Path) -> dict[str, Cost]:
     return costs | {"total": Cost.total(costs.values())}
 
 
-def _ran_in_fp32(project: Path) -> bool:
+def computed_in(project: Path) -> dict[str, str]:
     """Read from the features, since importing torch here would raise every later stage's peak."""
-    encoders = Store(project / "features" / "text").meta["encoders"].values()
-    return all(how.startswith("fp32") for encoder in encoders for how in encoder["computed_in"])
+    stores = (Store(project / "features" / name) for name in ("text", "audio", "vision"))
+    return {param: ", ".join(own["computed_in"]) for store in stores for param, own in store.meta["encoders"].items()}
+
+
+def precisions(project: Path) -> Table:
+    return Table(["Encoder", "Computed in"], [list(pair) for pair in computed_in(project).items()])
 
 
 def _quality(tuned: Path, exact: Path) -> list[list[str]]:
@@ -89,19 +93,20 @@ def extraction(params: Params, workspace: Workspace, folder: Path, reference: bo
     tuned = cold(new_project(folder / "tuned", params, workspace))
     table = Table(["Stage", "Seconds", "Peak GB"], [[stage, *cost.cells] for stage, cost in tuned.items()])
     if not reference:
-        return [table]
+        return [table, precisions(folder / "tuned")]
     baseline = timed(folder / "tuned", "plain_script", "pipeline.benchmarks").seconds
     verdict = (
         f"The libraries' own calls, unbatched in fp32, take {baseline:.1f} s. "
         f"The stages are {baseline / tuned['total'].seconds:.2f} times as fast"
     )
-    if _ran_in_fp32(folder / "tuned"):
+    if all(how.startswith("fp32") for how in computed_in(folder / "tuned").values()):
         return [table, Paragraph(f"{verdict}. They ran in fp32, so there are no other features to compare with.")]
     exact = cold(new_project(folder / "fp32", params.overridden({"runtime.precision": "fp32"}), workspace))
     rows = [[stage, *tuned[stage].cells, *exact[stage].cells] for stage in tuned]
     return [
         Table(["Stage", "Tuned: seconds", "Peak GB", "Tuned, in fp32: seconds", "Peak GB"], rows),
         Paragraph(f"{verdict}, and {baseline / exact['total'].seconds:.2f} times in fp32."),
+        precisions(folder / "tuned"),
         Paragraph("The tuned features against the fp32 ones:"),
         Table(["Measure", "Value"], _quality(folder / "tuned", folder / "fp32")),
     ]

@@ -3,10 +3,9 @@
 Seeded boxes are noise, so both crop the people that a pretrained detector found beforehand.
 """
 
-import shutil
 from pathlib import Path
 
-from pipeline.benchmarks.cold_run import Cost, new_project, timed
+from pipeline.benchmarks.cold_run import Cost, new_project, precisions, timed
 from pipeline.config.params import Params
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.stages.sequence import EXTRACTION
@@ -47,13 +46,13 @@ def default_path(params: Params, workspace: Workspace, folder: Path, reference: 
     seeded = {"vision.detector": str(prepared / "yolo.pt"), "vision.encoder": str(prepared / "clip.safetensors")}
     project, costs = new_project(folder / "tuned", params.overridden(seeded), workspace), {}
     for stage in ("ingest", *EXTRACTION):
-        costs[stage] = timed(project, stage)
         if stage == "detect":
-            for name in ("frames.parquet", "boxes.parquet"):
-                shutil.copy(prepared / "features" / name, project / "features")
+            costs[stage] = timed(project, "stored_people ../prepared/features", BENCHMARKS)
+        else:
+            costs[stage] = timed(project, stage)
     verdict: list[Block] = []
     if reference:
         seconds = timed(project, "plain_script stored-boxes", BENCHMARKS).seconds
         ratio = seconds / Cost.total(costs.values()).seconds
         verdict.append(Paragraph(f"The plain script takes {seconds:.1f} s. The stages are {ratio:.2f} times as fast."))
-    return [*_table(costs, Params.load(project / "params.yaml"), Workspace.at(project)), *verdict]
+    return [*_table(costs, Params.load(project / "params.yaml"), Workspace.at(project)), precisions(project), *verdict]

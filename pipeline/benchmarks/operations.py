@@ -43,13 +43,13 @@ def by_stage(params: Params, workspace: Workspace) -> dict[str, float]:
     return {
         "text": count(plain_script.read, texts, params, root, "cpu") * len(samples) / len(texts),
         "audio": count(plain_script.listen, sounds, params, root, "cpu") * len(clips) / len(sounds),
-        "detect": sum(count(detect, np.zeros(shape, np.uint8)) * number for shape, number in shapes.items()),
-        "vision": count(plain.clip(Path(vision.encoder)), picture) * crops,
+        "detect": sum(count(detect, np.zeros(shape, np.uint8)) * number for shape, number in shapes.items())
+        + count(plain.clip(Path(vision.encoder)), picture) * crops,  # which are encoded on the way
     }
 
 
 def matrix_rate(params: Params) -> float:
-    """Operations a second in the best of several large products, in the precision of the encoders."""
+    """Operations a second in the best of several large products, in the encoders' floats."""
     (device, precision), (jobs, threads) = choose(params[Runtime]), params[Runtime].share_cores()
     torch.set_num_threads(jobs * threads)
     matrix, seconds = torch.randn(SIDE, SIDE, device=device, dtype=DTYPES[precision]), []

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.encoders.extraction.bounds import pooled_cosine, starts_near
 from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import Store
 
-WORD_START_S, BOX_IOU = 0.020, 0.9
+BOX_IOU = 0.9
 
 
 def cosines(ours: Path, theirs: Path, name: str) -> str | None:
     """Of each record's mean vector in two stores, summed up in words."""
     stores = Store(ours), Store(theirs)
     pairs = ([store.read(key, [name])[name] for store in stores] for key in stores[1] if key in stores[0])
-    means = ([rows.mean(0, dtype=np.float64) for rows in pair] for pair in pairs if all(map(len, pair)))
-    found = np.array([a @ b / (np.linalg.norm(a) * np.linalg.norm(b)) for a, b in means])
+    found = np.array([pooled_cosine(*pair) for pair in pairs if all(map(len, pair))])
     if not len(found):
         return None
     return f"{found.mean():.4f}, lowest {found.min():.4f}, {np.mean(found >= 0.99):.1%} at 0.99"
@@ -44,8 +44,7 @@ def agreement(ours: Path, theirs: Path) -> list[list[str]]:
     ):
         if value := cosines(ours / folder, theirs / folder, name):
             rows.append([f"Cosine of pooled {folder} {name}", value])
-    words = zip(*(read_rows(features / "words.parquet")[0] for features in (ours, theirs)), strict=True)
-    if near := [abs(a["start_s"] - b["start_s"]) <= WORD_START_S + 1e-6 for a, b in words if b["method"] == "ctc"]:
+    if near := starts_near(*(read_rows(features / "words.parquet")[0] for features in (ours, theirs))):
         rows.append(["Word starts within 20 ms", f"{np.mean(near):.1%} of {len(near)}"])
     boxes = {"tuned": _boxes(ours), "fp32": _boxes(theirs)}
     for name, other in (("fp32", "tuned"), ("tuned", "fp32")):

@@ -85,7 +85,8 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
 
     def recipe(param: str, reference: object) -> Recipe:
         settings = params.values[param.partition(".")[0]] | {"layers": values.get(layers_param(param))}
-        return make_recipe(param, resolve(str(reference), root, param), settings, params[Runtime])
+        runtime = params[Runtime].without_int8 if param == "vision.detector" else params[Runtime]
+        return make_recipe(param, resolve(str(reference), root, param), settings, runtime)
 
     def detector(name: str, reference: object, call: Callable[..., Any], score: float, items: list[Any]) -> Case:
         own = recipe("vision.detector", reference)
@@ -137,6 +138,8 @@ def throughput(params: Params, workspace: Workspace, folder: Path) -> list[Block
         for count, rate in rates.items()
     ]
     device, precision = choose(params[Runtime])
+    if params[Runtime].precision == "int8":
+        precision = f"int8 (detectors in {precision})"
     return [
         Paragraph(f"Items a second, in {precision} on {device}, with preprocessing and without loading."),
         Table(["Encoder", "Items", "Tuned", "Unbatched fp32", "Its threads", "Speed-up"], rows),

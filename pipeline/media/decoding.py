@@ -11,6 +11,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
+from pipeline.media.skipping import Interval, Skipper
 from pipeline.runtime.errors import ClipError, DeadpanError
 
 SAMPLE_RATE = 16_000
@@ -80,14 +81,24 @@ class Clock:
         return stamp_s + self._shift_s
 
 
-def _frames(file: InputContainer, stream: Any) -> Timed:
-    clock, last, packets, failures = Clock(file), None, 0, []
+def _skipper(file: InputContainer, stream: Any, intervals: Callable[[Any], Interval] | None) -> Skipper | None:
+    if not intervals or stream.codec_context.name != "h264" or may_be_joined(file):
+        return None
+    interval, shift_s = intervals(stream), -origin_s(file)
+    return Skipper(stream, lambda stamp_s: interval(stamp_s + shift_s))
+
+
+def _frames(file: InputContainer, stream: Any, skipper: Skipper | None) -> Timed:
+    clock, packets, failures = Clock(file), 0, []
+    last: Any = None
     for packet in file.demux(stream):
         packets += 1
         if not packet.size and packet.pts is not None:  # Theora's way to show a frame again
             if last is not None and stream.type == "video":
                 yield clock(float(packet.pts * packet.time_base), 0), last
             continue
+        if skipper:
+            skipper.before_decoding(packet, None if last is None else last.time)
         try:
             frames = packet.decode()
         except av.InvalidDataError as error:
@@ -103,15 +114,23 @@ def _frames(file: InputContainer, stream: Any) -> Timed:
 
 
 @contextmanager
-def decoded(path: Path, choose: Callable[[InputContainer], Any], start_s: float) -> Iterator[tuple[Any, Timed]]:
-    """The chosen stream, and its frames from some time before `start_s` on."""
+def decoded(
+    path: Path,
+    choose: Callable[[InputContainer], Any],
+    start_s: float,
+    intervals: Callable[[Any], Interval] | None = None,
+) -> Iterator[tuple[Any, Timed]]:
+    """The chosen stream, and its frames from some time before `start_s` on.
+
+    `intervals` says for the stream which interval a time lies in. Frames inside one may then be left out.
+    """
     for back_s in SEEK_BACK_S:
         with opened(path) as file:
             if not (stream := choose(file)):
                 yield None, iter(())
                 return
             stream.thread_type = "SLICE"  # frame threading would hide decoding errors
-            frames, first = _frames(file, stream), None
+            frames, first = _frames(file, stream, _skipper(file, stream, intervals)), None
             if start_s <= back_s:
                 yield stream, frames
                 return

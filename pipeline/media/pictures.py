@@ -11,6 +11,7 @@ import numpy as np
 
 from pipeline.media.decoding import Span, Timed, decoded, picture_stream
 from pipeline.media.hdr import TRANSFERS, to_standard_range
+from pipeline.media.skipping import Interval
 
 COARSEST_TICK_S = 0.001  # Matroska rounds its timestamps to this
 HELD_S = 60  # a longer jump in the timestamps is a fault of the file
@@ -25,25 +26,38 @@ class Picture:
     pixel_width: float  # over a pixel's height
 
 
-def sample_frames(path: Path, fps: float, span: Span | None = None) -> Iterator[tuple[float, Picture]]:
+def sample_frames(
+    path: Path, fps: float, span: Span | None = None, skip: bool = False
+) -> Iterator[tuple[float, Picture]]:
     """The first frame at or after each multiple of 1/fps, with its time. Nothing for a file without a picture.
 
     A frame that stays on the screen for long, as in a screen recording, is taken again at each multiple that it covers.
+    `skip` gives the same frames sooner, and does not notice damage to those that it leaves out.
     """
     start_s, end_s = span or (0.0, math.inf)
-    with decoded(path, picture_stream, start_s) as (stream, frames):
+
+    def since_start(time_s: float) -> float:
+        return min(max(time_s, 0) - start_s, end_s - start_s)
+
+    def slack(stream: av.VideoStream) -> float:
+        return min(float(stream.time_base or 0), COARSEST_TICK_S) * (1 if span else 0.5)
+
+    def ticks(stream: av.VideoStream) -> Interval:
+        slack_s = slack(stream)
+        return lambda time_s: math.floor((since_start(time_s) + slack_s) * fps + 1e-6)
+
+    with decoded(path, picture_stream, start_s, ticks if skip else None) as (stream, frames):
         if not stream:
             return
         usual_s, shape = 1 / float(stream.guessed_rate or 25), float(stream.sample_aspect_ratio or 1)
         shape = shape if 1 / MOST_STRETCH <= shape <= MOST_STRETCH else 1
-        slack_s = min(float(stream.time_base or 0), COARSEST_TICK_S) * (1 if span else 0.5)
+        slack_s, tick_of = slack(stream), ticks(stream)
         due, shown, shown_s = 0, None, 0.0
         stated_s = float((stream.duration or 0) * (stream.time_base or 0))  # the last frame stays until then
         until_the_end: Timed = chain(frames, [(stated_s, None)])
         for number, (stamp, frame) in enumerate(until_the_end):
             time_s = number * usual_s if stamp is None else stamp
-            own_s = min(max(time_s, 0) - start_s, end_s - start_s)
-            tick = math.floor((own_s + slack_s) * fps + 1e-6)
+            own_s, tick = since_start(time_s), tick_of(time_s)
             ended = time_s + slack_s >= end_s or frame is None
             if shown and time_s - shown_s > 2 * usual_s:
                 held = range(due, math.ceil(own_s * fps - 1e-6) if ended else tick)

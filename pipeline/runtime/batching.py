@@ -31,6 +31,7 @@ class Engine:
         self.device, self.precision = choose(runtime)
         self.streams = streams(runtime, self.device)
         self.untuned = False  # a tuned path exists, and is not used
+        self.quantised = False  # its larger products are in int8
         self._halvings = 0
 
     @property
@@ -39,7 +40,7 @@ class Engine:
 
     @property
     def description(self) -> str:
-        where = f"{self.precision} on {self.device.type}"
+        where = f"{'int8 and ' if self.quantised else ''}{self.precision} on {self.device.type}"
         return f"{where}, untuned" if self.untuned else where
 
     def keep_fp32(self) -> None:

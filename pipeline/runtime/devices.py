@@ -100,7 +100,9 @@ def streams(runtime: Runtime, device: torch.device) -> int:
 
 
 def cpu_has(instructions: str) -> bool:
-    return bool(torch.cpu.get_capabilities().get(instructions))
+    """And may use: ATEN_CPU_CAPABILITY can rule AVX-512 out."""
+    allowed = not instructions.startswith("avx512") or torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return allowed and bool(torch.cpu.get_capabilities().get(instructions))
 
 
 def _fastest_precision(device: torch.device) -> str:
@@ -112,8 +114,9 @@ def _fastest_precision(device: torch.device) -> str:
 
 
 def choose(runtime: Runtime) -> tuple[torch.device, str]:
-    device = find_device(runtime.device)
-    return device, _fastest_precision(device) if runtime.precision == "auto" else runtime.precision
+    """The device, and the precision of its floats."""
+    device, precision = find_device(runtime.device), runtime.without_int8.precision
+    return device, _fastest_precision(device) if precision == "auto" else precision
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

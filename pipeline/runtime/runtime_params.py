@@ -17,7 +17,7 @@ class Runtime(Section):
     section = "runtime"
 
     device: str = Field(pattern=r"^(auto|cpu|mps|cuda|cuda:\d+)$")
-    precision: Literal["auto", "fp32", "bf16", "fp16"]
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"]
     workers: Literal["auto"] | PositiveInt
     batch_size: Literal["auto"] | PositiveInt
     scheduler: str | None
@@ -31,6 +31,11 @@ class Runtime(Section):
         from joblib import cpu_count
 
         return min(cpu_count(), self._limit) if self._limit else cpu_count()
+
+    @property
+    def without_int8(self) -> "Runtime":
+        """For training, and for all that int8 does not cover."""
+        return self.model_copy(update={"precision": "auto"}) if self.precision == "int8" else self
 
     def share_cores(self) -> tuple[int, int]:
         """How many jobs run side by side, and on how many threads each: small jobs scale better that way."""

@@ -11,6 +11,7 @@ from pipeline.config.params import Params
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
 from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.extraction.trial import vetted
 from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.speech.trimming import features_item
 from pipeline.encoders.weights.finding import resolve
@@ -83,16 +84,20 @@ def _extract(
 ) -> Iterator[tuple[Recording, Arrays, list[Json]]]:
     """For each usable clip: its `frames`, their `times`, the `span` that later stages may use and the sound `outside`
     the line; and its words."""
-    aligner, encoders = _extractors(params, workspace, with_features)
-    trim = params[Audio].trim_to_speech
+    first, encoders = _extractors(params, workspace, with_features)
+    aligner, trim = vetted(first, [item for _, item in work], provenance), params[Audio].trim_to_speech
     aligner.compute_missing([item for _, item in work], "word times")
     timed = []
     for recording, item in work:
         arrays, timing = provenance.read(aligner, item)
         if not provenance.failed(recording, timing):
             timed.append((recording, features_item(item, timing, trim), arrays, timing))
+    items = [item for _, item, _, _ in timed]
+    encoders = [
+        aligner.rider if aligner.rider and own is first.rider else vetted(own, items, provenance) for own in encoders
+    ]
     for encoder in encoders:
-        encoder.compute_missing([item for _, item, _, _ in timed], "speech")
+        encoder.compute_missing(items, "speech")
     for recording, item, arrays, timing in timed:
         encoded = [provenance.read(encoder, item) for encoder in encoders]
         if any(provenance.failed(recording, meta) for _, meta in encoded):

@@ -1,18 +1,20 @@
 """Person boxes in frames sampled by timestamp, their tracks, and who speaks if that is asked for."""
 
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 
 import pyarrow as pa
 
-from pipeline.alignment.slots import speaker_among, track_rows
+from pipeline.alignment.slots import BOX, box_rows, speaker_among, track_rows
 from pipeline.config.params import Params
+from pipeline.encoders.extraction.cropping import BOXES, boxes_and_crops, crop_extractor, crop_item
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
-from pipeline.encoders.extraction.items import Item
+from pipeline.encoders.extraction.items import Item, Result
 from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.extraction.trial import vetted
 from pipeline.encoders.people.vision_params import Vision
 from pipeline.encoders.weights.finding import resolve_or_stand_in
-from pipeline.runtime.errors import warn
+from pipeline.runtime.errors import DeadpanError, warn
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import Json
@@ -22,9 +24,8 @@ from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("vision", "runtime")
-EXTRACTOR, SPEAKING = "pipeline.encoders.people.boxes", "pipeline.encoders.people.speaking"
+SPEAKING = "pipeline.encoders.people.speaking"
 SETTINGS = {"fps", "detector", "detector_size", "min_score", "stand_ins"}  # the params that DVC watches here
-BOX = ("x0", "y0", "x1", "y1", "score")
 _FRAME = {"id": pa.string(), "part": pa.string(), "frame": pa.int32(), "time_s": pa.float64()}
 FRAME_COLUMNS = _FRAME | dict.fromkeys(["height", "width", "people"], pa.int32())
 _TRACK = {"track": pa.int32(), "speaking": pa.float32()}
@@ -33,13 +34,29 @@ BOX_COLUMNS = _FRAME | {"rank": pa.int32()} | dict.fromkeys(BOX, pa.float32()) |
 
 def _rows(recording: Recording, found: Arrays) -> tuple[list[Json], list[Json]]:
     """Of its frames, and of its boxes."""
-    frames, boxes, people = [], [], zip(found["boxes"].tolist(), found["tracks"].tolist(), strict=True)
+    frames, clip = [], {"id": recording.id, "part": recording.part}
     for number, (time_s, (height, width)) in enumerate(zip(found["times"], found["sizes"].tolist(), strict=True)):
-        frame = {"id": recording.id, "part": recording.part, "frame": number, "time_s": float(time_s)}
+        frame = clip | {"frame": number, "time_s": float(time_s)}
         frames.append(frame | {"height": height, "width": width, "people": int(found["counts"][number])})
-        for rank, (box, track) in enumerate(islice(people, found["counts"][number])):
-            boxes.append(frame | {"rank": rank, "track": track} | dict(zip(BOX, box, strict=True)))
-    return frames, boxes
+    return frames, [clip | box for box in box_rows(found)]
+
+
+def _with_crops(
+    detector: Extractor, items: list[Item], vision: Vision, runtime: Runtime, workspace: Workspace, synthetic: bool
+) -> Extractor:
+    """Fills the vision stage's cache on the way, so that a clip is decoded once. No output of this stage changes."""
+    if vision.needs_speaker or not detector.missing(items):
+        return detector
+
+    def with_boxes(few: list[Item]) -> list[Item]:
+        found = detector.outcomes(few)
+        return [crop_item(item, box_rows(own.arrays), vision) for item, own in found if isinstance(own, Result)]
+
+    try:
+        rider = vetted(crop_extractor(vision, runtime, workspace, synthetic), items, None, with_boxes)
+    except DeadpanError:  # which that stage reports
+        return detector
+    return replace(detector, rider=rider, together=partial(boxes_and_crops, vision))
 
 
 def _add_speaking(listener: Extractor, clips: list[tuple[Recording, Item, list[Json]]], provenance: Provenance) -> None:
@@ -70,9 +87,11 @@ def run(params: Params, workspace: Workspace) -> None:
         allowed = vision.allows_stand_ins(dataset.synthetic)
         weights = resolve_or_stand_in(vision.detector, workspace.root, "vision.detector", allowed)
         settings = vision.model_dump(include=SETTINGS - {"detector", "stand_ins"})
-        recipe = make_recipe("vision.detector", weights, settings, params[Runtime])
-        extractor = Extractor(EXTRACTOR, recipe, workspace.cache("boxes"), workspace.root)
-        extractor.compute_missing([item for _, item in work], "people")
+        recipe = make_recipe("vision.detector", weights, settings, params[Runtime].without_int8)
+        items = [item for _, item in work]
+        extractor = Extractor(BOXES, recipe, workspace.cache("boxes"), workspace.root)
+        both = _with_crops(extractor, items, vision, params[Runtime], workspace, dataset.synthetic)
+        both.compute_missing(items, "people")
     for recording, item in work:
         found, meta = provenance.read(extractor, item)
         if not provenance.failed(recording, meta):

@@ -9,7 +9,9 @@ from pipeline.alignment.unknown_tokens import unknown_token_warnings
 from pipeline.config.params import Params
 from pipeline.config.section import Layers
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
+from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.extraction.trial import vetted
 from pipeline.encoders.text.text_params import Text
 from pipeline.encoders.text.views import View, dialogue_item, given_views, joined_turns, turn_items
 from pipeline.encoders.weights.finding import resolve
@@ -40,15 +42,17 @@ def _encoded(
 ) -> Iterator[dict[str, View]]:
     text = params[Text]
 
-    def extractor(param: str, reference: str, layers: Layers) -> Extractor:
+    def extractor(param: str, reference: str, layers: Layers, items: list[Item]) -> Extractor:
         settings = {"layers": layers, "max_tokens": text.max_tokens}
         recipe = make_recipe(param, resolve(reference, workspace.root, param), settings, params[Runtime])
-        return Extractor(EXTRACTOR, recipe, workspace.cache("text"), workspace.root)
+        return vetted(Extractor(EXTRACTOR, recipe, workspace.cache("text"), workspace.root), items, provenance)
 
-    by_turn = extractor(PARAMS["turns"], text.turn_encoder, text.turn_layers)
-    whole = extractor(PARAMS["dialogue"], text.dialogue_encoder, text.dialogue_layers)
-    whole.compute_missing([dialogue_item(sample) for sample in samples], "dialogues")
-    by_turn.compute_missing([item for sample in samples for item in turn_items(sample, text.context_turns)], "turns")
+    dialogues = [dialogue_item(sample) for sample in samples]
+    each_turn = [item for sample in samples for item in turn_items(sample, text.context_turns)]
+    by_turn = extractor(PARAMS["turns"], text.turn_encoder, text.turn_layers, each_turn)
+    whole = extractor(PARAMS["dialogue"], text.dialogue_encoder, text.dialogue_layers, dialogues)
+    whole.compute_missing(dialogues, "dialogues")
+    by_turn.compute_missing(each_turn, "turns")
     for sample in samples:
         arrays, meta = provenance.read(whole, dialogue_item(sample))
         turns = [provenance.read(by_turn, item) for item in turn_items(sample, text.context_turns)]

@@ -4,22 +4,20 @@ from collections import defaultdict
 
 import numpy as np
 
-from pipeline.alignment.slots import chosen_boxes
 from pipeline.config.params import Params
-from pipeline.encoders.extraction.extractor import Extractor, make_recipe
+from pipeline.encoders.extraction.cropping import crop_extractor, crop_item
 from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.encoders.extraction.trial import vetted
 from pipeline.encoders.people.vision_params import Vision
-from pipeline.encoders.weights.finding import resolve_or_stand_in
 from pipeline.runtime.launch import launch
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.storage.manifest import Recording, read_manifest
+from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import writing_store
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("vision", "runtime")
-EXTRACTOR = "pipeline.encoders.image.crops"
 
 
 def run(params: Params, workspace: Workspace) -> None:
@@ -30,24 +28,17 @@ def run(params: Params, workspace: Workspace) -> None:
         times[frame["id"], frame["part"]].append(frame["time_s"])
     for box in read_rows(workspace.features / "boxes.parquet")[0]:
         boxes[box["id"], box["part"]].append(box)
-
-    def chosen(recording: Recording) -> list[list[float]]:
-        own = chosen_boxes(boxes[recording.id, recording.part], vision.people, vision.max_people)
-        return [[box[name] for name in ("frame", "x0", "y0", "x1", "y1")] for box in own]
-
     work = [
-        (r, Item(r.content | {"boxes": chosen(r)}, workspace.raw / dataset.name / r.clip))
+        (r, crop_item(Item(r.content, workspace.raw / dataset.name / r.clip), boxes[r.id, r.part], vision))
         for sample in samples
         for r in sample.recordings()
         if r.clip and r.sha256 and dataset.decodes("video")
     ]
     provenance = Provenance({"vision": vision.model_dump()}, detection["encoders"], detection["bad_clips"])
     if work:
-        allowed = vision.allows_stand_ins(dataset.synthetic)
-        weights = resolve_or_stand_in(vision.encoder, workspace.root, "vision.encoder", allowed)
-        recipe = make_recipe("vision.encoder", weights, vision.model_dump(include={"fps", "crop"}), params[Runtime])
-        extractor = Extractor(EXTRACTOR, recipe, workspace.cache("crops"), workspace.root)
-        extractor.compute_missing([item for _, item in work], "crops")
+        items = [item for _, item in work]
+        extractor = vetted(crop_extractor(vision, params[Runtime], workspace, dataset.synthetic), items, provenance)
+        extractor.compute_missing(items, "crops")
     with writing_store(workspace.features / "vision") as store:
         for recording, item in work:
             arrays, meta = provenance.read(extractor, item)

@@ -90,7 +90,7 @@ def fit(job: FoldJob, train: Train) -> tuple[Network, Arrays, Json]:
     torch.manual_seed(int(rng.integers(2**62)))
     network = Network(job.description, job.workspace.root).to(device)
     is_small = sum(parameter.numel() for parameter in network.parameters()) < SMALL_MODEL
-    if device.type == "mps" or (device.type == "cpu" and job.runtime.precision == "auto" and is_small):
+    if device.type == "mps" or (device.type == "cpu" and job.runtime.without_int8.precision == "auto" and is_small):
         precision = "fp32"
     loader = Loader(Store(job.aligned), network.config.views, device)
     if train.standardize:

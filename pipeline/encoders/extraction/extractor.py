@@ -1,12 +1,12 @@
 """Per-item extraction through the cache: only what is missing is computed, here or on a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 
-from pipeline.encoders.extraction.items import Item, Result
+from pipeline.encoders.extraction.items import Item, Outcomes, Result
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.weights import Weights
 from pipeline.encoders.weights.families import family_of
@@ -37,7 +37,8 @@ class Extractor:
     recipe: Recipe
     cache: Cache
     root: Path
-    rider: "Extractor | None" = None  # of the same weights: `extract` is given its recipe too, and serves both
+    rider: "Extractor | None" = None  # `extract` is given its recipe too, and serves both in one pass
+    together: Callable[..., Outcomes] | None = None  # in place of `extract`, where that cannot serve the rider
 
     @property
     def modules(self) -> tuple[str, str]:
@@ -48,13 +49,13 @@ class Extractor:
         return code_version(*self.modules)
 
     @cached_property
-    def _method(self) -> str:
+    def method(self) -> str:
         recipe = self.recipe
         numerics = recipe.runtime.model_dump(include=NUMERICS)
         return digest(recipe.param, recipe.weights.revision, recipe.settings, numerics, self._code)
 
     def key(self, item: Item) -> str:
-        return digest(self._method, item.inputs)
+        return digest(self.method, item.inputs)
 
     def result(self, item: Item) -> tuple[Arrays, Json]:
         """For a clip that could not be decoded, no arrays, and its cause as `error`."""
@@ -68,10 +69,10 @@ class Extractor:
             self.rider._keep(*outcome.for_rider)
         self.cache.put(self.key(item), outcome.arrays, outcome.meta)
 
-    def _outcomes(self, items: Sequence[Item]) -> Iterator[tuple[Item, Result | ClipError]]:
+    def outcomes(self, items: Sequence[Item]) -> Outcomes:
         """A clip that fails is tried again, since only a fault of the file itself may be remembered."""
         recipes = [self.recipe, self.rider.recipe] if self.rider else [self.recipe]
-        extract, failed = import_module(self.module).extract, []
+        extract, failed = self.together or import_module(self.module).extract, []
         for item, outcome in extract(items, *recipes):
             if isinstance(outcome, ClipError):
                 require_spare_memory()
@@ -85,7 +86,7 @@ class Extractor:
         """A result is kept only if its clip was the one that ingest hashed, for the whole time that it was read."""
         before, changed = {item.clip: signature(item.clip) for item in items if item.clip}, []
         sha256 = lru_cache(None)(file_sha256)  # one file can hold many spans
-        for item, outcome in self._outcomes(items):
+        for item, outcome in self.outcomes(items):
             if item.clip and (sha256(item.clip), signature(item.clip)) != (item.inputs["clip"], before[item.clip]):
                 changed.append(str(item.clip))
             else:
@@ -94,10 +95,12 @@ class Extractor:
         if changed:
             raise DeadpanError(listing("these clips have changed since ingest. Run `dvc repro` again:", changed[:20]))
 
-    def compute_missing(self, items: Sequence[Item], label: str) -> int:
+    def missing(self, items: Sequence[Item]) -> list[Item]:
         distinct = {self.key(item): item for item in items}
-        missing = [item for key, item in distinct.items() if not self.cache.holds(key)]
-        if not missing:
+        return [item for key, item in distinct.items() if not self.cache.holds(key)]
+
+    def compute_missing(self, items: Sequence[Item], label: str) -> int:
+        if not (missing := self.missing(items)):
             return 0
         if absent := [str(item.clip) for item in missing if item.clip and not item.clip.exists()]:
             heading = (

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pipeline.encoders.extraction.recipe import Recipe
+from pipeline.encoders.fast.int8 import collecting
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.errors import is_out_of_memory, warn
 
@@ -51,17 +52,27 @@ def tuned_or_plain(
     tune: Callable[[Any, Engine], Encoder],
     probe: Callable[[Any], list[np.ndarray]],
     start: Engine | None = None,
+    calibrate: Callable[[Any], object] | None = None,
 ) -> Encoder:
-    """`tune` rewrites a plain encoder, which was loaded for `start`, or else in fp32. `probe` runs either."""
+    """`tune` rewrites a plain encoder, which was loaded for `start`, or else in fp32. `probe` runs either.
+
+    `calibrate` shows fixed inputs to the layers that `tune` made ready for int8. Its rounding is not judged here,
+    but on the user's own inputs.
+    """
     if recipe.runtime.tuned:
         encoder = plain(recipe, start or engine.exact())
         try:
-            with torch.no_grad():
+            with torch.no_grad(), collecting() as watching:
                 expected = probe(encoder)
                 encoder = tune(encoder, engine)
-                error = _largest_error(probe(encoder), expected)
-            if error <= TOLERANCES[engine.dtype]:
-                return encoder
+                if (error := _largest_error(probe(encoder), expected)) <= TOLERANCES[engine.dtype]:
+                    if watching:
+                        (calibrate or probe)(encoder)
+                        for layer in watching:
+                            layer.quantise()
+                        probe(encoder)  # whatever fails, fails here
+                        engine.quantised = True
+                    return encoder
             cause = f"its results are off by {error:.0%}"
         except Exception as failure:  # whatever a changed library raises
             if is_out_of_memory(failure):

@@ -27,8 +27,21 @@ def _block(own: Any) -> Block:
     return Block(attention.num_heads, (own.ln_1, own.ln_2), qkv, attention.out_proj, mlp)
 
 
+class Patches(nn.Module):
+    """The first convolution, whose windows do not overlap, as one matrix product."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.side, self.weight = conv.stride[0], nn.Parameter(conv.weight.permute(0, 2, 3, 1).flatten(1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        patches = x.unflatten(3, (-1, self.side)).unflatten(2, (-1, self.side)).permute(0, 2, 4, 3, 5, 1)
+        return nn.functional.linear(patches.flatten(3), self.weight).permute(0, 3, 1, 2)
+
+
 def fold(tower: Any, side: int, engine: Engine) -> SquareCrops:
     tower.transformer = ClassToken(map(_block, tower.transformer.resblocks))
-    engine.place(tower).to(memory_format=torch.channels_last)
+    tower.conv1 = Patches(tower.conv1)
+    engine.place(tower)
     pack_linears(tower, engine, BATCH * len(tower.positional_embedding))
     return SquareCrops(tower, engine, side, side, OPENAI_DATASET_MEAN, OPENAI_DATASET_STD, BATCH)

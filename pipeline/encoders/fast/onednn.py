@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from pipeline.encoders.fast.int8 import Int8Linear
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.devices import cpu_has
+
+NARROWEST_INT8 = 256  # of a layer's inputs and outputs; below it, rounding the inputs costs more than is gained
 
 
 def can_fuse(engine: Engine) -> bool:
@@ -43,8 +46,11 @@ class PackedLinear(nn.Module):
 
 def pack_linears(model: nn.Module, engine: Engine, rows: int) -> None:
     """For inputs of about `rows` rows. In fp32, the library's own products are as fast."""
-    if can_fuse(engine) and engine.dtype == torch.bfloat16:
-        for parent in list(model.modules()):
-            for name, child in list(parent.named_children()):
-                if type(child) is nn.Linear:
-                    setattr(parent, name, PackedLinear(child, rows))
+    for parent in list(model.modules()) if can_fuse(engine) else ():
+        for name, child in list(parent.named_children()):
+            if type(child) is not nn.Linear:
+                continue
+            if engine.runtime.precision == "int8" and min(child.weight.shape) >= NARROWEST_INT8:
+                setattr(parent, name, Int8Linear(child, rows))
+            elif engine.dtype == torch.bfloat16:
+                setattr(parent, name, PackedLinear(child, rows))

@@ -7,8 +7,18 @@ import numpy as np
 import torch
 from PIL import Image
 
+from pipeline.encoders.fast import probe_picture
+from pipeline.encoders.fast.calibration import photographs
 from pipeline.encoders.image import ImageEncoder
 from pipeline.runtime.batching import Engine
+
+
+def probe(encoder: ImageEncoder) -> list[np.ndarray]:
+    return [encoder([probe_picture(300, 200)])]
+
+
+def calibrate(encoder: ImageEncoder) -> None:
+    encoder(photographs(256, 256))
 
 
 def _centre_square(crop: np.ndarray, short_side: int, side: int) -> np.ndarray:

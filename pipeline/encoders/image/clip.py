@@ -7,7 +7,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from pipeline.encoders.extraction.recipe import Recipe
-from pipeline.encoders.fast import probe_picture, tuned_or_plain
+from pipeline.encoders.fast import tuned_or_plain
+from pipeline.encoders.fast.square_crops import calibrate, probe
 from pipeline.encoders.image import ImageEncoder
 from pipeline.encoders.weights import Weights
 from pipeline.runtime.batching import Engine
@@ -54,4 +55,4 @@ def _tune(plain: Clip, engine: Engine) -> ImageEncoder:
 
 
 def load(recipe: Recipe, engine: Engine) -> ImageEncoder:
-    return tuned_or_plain(recipe, engine, Clip, _tune, lambda encoder: [encoder([probe_picture(300, 200)])])
+    return tuned_or_plain(recipe, engine, Clip, _tune, probe, calibrate=calibrate)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
@@ -14,7 +14,7 @@ from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.image import ImageEncoder
 from pipeline.encoders.people.heads import head_square
-from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.pictures import Picture, sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
 GREY = 128
@@ -33,20 +33,22 @@ def crop_of(image: np.ndarray, box: Sequence[float], kind: str) -> np.ndarray:
     return np.pad(crop, [*((own // 2, own - own // 2) for own in missing), (0, 0)], constant_values=GREY)
 
 
-def cut_crops(item: Item, fps: float, kind: str) -> Iterator[np.ndarray]:
+def cut_crops(item: Item, fps: float, kind: str, pictures: Iterable[Picture] | None = None) -> Iterator[np.ndarray]:
     """`boxes` are rows of frame number, x0, y0, x1, y1. Decoding stops at the last frame that has one."""
     assert item.clip
     by_frame = defaultdict(list)
     for number, *corners in item.inputs["boxes"]:
         by_frame[number].append(corners)
-    frames = islice(sample_frames(item.clip, fps, item.cut), max(by_frame, default=-1) + 1)
-    for number, (_, frame) in enumerate(frames):
+    if pictures is None:
+        pictures = (picture for _, picture in sample_frames(item.clip, fps, item.cut, skip=True))
+    for number, frame in enumerate(islice(pictures, max(by_frame, default=-1) + 1)):
         if number in by_frame:
             image = to_rgb(frame)
             yield from (crop_of(image, box, kind) for box in by_frame[number])
 
 
-def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
+def vectors(clips: Iterable[tuple[Item, list[Picture] | None]], recipe: Recipe) -> Iterator[Result | ClipError]:
+    """A clip that comes without its sampled pictures is decoded."""
     loaded: Loaded[ImageEncoder] = load(recipe)
 
     def encode(batch: list[np.ndarray]) -> list[np.ndarray]:
@@ -58,9 +60,13 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
         """No rows, of the right width."""
         return np.stack(encode([np.zeros((32, 32, 3), np.uint8)]))[:0]
 
-    crops = (cut_crops(item, recipe.settings["fps"], recipe.settings["crop"]) for item in items)
-    for item, result in zip(items, loaded.engine.map(crops, encode, lambda _: loaded.encoder.batch), strict=True):
+    crops = (cut_crops(item, recipe.settings["fps"], recipe.settings["crop"], pictures) for item, pictures in clips)
+    for result in loaded.engine.map(crops, encode, lambda _: loaded.encoder.batch):
         if isinstance(result, ClipError):
-            yield item, result
+            yield result
         else:
-            yield item, Result({"vectors": np.stack(result) if result else nobody()}, loaded.meta)
+            yield Result({"vectors": np.stack(result) if result else nobody()}, loaded.meta)
+
+
+def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
+    return zip(items, vectors(((item, None) for item in items), recipe), strict=True)

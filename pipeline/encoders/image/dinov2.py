@@ -5,7 +5,8 @@ from typing import Any
 from transformers import BitImageProcessor
 
 from pipeline.encoders.extraction.recipe import Recipe
-from pipeline.encoders.fast import probe_picture, tuned_or_plain
+from pipeline.encoders.fast import tuned_or_plain
+from pipeline.encoders.fast.square_crops import calibrate, probe
 from pipeline.encoders.image import ImageEncoder
 from pipeline.encoders.image.transformers_image import TransformersImage
 from pipeline.runtime.batching import Engine
@@ -31,4 +32,4 @@ def _tune(plain: Dinov2, engine: Engine) -> ImageEncoder:
 
 
 def load(recipe: Recipe, engine: Engine) -> ImageEncoder:
-    return tuned_or_plain(recipe, engine, Dinov2, _tune, lambda encoder: [encoder([probe_picture(300, 200)])])
+    return tuned_or_plain(recipe, engine, Dinov2, _tune, probe, calibrate=calibrate)

@@ -10,12 +10,13 @@ from pipeline.encoders.extraction.loading import Loaded, load
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.people import Detector
 from pipeline.encoders.people.tracks import is_cut, link, thumbnail
-from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.media.pictures import Picture, sample_frames, to_rgb
 from pipeline.runtime.errors import ClipError
 
 MIN_SIDE_PX = 4
 
-Frame = tuple[float, np.ndarray]  # time, RGB
+Frame = tuple[float, np.ndarray, Picture | None]  # time, RGB, and the picture if it is kept
+Detections = Iterator[tuple[Item, Result | ClipError, list[Picture] | None]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Seen:
     size: tuple[int, ...]  # height, width
     boxes: np.ndarray
     thumbnail: np.ndarray
+    picture: Picture | None
 
 
 def best_first(rows: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -33,27 +35,31 @@ def best_first(rows: np.ndarray, height: int, width: int) -> np.ndarray:
     return rows[np.argsort(-rows[:, 4], kind="stable")]
 
 
-def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
+def detections(items: Sequence[Item], recipe: Recipe, kept_pixels: int) -> Detections:
+    """With each clip's sampled pictures, unless they have more than `kept_pixels` in all."""
     loaded: Loaded[Detector] = load(recipe)
     detector, settings = loaded.encoder, recipe.settings
     min_score = detector.default_min_score if settings["min_score"] == "auto" else settings["min_score"]
 
     def frames(item: Item) -> Iterator[Frame]:
         assert item.clip
-        return ((time_s, to_rgb(frame)) for time_s, frame in sample_frames(item.clip, settings["fps"], item.cut))
+        pixels = 0
+        for time_s, picture in sample_frames(item.clip, settings["fps"], item.cut, skip=True):
+            pixels += picture.frame.width * picture.frame.height
+            yield time_s, to_rgb(picture), picture if pixels <= kept_pixels else None
 
     def detect(batch: list[Frame]) -> list[Seen]:
-        images = [image for _, image in batch]
+        images = [image for _, image, _ in batch]
         size, found = images[0].shape[:2], detector(images, min_score)
         return [
-            Seen(time_s, size, best_first(rows, *size), thumbnail(image))
-            for (time_s, image), rows in zip(batch, found, strict=True)
+            Seen(time_s, size, best_first(rows, *size), thumbnail(image), picture)
+            for (time_s, image, picture), rows in zip(batch, found, strict=True)
         ]
 
     results = loaded.engine.map(map(frames, items), detect, lambda _: detector.batch, lambda frame: frame[1].shape)
     for item, result in zip(items, results, strict=True):
         if isinstance(result, ClipError):
-            yield item, result
+            yield item, result, None
             continue
         before = result[:1] + result[:-1]
         cuts = [a.size != b.size or is_cut(a.thumbnail, b.thumbnail) for a, b in zip(before, result, strict=True)]
@@ -64,4 +70,9 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
             "boxes": np.concatenate([np.zeros((0, 5), np.float32), *(seen.boxes for seen in result)]),
             "tracks": np.concatenate([np.zeros(0, np.int32), *link([seen.boxes for seen in result], cuts)]),
         }
-        yield item, Result(arrays, loaded.meta)
+        pictures = [seen.picture for seen in result if seen.picture]
+        yield item, Result(arrays, loaded.meta), pictures if len(pictures) == len(result) else None
+
+
+def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
+    return ((item, outcome) for item, outcome, _ in detections(items, recipe, 0))

@@ -4,6 +4,7 @@ from typing import Any
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast import tuned_or_plain
+from pipeline.encoders.fast.calibration import DIALOGUES
 from pipeline.encoders.text import TextEncoder
 from pipeline.encoders.text.transformers_text import TransformersText, probe
 from pipeline.encoders.weights.pretrained import load_config
@@ -30,5 +31,10 @@ def _tune(plain: Bert, engine: Engine) -> TextEncoder:
     return PaddedBert(plain)
 
 
+def _calibrate(encoder: TextEncoder) -> None:
+    for context, utterance in DIALOGUES:
+        encoder([encoder.tokenize(context.split(), utterance.split())])
+
+
 def load(recipe: Recipe, engine: Engine) -> TextEncoder:
-    return tuned_or_plain(recipe, engine, Bert, _tune, probe, start=engine)
+    return tuned_or_plain(recipe, engine, Bert, _tune, probe, start=engine, calibrate=_calibrate)

@@ -1,0 +1,87 @@
+"""An encoder runs in int8 only once it has agreed with its own fp32 on a few of the user's inputs.
+
+The verdict is cached, and shared with the features, so that it holds as the dataset grows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pipeline.encoders.extraction.bounds import measures
+from pipeline.encoders.extraction.extractor import Extractor
+from pipeline.encoders.extraction.items import Item, Result
+from pipeline.encoders.extraction.provenance import Provenance
+from pipeline.runtime.errors import warn
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.storage.cache import Cache
+from pipeline.storage.code_versions import code_version
+from pipeline.storage.files import digest
+
+TRIED = {"text": 8, "audio": 6, "vision": 4}  # texts or clips
+CROPS_PER_CLIP = 6
+
+
+def _with(runtime: Runtime, extractor: Extractor) -> Extractor:
+    rider = extractor.rider and _with(runtime, extractor.rider)
+    return replace(extractor, recipe=replace(extractor.recipe, runtime=runtime), rider=rider)
+
+
+def _few(items: Sequence[Item], param: str) -> list[Item]:
+    count = TRIED[param.partition(".")[0]]
+    here = [item for item in items if not item.clip or item.clip.exists()]
+    return here[:: max(1, len(here) // count)][:count]
+
+
+def _shortened(item: Item) -> Item:
+    if "boxes" not in item.inputs:
+        return item
+    return replace(item, inputs=item.inputs | {"boxes": item.inputs["boxes"][:CROPS_PER_CLIP]})
+
+
+def _results(extractor: Extractor, items: list[Item]) -> dict[tuple[str, bool], Result]:
+    found = {}
+    for item, outcome in extractor.outcomes(items):
+        if isinstance(outcome, Result):
+            found[digest(item.inputs), False] = outcome
+            if outcome.for_rider:
+                found[digest(item.inputs), True] = outcome.for_rider[1]
+    return found
+
+
+def _objection(extractor: Extractor, items: list[Item]) -> str | None:
+    rounded = _results(extractor, items)
+    if not any(result.meta["computed_in"].startswith("int8") for result in rounded.values()):
+        return "it has no int8 path on this device" if rounded else "none of the clips tried could be decoded"
+    plain = extractor.recipe.runtime.model_copy(update={"precision": "fp32", "tuned": False, "batch_size": 1})
+    exact = _results(_with(plain, extractor), items)
+    if not (found := list(measures([(rounded[key], exact[key]) for key in rounded if key in exact]))):
+        return "the inputs tried gave nothing to compare with fp32"
+    for name, value, bound in found:
+        if not value >= bound:
+            return f"against fp32, {name} is {value:.3f}, under {bound}"
+    return None
+
+
+def vetted(
+    extractor: Extractor,
+    items: Sequence[Item],
+    provenance: Provenance | None,
+    complete: Callable[[list[Item]], list[Item]] = list,
+) -> Extractor:
+    """Itself, or the same in floats. `complete` makes the extractor's items of the few that are tried."""
+    recipe = extractor.recipe
+    if recipe.runtime.precision != "int8":
+        return extractor
+    cache = Cache(extractor.cache.folder.with_name("trials"))
+    key = digest(extractor.method, extractor.rider and extractor.rider.method, code_version(__name__))
+    if not cache.holds(key):
+        if not (few := _few(items, recipe.param)):
+            return extractor
+        tried = [_shortened(item) for item in complete(few)]
+        cache.put(key, {}, {"objection": _objection(extractor, tried)})
+    if provenance:
+        provenance.used[cache, key] = None
+    if not (objection := cache.get(key)[1]["objection"]):
+        return extractor
+    if provenance:
+        warn(f"{recipe.weights.name} does not run in int8: {objection}. It runs as with runtime.precision=auto.")
+    return _with(recipe.runtime.without_int8, extractor)
