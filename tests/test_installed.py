@@ -22,6 +22,8 @@ from tests.support import ROOT, Project
 
 IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 NOT_IN_THE_WORKFLOW = ("av", "ftfy", "huggingface_hub", "matplotlib", "pandas", "PIL", "pooch", "torch", "transformers")
+# DVC rewrites the file twice within a second, so `git checkout` can take an edit of equal length for none.
+RESTORE_PARAMS = "git show HEAD:params.yaml > params.yaml"
 TRAINING = {"train@cuci", "train@pcmnet", "report"}
 
 
@@ -46,7 +48,7 @@ class Shell:
         try:
             yield
         finally:
-            self("git checkout -q HEAD -- . && python -m dvc checkout -q")
+            self(f"{RESTORE_PARAMS} && git checkout -q HEAD -- . && python -m dvc checkout -q")
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +151,7 @@ def test_a_clone_without_the_dataset_retrains_from_a_remote(shell, tmp_path):
     colleague(f"{remote} && python -m dvc pull -r shared && git rm -qr raw && git commit -qm 'No data'")
     colleague("python -m dvc exp run -S vision.fps=3", status=255)
     assert "deleted" not in colleague("python -m dvc status")
-    colleague("git checkout -q params.yaml")
+    colleague(RESTORE_PARAMS)
     assert colleague.stages("exp run -S model.layers=1 -S 'models=[cuci]'") == {"train@cuci", "report"}
     assert "| model.layers | 2 | 1 |" in colleague("deadpan compare HEAD")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.api import Predictor
 from pipeline.encoders.extraction import bounds, trial
 from pipeline.encoders.extraction.items import Result
 from pipeline.encoders.extraction.loading import load
@@ -121,3 +122,5 @@ def test_an_encoder_that_misses_its_bound_gives_the_features_of_auto(small, monk
 def test_an_encoder_without_int8_says_so_and_the_models_train(project, capsys):
     project.with_table(table_rows(20)).set({"runtime.precision": "int8", "models": ["lmf"]}).build()
     assert "has no int8 path" in capsys.readouterr().err and "lmf" in project.report("metrics.json")
+    Predictor(project.folder).predict(text="Oh, great.")
+    assert "int8" not in capsys.readouterr().err

@@ -116,7 +116,7 @@ class Predictor:
         settings["tuned"] = not any(
             "untuned" in how for encoder in self.features["encoders"].values() for how in encoder["computed_in"]
         )
-        self.runtime = validated(Runtime, settings, "", "Predictor")
+        self.runtime = validated(Runtime, settings, "", "Predictor").without_int8
         self.device = choose(self.runtime)[0]
         self.ensembles = {
             name: Ensemble(folder, self.workspace.root, fold, self.device) for name, folder in folders.items()
