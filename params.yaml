@@ -250,7 +250,7 @@ report:
 
 runtime:
   device: auto  # auto, cpu, mps, cuda, cuda:N
-  precision: auto  # auto, fp32, bf16, fp16, int8 (of the encoders, on an x86 CPU)
+  precision: auto  # auto, fp32, bf16, fp16, int8 (of text and image encoders, on an x86 CPU)
   workers: auto  # batches or folds computed side by side; auto is one per core, up to 4, or one per GPU
   batch_size: auto  # of the encoders
   tuned: true  # false runs each encoder through its library's plain call

@@ -7,12 +7,10 @@ import pytest
 import torch
 
 from pipeline.api import Predictor
-from pipeline.encoders.extraction import bounds, trial
-from pipeline.encoders.extraction.items import Result
+from pipeline.encoders.extraction import trial
 from pipeline.encoders.extraction.loading import load
 from pipeline.encoders.fast import int8, onednn
 from pipeline.media.pictures import sample_frames, to_rgb
-from pipeline.media.sound import read_sound
 from pipeline.runtime.devices import cpu_has
 from tests.encoders import EXACT, UNTUNED, pretrained, recipe
 from tests.support import DEMO, Project, table_rows, write_table
@@ -58,7 +56,6 @@ def test_a_layer_bears_large_channels_and_inputs_that_calibration_never_saw(monk
 
 CALLS = {
     "text": lambda own: own([own.tokenize(["Lost", "again?"], ["What", "a", "lovely", "surprise."])])[0],
-    "audio": lambda own: own(read_sound(CLIP).wave),
     "vision": lambda own: own([to_rgb(next(sample_frames(CLIP, 1))[1])]),
 }
 
@@ -67,7 +64,6 @@ CALLS = {
     ("param", "name"),
     [
         ("text.dialogue_encoder", "albert/albert-base-v2"),
-        ("audio.encoder", "facebook/wav2vec2-base-960h"),
         ("vision.encoder", "facebook/dinov2-small"),
     ],
 )
@@ -76,22 +72,12 @@ def test_pretrained_encoders_in_int8(param, name):
     ours, exact = (load.__wrapped__(recipe(param, pretrained(name), runtime)) for runtime in (INT8, UNTUNED))
     call = CALLS[param.partition(".")[0]]
     assert ours.meta["computed_in"].startswith("int8 and ")
-    assert 0.98 < bounds.pooled_cosine(call(ours.encoder), call(exact.encoder)) < 0.99999
-
-
-def test_the_measures_are_the_worst_cosine_and_the_share_of_aligned_words():
-    def result(vector, starts):
-        words = [{"start_s": start, "method": "even" if start == 9 else "ctc"} for start in starts]
-        return Result({"frames": np.array([vector])}, {"words": words})
-
-    pairs = [(result([1, 0], [0.02, 1.03, 5]), result([1, 1], [0, 1, 9])), (result([1, 2], []), result([1, 2], []))]
-    assert [value for _, value, _ in bounds.measures(pairs)] == pytest.approx([0.5**0.5, 0.5])
+    assert 0.98 < trial.pooled_cosine(call(ours.encoder), call(exact.encoder)) < 0.99999
 
 
 def test_a_verdict_is_kept_and_features_do_not_depend_on_the_other_samples(small, tiny, monkeypatch):
-    monkeypatch.setattr(bounds, "WORDS_NEAR", 0)  # a seeded aligner's times are noise
     first = small.set({"models": ["lmf"], "split.folds": 2}).extract().store().read("s0")
-    assert in_int8(small) == set(small.store().meta["encoders"]) - {"vision.detector"}
+    assert in_int8(small) == {"text.turn_encoder", "text.dialogue_encoder", "vision.encoder"}
     alone = Project(small.folder / "alone", tiny).with_table(table_rows(1), clips=True)
     again = alone.set({"runtime.precision": "int8", "runtime.device": "cpu"}).extract().store().read("s0")
     assert all(np.array_equal(first[name], again[name], equal_nan=True) for name in first)
@@ -112,7 +98,7 @@ def test_an_encoder_that_misses_its_bound_gives_the_features_of_auto(small, monk
     )
     stored = small.extract().store().read("s0")
     assert in_int8(small) == set()
-    assert capsys.readouterr().err.count("does not run in int8: against fp32, the lowest cosine is") == 4
+    assert capsys.readouterr().err.count("does not run in int8: against fp32, the lowest cosine is") == 3
     entries = [small.entries(kind) for kind in ("text", "audio", "boxes", "crops")]
     usual = small.set({"runtime.precision": "auto"}).extract().store().read("s0")
     assert all(np.array_equal(stored[name], usual[name], equal_nan=True) for name in usual)

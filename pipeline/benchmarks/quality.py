@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.encoders.extraction.bounds import pooled_cosine, starts_near
+from pipeline.encoders.extraction.trial import pooled_cosine
 from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import Store
 
-BOX_IOU = 0.9
+WORD_START_S, BOX_IOU = 0.020, 0.9
 
 
 def cosines(ours: Path, theirs: Path, name: str) -> str | None:
@@ -44,7 +44,8 @@ def agreement(ours: Path, theirs: Path) -> list[list[str]]:
     ):
         if value := cosines(ours / folder, theirs / folder, name):
             rows.append([f"Cosine of pooled {folder} {name}", value])
-    if near := starts_near(*(read_rows(features / "words.parquet")[0] for features in (ours, theirs))):
+    words = zip(*(read_rows(features / "words.parquet")[0] for features in (ours, theirs)), strict=True)
+    if near := [abs(a["start_s"] - b["start_s"]) <= WORD_START_S + 1e-6 for a, b in words if b["method"] == "ctc"]:
         rows.append(["Word starts within 20 ms", f"{np.mean(near):.1%} of {len(near)}"])
     boxes = {"tuned": _boxes(ours), "fp32": _boxes(theirs)}
     for name, other in (("fp32", "tuned"), ("tuned", "fp32")):

@@ -85,7 +85,7 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
 
     def recipe(param: str, reference: object) -> Recipe:
         settings = params.values[param.partition(".")[0]] | {"layers": values.get(layers_param(param))}
-        runtime = params[Runtime].without_int8 if param == "vision.detector" else params[Runtime]
+        runtime = params[Runtime].without_int8 if param in ("vision.detector", "audio.encoder") else params[Runtime]
         return make_recipe(param, resolve(str(reference), root, param), settings, runtime)
 
     def detector(name: str, reference: object, call: Callable[..., Any], score: float, items: list[Any]) -> Case:
@@ -139,7 +139,7 @@ def throughput(params: Params, workspace: Workspace, folder: Path) -> list[Block
     ]
     device, precision = choose(params[Runtime])
     if params[Runtime].precision == "int8":
-        precision = f"int8 (detectors in {precision})"
+        precision = f"int8 (speech and detectors in {precision})"
     return [
         Paragraph(f"Items a second, in {precision} on {device}, with preprocessing and without loading."),
         Table(["Encoder", "Items", "Tuned", "Unbatched fp32", "Its threads", "Speed-up"], rows),

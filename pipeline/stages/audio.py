@@ -11,7 +11,6 @@ from pipeline.config.params import Params
 from pipeline.encoders.extraction.extractor import Extractor, make_recipe
 from pipeline.encoders.extraction.items import Item
 from pipeline.encoders.extraction.provenance import Provenance
-from pipeline.encoders.extraction.trial import vetted
 from pipeline.encoders.speech.audio_params import Audio
 from pipeline.encoders.speech.trimming import features_item
 from pipeline.encoders.weights.finding import resolve
@@ -43,7 +42,7 @@ COLUMNS = {
 
 def _extractors(params: Params, workspace: Workspace, with_features: bool) -> tuple[Extractor, list[Extractor]]:
     """The aligner's, and the encoders'."""
-    audio, runtime, root = params[Audio], params[Runtime], workspace.root
+    audio, runtime, root = params[Audio], params[Runtime].without_int8, workspace.root
     weights = resolve(audio.aligner or audio.encoder, root, "audio.aligner" if audio.aligner else "audio.encoder")
     recipe = make_recipe("audio.aligner", weights, audio.model_dump(include={"window_s"}), runtime)
     aligner, encoders = Extractor(ALIGNER, recipe, workspace.cache("words"), root), []
@@ -84,20 +83,16 @@ def _extract(
 ) -> Iterator[tuple[Recording, Arrays, list[Json]]]:
     """For each usable clip: its `frames`, their `times`, the `span` that later stages may use and the sound `outside`
     the line; and its words."""
-    first, encoders = _extractors(params, workspace, with_features)
-    aligner, trim = vetted(first, [item for _, item in work], provenance), params[Audio].trim_to_speech
+    aligner, encoders = _extractors(params, workspace, with_features)
+    trim = params[Audio].trim_to_speech
     aligner.compute_missing([item for _, item in work], "word times")
     timed = []
     for recording, item in work:
         arrays, timing = provenance.read(aligner, item)
         if not provenance.failed(recording, timing):
             timed.append((recording, features_item(item, timing, trim), arrays, timing))
-    items = [item for _, item, _, _ in timed]
-    encoders = [
-        aligner.rider if aligner.rider and own is first.rider else vetted(own, items, provenance) for own in encoders
-    ]
     for encoder in encoders:
-        encoder.compute_missing(items, "speech")
+        encoder.compute_missing([item for _, item, _, _ in timed], "speech")
     for recording, item, arrays, timing in timed:
         encoded = [provenance.read(encoder, item) for encoder in encoders]
         if any(provenance.failed(recording, meta) for _, meta in encoded):

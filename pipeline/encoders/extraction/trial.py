@@ -6,7 +6,8 @@ The verdict is cached, and shared with the features, so that it holds as the dat
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pipeline.encoders.extraction.bounds import measures
+import numpy as np
+
 from pipeline.encoders.extraction.extractor import Extractor
 from pipeline.encoders.extraction.items import Item, Result
 from pipeline.encoders.extraction.provenance import Provenance
@@ -16,13 +17,13 @@ from pipeline.storage.cache import Cache
 from pipeline.storage.code_versions import code_version
 from pipeline.storage.files import digest
 
-TRIED = {"text": 8, "audio": 6, "vision": 4}  # texts or clips
+TRIED = {"text": 8, "vision": 4}  # texts or clips
 CROPS_PER_CLIP = 6
+FEATURES, LEAST_COSINE = ("states", "vectors"), 0.99
 
 
 def _with(runtime: Runtime, extractor: Extractor) -> Extractor:
-    rider = extractor.rider and _with(runtime, extractor.rider)
-    return replace(extractor, recipe=replace(extractor.recipe, runtime=runtime), rider=rider)
+    return replace(extractor, recipe=replace(extractor.recipe, runtime=runtime))
 
 
 def _few(items: Sequence[Item], param: str) -> list[Item]:
@@ -37,14 +38,13 @@ def _shortened(item: Item) -> Item:
     return replace(item, inputs=item.inputs | {"boxes": item.inputs["boxes"][:CROPS_PER_CLIP]})
 
 
-def _results(extractor: Extractor, items: list[Item]) -> dict[tuple[str, bool], Result]:
-    found = {}
-    for item, outcome in extractor.outcomes(items):
-        if isinstance(outcome, Result):
-            found[digest(item.inputs), False] = outcome
-            if outcome.for_rider:
-                found[digest(item.inputs), True] = outcome.for_rider[1]
-    return found
+def pooled_cosine(ours: np.ndarray, theirs: np.ndarray) -> float:
+    a, b = (rows.mean(0, dtype=np.float64) for rows in (ours, theirs))
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
+
+
+def _results(extractor: Extractor, items: list[Item]) -> dict[str, Result]:
+    return {digest(item.inputs): own for item, own in extractor.outcomes(items) if isinstance(own, Result)}
 
 
 def _objection(extractor: Extractor, items: list[Item]) -> str | None:
@@ -52,13 +52,16 @@ def _objection(extractor: Extractor, items: list[Item]) -> str | None:
     if not any(result.meta["computed_in"].startswith("int8") for result in rounded.values()):
         return "it has no int8 path on this device" if rounded else "none of the clips tried could be decoded"
     plain = extractor.recipe.runtime.model_copy(update={"precision": "fp32", "tuned": False, "batch_size": 1})
-    exact = _results(_with(plain, extractor), items)
-    if not (found := list(measures([(rounded[key], exact[key]) for key in rounded if key in exact]))):
+    cosines = [
+        pooled_cosine(rounded[key].arrays[name], exact.arrays[name])
+        for key, exact in _results(_with(plain, extractor), items).items()
+        for name in FEATURES
+        if key in rounded and len(exact.arrays.get(name, ()))
+    ]
+    if not cosines:
         return "the inputs tried gave nothing to compare with fp32"
-    for name, value, bound in found:
-        if not value >= bound:
-            return f"against fp32, {name} is {value:.3f}, under {bound}"
-    return None
+    lowest = np.min(cosines)
+    return None if lowest >= LEAST_COSINE else f"against fp32, the lowest cosine is {lowest:.3f}, under {LEAST_COSINE}"
 
 
 def vetted(
@@ -72,7 +75,7 @@ def vetted(
     if recipe.runtime.precision != "int8":
         return extractor
     cache = Cache(extractor.cache.folder.with_name("trials"))
-    key = digest(extractor.method, extractor.rider and extractor.rider.method, code_version(__name__))
+    key = digest(extractor.method, code_version(__name__))
     if not cache.holds(key):
         if not (few := _few(items, recipe.param)):
             return extractor

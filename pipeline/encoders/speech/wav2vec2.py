@@ -8,7 +8,7 @@ from transformers import Wav2Vec2FeatureExtractor
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast import tuned_or_plain
 from pipeline.encoders.speech import SpeechEncoder
-from pipeline.encoders.speech.transformers_speech import TransformersSpeech, probe, probe_sound
+from pipeline.encoders.speech.transformers_speech import TransformersSpeech, probe
 from pipeline.runtime.batching import Engine
 
 ACCEPTS = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat", "wav2vec2-conformer")
@@ -35,4 +35,4 @@ def _tune(plain: Wav2Vec2, engine: Engine) -> Wav2Vec2:
 
 
 def load(recipe: Recipe, engine: Engine) -> SpeechEncoder:
-    return tuned_or_plain(recipe, engine, Wav2Vec2, _tune, probe, calibrate=lambda own: own(probe_sound(2)))
+    return tuned_or_plain(recipe, engine, Wav2Vec2, _tune, probe)
