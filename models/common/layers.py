@@ -4,12 +4,16 @@ B batch, L length, Q queries, K keys, D width.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.batch import LENGTH_STEP, Stream
+from models.common.gru import in_step
+
+ROWS_STEP = 32  # `on_filled` computes a multiple of this many rows, so that few kernels are generated
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
@@ -55,6 +59,15 @@ def compacted(stream: Stream) -> tuple[Stream, Tensor]:
     longest = max(int(stream.mask.sum(1).max()), 1)
     order = _filled_first(stream.mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
     return _rows(stream, order), order
+
+
+def on_filled(layer: Callable[[Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
+    """`layer(x)` for a layer that maps each row alone, with anything in the padding, most of which a CPU skips."""
+    if not x.is_cpu:  # a GPU would have to wait for the count
+        return layer(x)
+    rows = _filled_first(mask.reshape(1, -1))[0, : math.ceil(max(int(mask.sum()), 1) / ROWS_STEP) * ROWS_STEP]
+    y = layer(x.flatten(0, 1).index_select(0, rows))
+    return y.new_zeros(mask.numel(), y.shape[1]).index_copy_(0, rows, y).unflatten(0, mask.shape)
 
 
 def last_row(x: Tensor, mask: Tensor) -> Tensor:
@@ -121,5 +134,8 @@ class Bidirectional(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         mirror = (mask.sum(1, keepdim=True) - 1 - torch.arange(x.shape[1], device=x.device)).clamp(min=0)
-        backwards = take(recur(self.back, take(x, mirror)), mirror)
-        return torch.cat([recur(self.ahead, x), backwards], -1) * mask[..., None]
+        if x.is_cpu and isinstance(self.ahead, nn.GRU):
+            ahead, back = in_step([self.ahead, self.back], [x, take(x, mirror)])
+        else:
+            ahead, back = recur(self.ahead, x), recur(self.back, take(x, mirror))
+        return torch.cat([ahead, take(back, mirror)], -1) * mask[..., None]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from models.common.batch import Stream, Streams
-from models.common.layers import masked_mean
+from models.common.layers import masked_mean, on_filled
 from models.pcmnet import Config
 from models.pcmnet.atomic import contradiction
 
@@ -37,8 +37,9 @@ class Graph(nn.Module):
         """The mean node of each part."""
         edges = normalised(self.adjacency(parts, polarities))
         h = torch.cat([part.values + kind for part, kind in zip(parts, self.types, strict=True)], 1)
+        mask = torch.cat([part.mask for part in parts], 1)
         for convolution in self.convolutions:
-            h = convolution(edges @ h).relu()
+            h = on_filled(convolution, edges @ h, mask).relu()
         pieces = h.split([part.mask.shape[1] for part in parts], 1)
         return [masked_mean(piece, part.mask) for piece, part in zip(pieces, parts, strict=True)]
 

@@ -7,18 +7,26 @@ Departures: without text, the first modality present is the query; a modality th
 for regression, the contrastive loss groups samples by the sign of the label.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.base import Dims, Model, Output, task_loss
-from models.common.batch import Batch, Streams, Targets
-from models.common.layers import masked_mean, mean_of_known, mlp
+from models.common.batch import Batch, Stream, Streams, Targets
+from models.common.layers import masked_mean, mean_of_known, mlp, on_filled
 from models.pcmnet import Config
 from models.pcmnet.atomic import DotProductAttention, Polarity, PolarityAttention, contradiction
 from models.pcmnet.composition import BipartiteGraphs, TripartiteGraph
 from models.pcmnet.context import ContextGraph
 from models.pcmnet.fusion import Fusion, contrastive_loss
+
+
+def _encoded(encoder: Any, stream: Stream) -> Stream:
+    """The encoder's layers in a row. Dropout sees the padded shape, so a seed drops the same units on any path."""
+    hidden = encoder[2](on_filled(encoder[:2], stream.values, stream.mask))
+    return stream.holding(on_filled(encoder[3], hidden, stream.mask))
 
 
 class Net(Model):
@@ -44,11 +52,11 @@ class Net(Model):
         self.contrast = mlp(pairs * width, width, width)
 
     def encode(self, streams: Streams) -> Streams:
-        return {m: streams[m].holding(encoder(streams[m].values)) for m, encoder in self.encoders.items()}
+        return {m: _encoded(encoder, streams[m]) for m, encoder in self.encoders.items()}
 
     def forward(self, batch: Batch) -> Output:
         h = self.encode(batch.views["utterance"])  # step 1
-        p = {m: self.polarity(stream.values) for m, stream in h.items()}  # step 2
+        p = {m: on_filled(self.polarity, stream.values, stream.mask) for m, stream in h.items()}  # step 2
         conflict = {k: contradiction(p[self.query], p[k]) for k in self.keys}
 
         evidence = {"atomic": [attend(h[self.query], h[k], conflict[k]) for k, attend in self.atomic.items()]}  # step 3

@@ -1,0 +1,40 @@
+"""The layers that take a shorter way on a CPU give what the library's own give."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from models.common.layers import ROWS_STEP, Bidirectional, mlp, on_filled
+
+
+def with_gradients(result, *inputs):
+    weights = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
+    return [result, *torch.autograd.grad((result * weights).sum(), inputs)]
+
+
+@pytest.mark.parametrize("lengths", [[1], [9, 4, 1], [40, 40]])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_gru_gives_the_states_and_gradients_of_torchs_packed_one(lengths, rounded):
+    torch.manual_seed(0)
+    own, packed = Bidirectional(nn.GRU, 5, 3), nn.GRU(5, 3, batch_first=True, bidirectional=True)
+    packed.load_state_dict(dict(zip(packed.state_dict(), own.parameters(), strict=True)))
+    x = torch.randn(len(lengths), max(lengths), 5, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
+        found = own(x, torch.arange(max(lengths)) < torch.tensor(lengths)[:, None])
+    due, _ = pad_packed_sequence(packed(pack_padded_sequence(x, lengths, batch_first=True))[0], batch_first=True)
+    torch.testing.assert_close(
+        with_gradients(found, x, *own.parameters()), with_gradients(due, x, *packed.parameters()), atol=1e-4, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(("filled", "computed"), [(0, ROWS_STEP), (ROWS_STEP + 1, 2 * ROWS_STEP), (120, 120)])
+def test_padding_is_skipped_and_no_filled_row_changes(filled, computed):
+    torch.manual_seed(0)
+    layer, x, seen = mlp(5, 4, 3), torch.randn(3, 40, 5, requires_grad=True), []
+    mask = (torch.randperm(120) < filled).view(3, 40)
+    due = layer(x) * mask[..., None]
+    layer.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+    found = on_filled(layer, x, mask) * mask[..., None]
+    torch.testing.assert_close(*(with_gradients(each, x, *layer.parameters()) for each in (found, due)))
+    assert seen == [computed]
