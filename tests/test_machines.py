@@ -162,3 +162,9 @@ def test_make_starts_again_after_an_interrupted_install(tmp_path, own):
     make = ["make", "-f", ROOT / "Makefile", f"PYTHON={python}", "VENV=.venv", "install"]
     assert [subprocess.run(make, cwd=tmp_path, capture_output=True).returncode for _ in range(2)] == [2, 0]
     assert (tmp_path / ".venv/.installed").exists() and (tmp_path / ".venv/half").exists() == own
+
+
+@pytest.mark.parametrize("stage", ["ingest", "text", "audio", "detect", "vision", "align", "train"])
+def test_a_stage_starts_without_the_heavy_libraries(stage):
+    code = f"import sys, pipeline.stages.{stage}; print(*{{'torch', 'transformers', 'sklearn'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

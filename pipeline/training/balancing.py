@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics.cluster import contingency_matrix
 
 from pipeline.runtime.errors import DeadpanError
 from pipeline.storage.manifest import Dataset, Sample
@@ -11,6 +10,8 @@ from pipeline.storage.manifest import Dataset, Sample
 
 def overlap_weights(groups: Sequence[str], labels: np.ndarray) -> np.ndarray:
     """Each group gets the class shares of the whole, as far as it has the classes. One of a single class weighs 0."""
+    from sklearn.metrics.cluster import contingency_matrix  # over a second, in each process that trains
+
     counts = contingency_matrix(groups, labels)
     group, label = (np.unique(values, return_inverse=True)[1] for values in (np.asarray(groups), labels))
     within = counts / counts.sum(1, keepdims=True)

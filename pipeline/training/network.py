@@ -26,7 +26,7 @@ class Scaler(nn.Module):
         self.register_buffer("deviation", torch.ones(width))
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return (values - self.mean) / self.deviation
+        return (values - self.mean).div_(self.deviation)
 
 
 class Network(nn.Module):
@@ -41,7 +41,7 @@ class Network(nn.Module):
         )
         self.model: Model = import_module(f"models.{name}.model").Net(self.config, dims, *backbone)
         self.scalers = nn.ModuleDict({m: Scaler(width) for m, width in dims.widths.items()})
-        self.dropout = nn.Dropout(description["train"]["input_dropout"])
+        self.dropout = nn.Dropout(description["train"]["input_dropout"], inplace=True)
         self.modality_dropout = description["train"].get("modality_dropout", 0)
 
     def fit_scalers(self, batches: Iterable[Batch]) -> None:
@@ -59,7 +59,7 @@ class Network(nn.Module):
             self.scalers[m].load_state_dict({"mean": mean.float(), "deviation": deviation.float()})
 
     def _scaled(self, modality: str, stream: Stream) -> Stream:
-        return stream.holding(self.dropout(self.scalers[modality](stream.values)) * stream.mask[..., None])
+        return stream.holding(self.dropout(self.scalers[modality](stream.values)).mul_(stream.mask[..., None]))
 
     def forward(self, batch: Batch) -> Output:
         views = {view: {m: self._scaled(m, s) for m, s in streams.items()} for view, streams in batch.views.items()}
