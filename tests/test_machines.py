@@ -71,6 +71,15 @@ def test_omp_num_threads_is_the_users_and_not_a_workers(cores, monkeypatch):
     assert pickle.loads(sent).share_cores() == (4, 2) and runtime().share_cores() == (2, 1)
 
 
+@pytest.mark.parametrize(
+    ("module", "limit"), [("encoders.people.yolo", ""), ("encoders.people.yolo", "1"), ("benchmarks.throughput", "")]
+)
+def test_importing_ultralytics_sets_no_thread_limit(module, limit):
+    code = f"import os, sys, pipeline.{module}; print('ultralytics' in sys.modules, os.getenv('OMP_NUM_THREADS', ''))"
+    said = subprocess.check_output([sys.executable, "-c", code], text=True, env=os.environ | {"OMP_NUM_THREADS": limit})
+    assert said == f"True {limit}\n"
+
+
 def test_one_fold_gets_all_cores(cores, project, monkeypatch):
     threads, train = [], fit.train_fold
     monkeypatch.setattr(fit, "train_fold", lambda job, **given: threads.append(given["threads"]) or train(job, 1))

@@ -8,12 +8,15 @@ import open_clip
 import torch
 import transformers as hf
 from PIL import Image
-from ultralytics import YOLO
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.image.clip import ARCHITECTURE
 from pipeline.encoders.people.transformers_people import SHORT_SIDE
 from pipeline.media.decoding import SAMPLE_RATE
+from pipeline.runtime.runtime_params import keeping_thread_limit
+
+with keeping_thread_limit():
+    from ultralytics import YOLO
 
 Call = Callable[[np.ndarray], np.ndarray]
 

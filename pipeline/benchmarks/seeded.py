@@ -8,15 +8,18 @@ import numpy as np
 import open_clip
 import torch
 from safetensors.torch import save_file
-from ultralytics.nn.tasks import DetectionModel
 
 from pipeline.config.params import Params
 from pipeline.encoders.image.clip import ARCHITECTURE
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.errors import DeadpanError
 from pipeline.runtime.launch import launch
+from pipeline.runtime.runtime_params import keeping_thread_limit
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
+
+with keeping_thread_limit():
+    from ultralytics.nn.tasks import DetectionModel
 
 CLIPS = 24
 CANDIDATES_PER_FRAME = 30  # cells over the threshold; a few people's worth

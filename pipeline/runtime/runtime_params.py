@@ -1,6 +1,8 @@
 """The `runtime` section of `params.yaml`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from pydantic import Field, PositiveInt, PrivateAttr
@@ -11,6 +13,17 @@ from pipeline.config.section import Section
 def _thread_limit() -> int | None:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return int(asked) if asked.isdecimal() else None
+
+
+@contextmanager
+def keeping_thread_limit() -> Iterator[None]:
+    """For importing Ultralytics, which sets an unset OMP_NUM_THREADS to 1. That would pass for the user's limit."""
+    asked = os.environ.get("OMP_NUM_THREADS")
+    try:
+        yield
+    finally:
+        if not asked:
+            os.environ.pop("OMP_NUM_THREADS", None)
 
 
 class Runtime(Section):

@@ -9,13 +9,16 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from ultralytics import YOLO, settings
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast import probe_picture, tuned_or_plain
 from pipeline.encoders.people import Detector
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.errors import explained
+from pipeline.runtime.runtime_params import keeping_thread_limit
+
+with keeping_thread_limit():
+    from ultralytics import YOLO, settings
 
 ACCEPTS = (".pt",)
 
