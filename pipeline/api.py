@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.cache.receipts import require_current_features
+from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported_targets import exported_targets
 from pipeline.inference.model_answers import Answer, Prediction
 from pipeline.inference.predictor import Predictor
@@ -42,7 +42,7 @@ def _tensors(store: Store, id_: str) -> dict[str, torch.Tensor]:
 
 def _aligned(project: Path | str) -> Store:
     store = Store(Path(project) / "features" / "aligned")
-    require_current_features(Path(project), store.meta)
+    require_current_features(Path(project), store)
     return store
 
 

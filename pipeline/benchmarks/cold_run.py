@@ -19,6 +19,7 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.stages.launching.sequence import EXTRACTION
 from pipeline.storage.detection_tables import BOXES_FILE, FRAMES_FILE
+from pipeline.storage.feature_descriptions import read_stage_info
 from pipeline.storage.files import write_text
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
@@ -97,9 +98,9 @@ def computed_in(project: Path) -> dict[str, str]:
     """Read from the features, since importing torch here would raise every later stage's peak."""
     stores = (Store(project / "features" / name) for name in ("text", "audio", "vision"))
     return {
-        param: ", ".join(encoder["computed_in"])
+        param: ", ".join(encoder.computed_in)
         for store in stores
-        for param, encoder in store.meta["encoders"].items()
+        for param, encoder in read_stage_info(store).encoders.items()
     }
 
 

@@ -9,6 +9,7 @@ from pipeline.datasets.data_params import MODALITIES
 from pipeline.encoders.text.subwords import NO_WORD
 from pipeline.extraction.text.text_params import Text
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.feature_stores import StageInfo
 from pipeline.schema.sample import Sample
 from pipeline.schema.word_timing import TranscriptWord
 from pipeline.storage.manifest import write_manifest
@@ -60,11 +61,8 @@ def generate_features(features: Path, count: int, params: Params) -> None:
         writing_store(features / "audio") as heard,
         writing_store(features / "vision") as seen,
     ):
-        read.meta = heard.meta = seen.meta = {
-            "params": {"text": params[Text].model_dump()},
-            "encoders": {},
-            "bad_clips": [],
-        }
+        info = StageInfo(params={"text": params[Text].model_dump()}, encoders={}, bad_clips=[])
+        read.meta = heard.meta = seen.meta = info.as_stored()
         for sample in samples:
             read.add(sample.id, text())
             for recording in sample.recordings():

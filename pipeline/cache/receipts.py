@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pipeline
 from pipeline.cache.code_versions import code_version, own_module
+from pipeline.config.params import Values
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema import Json
-from pipeline.schema.dataset import same_data
 from pipeline.storage.file_hashes import file_sha256, signature
 from pipeline.storage.files import digest, read_json, write_json
+from pipeline.storage.records import as_record
 
 ASKED = "stamps/params.json"  # in features/: by stage, the params that DVC watches
 EXTRACTION = ("text", "audio", "detect", "vision", "align")
@@ -26,7 +26,7 @@ IDENTIFYING = ("*.json", "*.outputs.safetensors")  # the files of a folder that 
 @dataclass(frozen=True)
 class Receipt:
     inputs: dict[str, str | None]  # a hash for each path
-    params: Json
+    params: Values
     modules: list[str]
     code: str  # of the modules
     release: str
@@ -47,7 +47,7 @@ def _path(home: Path, stage: str) -> Path:
     return home / "features" / "receipts" / f"{stage}.json"
 
 
-def receipt_for(home: Path, stage: str, inputs: Iterable[str], params: Json) -> Receipt:
+def receipt_for(home: Path, stage: str, inputs: Iterable[str], params: Values) -> Receipt:
     """As things stand before the stage runs. Only extraction runs again for a new clip, so only its code is kept."""
     stamp = home / "features" / "stamps" / f"{stage}.code"
     modules = sorted(filter(own_module, json.loads(stamp.read_bytes()))) if stage in EXTRACTION else []
@@ -60,10 +60,11 @@ def write_receipt(home: Path, stage: str, receipt: Receipt) -> None:
 
 
 def _read_receipt(home: Path, stage: str) -> Receipt | None:
-    return Receipt(**read_json(_path(home, stage))) if _path(home, stage).exists() else None
+    path = _path(home, stage)
+    return as_record(Receipt, read_json(path), path) if path.exists() else None
 
 
-def _has_run(home: Path, stage: str, params: Json) -> bool:
+def _has_run(home: Path, stage: str, params: Values) -> bool:
     """An input that is gone counts as unchanged: it may not have been pulled."""
     receipt = _read_receipt(home, stage)
     if receipt is None or receipt.params != params:
@@ -85,16 +86,6 @@ def require_finished(home: Path, stages: Iterable[str] | None = None) -> None:
         raise DeadpanError(
             f"the last run in {home.absolute()} did not finish: the data, params or code have changed, and the stage "
             f"{waiting[0]} has not run since. Run `dvc repro`."
-        )
-
-
-def require_current_features(home: Path, aligned: Json) -> None:
-    """Before labels are paired with features. `aligned` is the metadata of that store."""
-    require_finished(home, ["split", *EXTRACTION])
-    if not same_data(aligned["dataset"], read_json(home / "features" / "dataset.json")):
-        raise DeadpanError(
-            f"{home / 'features' / 'aligned'} is from other data than samples.parquet beside it, so the last run did "
-            "not finish. Run `dvc repro`."
         )
 
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from pipeline.schema import Json
+from pipeline.schema.dataset import Fingerprinted
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import digest, write_text
 from pipeline.storage.workspace import Workspace
@@ -20,20 +20,20 @@ def table_hashes(path: Path) -> dict[str, str]:
     return {name: file_sha256(path / name)[:16] for name in names}
 
 
-def _memo(workspace: Workspace, dataset: Json) -> Path:
-    return workspace.cache_folder / "clips" / f"{digest(dataset['name'], dataset['fingerprint'])}.tables.json"
+def _memo(workspace: Workspace, dataset: Fingerprinted) -> Path:
+    return workspace.cache_folder / "clips" / f"{digest(dataset.name, dataset.fingerprint)}.tables.json"
 
 
-def remember_tables(workspace: Workspace, dataset: Json) -> None:
+def remember_tables(workspace: Workspace, dataset: Fingerprinted) -> None:
     memo = _memo(workspace, dataset)
-    text = json.dumps(table_hashes(workspace.raw / dataset["name"]))
+    text = json.dumps(table_hashes(workspace.raw / dataset.name))
     if not memo.exists() or memo.read_bytes() != text.encode():
         write_text(memo, text)
 
 
-def edited_tables(workspace: Workspace, dataset: Json) -> list[str]:
+def edited_tables(workspace: Workspace, dataset: Fingerprinted) -> list[str]:
     """Nothing is known of a dataset that this checkout has not read, or no longer has."""
     memo = _memo(workspace, dataset)
-    now = table_hashes(workspace.raw / dataset["name"])
+    now = table_hashes(workspace.raw / dataset.name)
     before = json.loads(memo.read_bytes()) if memo.exists() and now else now
-    return sorted(f"raw/{dataset['name']}/{name}" for name in {*before, *now} if before.get(name) != now.get(name))
+    return sorted(f"raw/{dataset.name}/{name}" for name in {*before, *now} if before.get(name) != now.get(name))

@@ -1,10 +1,9 @@
 """`deadpan compare`: two revisions' results, from what git holds."""
 
-import json
 import subprocess
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAMLError
 
 from pipeline.cache.receipts import require_finished
 from pipeline.evaluation.predictions import Predictions
@@ -13,10 +12,8 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.reports.answers import from_answers
 from pipeline.reports.comparison import Revision, comparison_blocks
 from pipeline.reports.document import to_markdown
-from pipeline.reports.report_files import validated
-from pipeline.schema import Json
+from pipeline.reports.report_files import parse_report
 from pipeline.schema.report_data import Answers, RunSummary
-from pipeline.storage.files import unstamped
 
 REMEDY = "Run `dvc repro` there"
 
@@ -34,15 +31,6 @@ def _commit(rev: str) -> str:
     return commit.strip()
 
 
-def _parsed(text: str, source: str) -> Json:
-    """Release 0.1 left the seeds of a larger dataset without quotes, which is YAML and not JSON."""
-    try:
-        content = json.loads(text)
-    except ValueError:
-        content = YAML(typ="safe", pure=True).load(text)
-    return unstamped(dict(content), source)
-
-
 def _read(file: str, commit: str | None) -> str:
     """Empty where the commit, or else the working tree, has no such file."""
     path = Path("reports", file)
@@ -54,7 +42,7 @@ def _read(file: str, commit: str | None) -> str:
 def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str, Predictions]]:
     if text := _read("answers.json", commit):
         source = f"reports/answers.json of {name}"
-        answers = validated(Answers, _parsed(text, source), source, REMEDY)
+        answers = parse_report(Answers, text, source, REMEDY)
         return answers, from_answers(answers)
     # What git held before that file.
     details = _read("details.json", commit)
@@ -62,7 +50,7 @@ def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str
     if not (details and rows):
         raise DeadpanError(f"{name} has no reports/answers.json. {REMEDY}, and commit reports/.")
     source = f"reports/details.json of {name}"
-    summary = validated(RunSummary, _parsed(details, source), source, REMEDY)
+    summary = parse_report(RunSummary, details, source, REMEDY)
     return summary, from_csv(rows, summary.dataset.classes, summary.dataset.multi_label)
 
 

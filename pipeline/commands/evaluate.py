@@ -148,7 +148,7 @@ def _folder_and_record(other: OtherDataset, predictor: Predictor, params: Params
     """A pack's evaluations have a folder of their own: no change in a project makes them stale."""
     if not predictor.pack:
         command = ["evaluate", str(other.path), *other.options]
-        return EVALUATIONS, make_record(command, __name__, params, list(predictor.ensembles), vars(predictor.dataset))
+        return EVALUATIONS, make_record(command, __name__, params, list(predictor.ensembles), predictor.dataset)
     command = ["evaluate", str(other.path), *other.options, f"--from={predictor.pack.name}"]
     folder = re.sub(r"[^\w-]+", "_", Path(predictor.pack.name).resolve().name)
     return EVALUATIONS / folder, Record(command, source_files={}, modules=[], code="", params={}, fingerprints=[])

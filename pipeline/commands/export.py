@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.cache.receipts import require_current_features
+from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported_targets import WITHHELD, exported_targets
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
-from pipeline.storage.checkpoints import read_feature_info
+from pipeline.storage.feature_descriptions import read_aligned_info, read_feature_info
 from pipeline.storage.files import new_file
 from pipeline.storage.folds import read_fold, read_folds
 from pipeline.storage.store import Store
@@ -25,7 +25,7 @@ ROLES = ("train", "valid", "test")
 def _padded(store: Store, samples: list[Sample]) -> Arrays:
     """A row for each subword, with zeros up to the length of the dataset's longest sample."""
     modalities = read_feature_info(store).dataset.modalities
-    lengths = store.meta["lengths"]
+    lengths = read_aligned_info(store).lengths
     names = {"segment": f"tokens.{modalities[0]}.index"}
     for modality in modalities:
         names |= {modality: f"tokens.{modality}", f"{modality}_mask": f"tokens.{modality}.mask"}
@@ -100,7 +100,7 @@ def export(path: Path, fold: int | None) -> None:
         raise DeadpanError(f"{path} exists. Remove it, or give another name.")
     if suffix == ".npz" and fold is not None:
         raise DeadpanError(f"{path} would hold every fold, in its array `role`. Leave --fold away.")
-    require_current_features(features.parent, Store(features / "aligned").meta)
+    require_current_features(features.parent, Store(features / "aligned"))
     content = _for_numpy(features) if suffix == ".npz" else _for_mmsa(features, fold or 0)
     with new_file(path) as file:
         if suffix == ".npz":

@@ -75,7 +75,7 @@ def _missing_texts(samples: list[Sample], folder: Path, finder: LineFinder) -> d
 def _from_table(path: Path, finder: LineFinder, reading: Reading) -> Rows:
     """Its rows as they are, with the text filled in where it is missing."""
     source = Source(path, "", reading)
-    pairs = read_unlabelled(source)
+    pairs = read_unlabelled(source, keeps_columns=True)
     transcripts = _missing_texts([sample for _, sample in pairs], source.folder, finder)
     rows = Rows()
     silent = []

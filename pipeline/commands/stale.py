@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.cache.code_versions import ROOT
@@ -14,12 +15,28 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.reports.document import escape_markdown
 from pipeline.review.label_staleness import unmerged_labels
 from pipeline.schema import Json
+from pipeline.schema.report_data import FingerprintedDataset, RunSummary
 from pipeline.stages.launching.stamps import as_bytes, code_by_stage, code_stamp, local_weights
+from pipeline.storage.records import as_record
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.side_reports import outdated
 
 BUILT = ("features", "runs", "reports")
 IN_GIT = ("reports/summary.md", "reports/metrics.json", "reports/answers.json")
+
+
+@dataclass(frozen=True)
+class LockedFile:
+    path: str
+    md5: str | None = None
+
+
+@dataclass(frozen=True)
+class LockedStage:
+    """A stage of `dvc.lock`."""
+
+    deps: list[LockedFile] = field(default_factory=list)
+    outs: list[LockedFile] = field(default_factory=list)
 
 
 def _changes(status: Json) -> set[str]:
@@ -37,27 +54,25 @@ def _changes(status: Json) -> set[str]:
     return found
 
 
-def _differs(deps: Json, name: str, stamp: bytes) -> bool:
+def _differs(deps: dict[str, str | None], name: str, stamp: bytes) -> bool:
     return deps.get(f"features/stamps/{name}") not in (None, hashlib.md5(stamp, usedforsecurity=False).hexdigest())
 
 
-def _left_behind(stages: Json) -> list[str]:
+def _left_behind(stages: dict[str, LockedStage]) -> list[str]:
     """The stages that `dvc.lock` has with another version of a file than the stage that writes it."""
-    written = {out["path"]: out.get("md5") for stage in stages.values() for out in stage.get("outs", [])}
+    written = {out.path: out.md5 for stage in stages.values() for out in stage.outs}
     return [
-        name
-        for name, stage in stages.items()
-        if any(written.get(dep["path"], dep.get("md5")) != dep.get("md5") for dep in stage.get("deps", []))
+        name for name, stage in stages.items() if any(written.get(dep.path, dep.md5) != dep.md5 for dep in stage.deps)
     ]
 
 
-def _changed_stamps(named: set[str], stages: Json, params: Params) -> set[str]:
+def _changed_stamps(named: set[str], stages: dict[str, LockedStage], params: Params) -> set[str]:
     """What DVC would see only after ingest has written the stamps anew. Absent weights count as unchanged."""
     root = Workspace.current().root
     weights = local_weights(params, root)
     found: set[str] = set()
     for stage, modules in code_by_stage(params).items():
-        deps = {dep["path"]: dep.get("md5") for dep in stages.get(stage, {}).get("deps", [])}
+        deps = {dep.path: dep.md5 for dep in stages.get(stage, LockedStage()).deps}
         is_explained = bool(named & set(deps))
         if not is_explained and _differs(deps, f"{stage}.code", code_stamp(stage, modules, params, root)):
             if stage == "report" and (named or found):  # its stamp covers training's
@@ -72,10 +87,10 @@ def _changed_stamps(named: set[str], stages: Json, params: Params) -> set[str]:
     return found
 
 
-def _reported_dataset(workspace: Workspace) -> Json | None:
+def _reported_dataset(workspace: Workspace) -> FingerprintedDataset | None:
     """What the reports say of their dataset, if there are any that can be read."""
     try:
-        return dict(json.loads((workspace.reports / "answers.json").read_bytes())["dataset"])
+        return RunSummary.model_validate_json((workspace.reports / "answers.json").read_bytes()).dataset
     except (FileNotFoundError, ValueError):
         return None
 
@@ -94,15 +109,15 @@ def stale() -> bool:
     params = Params.load()
     workspace = Workspace.current()
     lock = Path("dvc.lock")
-    in_use = {"ingest", *code_by_stage(params)}
-    stages = read_yaml(lock).get("stages", {}) if lock.exists() else {}
-    stages = {name: stage for name, stage in stages.items() if name in in_use}  # a dropped model stays in the lock
+    in_use = {"ingest", *code_by_stage(params)}  # a dropped model stays in the lock
+    locked = read_yaml(lock).get("stages", {}) if lock.exists() else {}
+    stages = {name: as_record(LockedStage, locked[name], lock) for name in locked if name in in_use}
     named = _changes(json.loads(result.stdout))
     dataset = _reported_dataset(workspace)
     changes = sorted(named | _changed_stamps(named, stages, params))
     if dataset:
         changes += edited_tables(workspace, dataset)
-        changes += unmerged_labels(workspace, dataset["name"], dataset["task"])
+        changes += unmerged_labels(workspace, dataset.name, dataset.task)
     if waiting := [*unfinished(workspace.home), *_left_behind(stages)]:
         changes.append(f"what the stage {waiting[0]} reads: the last run did not finish")
     _print("**The reports are stale.** Run `dvc repro`, and commit `reports/` and `dvc.lock`. Changed since:", changes)

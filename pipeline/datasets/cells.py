@@ -31,6 +31,7 @@ _SPLITS = {"training": "train", "validation": "valid", "val": "valid", "dev": "v
 
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
 _PYTHON_ITEM = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d*)?|None|nan", re.DOTALL)
+_FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789:.,-"}  # as East Asian keyboards type them
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d\b))?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+) ?s?")
 
 
@@ -70,7 +71,7 @@ def speaker(value: Any) -> str:
 
 def to_float(value: Any, strict: bool = False) -> float:
     try:
-        return float(str(value).replace(",", ".").replace("\u2212", "-"))
+        return float(str(value).translate(_FULL_WIDTH).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
         if strict:
             raise
@@ -85,7 +86,8 @@ def number(value: Any) -> float:
 
 def seconds(value: Any) -> float:
     """`62.5`, `1:02.5`, `00:01:02,500` or `00:01:02:500`"""
-    written = str(value.total_seconds() if isinstance(value, timedelta) else value).strip().lower()
+    written = str(value.total_seconds() if isinstance(value, timedelta) else value)
+    written = written.translate(_FULL_WIDTH).strip().lower()
     if re.fullmatch(r"\d+:\d+:\d+[:;]\d\d", written):
         raise ValueError("that counts frames, whose rate is unknown; write seconds, like 00:01:02.5")
     match = _CLOCK.fullmatch(re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", written))

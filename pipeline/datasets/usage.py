@@ -23,7 +23,6 @@ def describe_columns(source: Source) -> list[str]:
 
 
 def describe_unused_columns(source: Source) -> list[str]:
-    """And the sheets beside those that were read."""
     lines = []
     for table, mapping in source.used_tables.items():
         taken = set(_taken(source, table).values())
@@ -33,13 +32,18 @@ def describe_unused_columns(source: Source) -> list[str]:
             if name not in taken and name not in WRITTEN_BY_LINES
         ]:
             lines.append(f"columns of {source.name(table)}: {', '.join(left)}")
+    return lines
+
+
+def describe_unused_sheets(source: Source) -> list[str]:
     read = {table.path for table in source.used_tables if table.sheet}
     sheets = [table for path in sorted(read) for table in source.open(path) if table not in source.used_tables]
-    return lines + [f"the sheet {source.name(table)}" for table in sheets]
+    return [f"the sheet {source.name(table)}" for table in sheets]
 
 
 def describe_unused(source: Source, corpus: Corpus) -> list[str]:
     clips = {cut.clip for sample in corpus.samples for cut in sample.context_cuts} | {s.clip for s in corpus.samples}
     used = {*source.used_files, source.folder / SYNTHETIC_MARKER, *(source.folder / c for c in clips if c)}
     files = sorted((path for path in source.files if path not in used), key=is_media)
-    return describe_unused_columns(source) + [f"the file {source.name(path)}" for path in files]
+    names = [f"the file {source.name(path)}" for path in files]
+    return [*describe_unused_columns(source), *describe_unused_sheets(source), *names]

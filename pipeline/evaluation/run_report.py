@@ -13,7 +13,7 @@ from pipeline.evaluation.run_results import RunResults
 from pipeline.extraction.language_fit import language_warnings
 from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.report_data import ReportData, ReportedDataset, SplitSummary
-from pipeline.storage.checkpoints import read_feature_info
+from pipeline.storage.feature_descriptions import read_feature_info
 from pipeline.storage.files import digest
 from pipeline.storage.store import Store
 

@@ -6,13 +6,15 @@ from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from pipeline.cache.code_versions import code_version, confirm_loaded
 from pipeline.cache.entries import Cache
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.weights import Weights
 from pipeline.encoders.weights.families import family_of
 from pipeline.encoders.weights.resolving import fetch_again
-from pipeline.extraction.items import Item, Outcomes, Result
+from pipeline.extraction.items import Item, Outcomes, Result, ResultInfo
 from pipeline.extraction.method import Method, methods_of_release_0_1, remember, remembered, todays_method
 from pipeline.messages.errors import ClipError, DeadpanError, listing, require_spare_memory, shortened
 from pipeline.messages.progress import progress
@@ -25,6 +27,8 @@ from pipeline.storage.tensors import Arrays
 
 CLIPS_PER_JOB = 8
 TEXTS_PER_JOB = 64
+
+_validate_info = TypeAdapter(ResultInfo).validate_python
 
 
 def make_recipe(param: str, weights: Weights, settings: Json, runtime: Runtime) -> Recipe:
@@ -117,9 +121,10 @@ class Extractor:
         assert self.method
         return remember(self.method, self.recipe, self.task, self.modules, self.methods)
 
-    def result(self, item: Item) -> tuple[Arrays, Json]:
+    def result(self, item: Item) -> tuple[Arrays, ResultInfo]:
         """For a clip that could not be decoded, no arrays, and its cause as `error`."""
-        return self.cache.get(self.key(item))
+        arrays, meta = self.cache.get(self.key(item))
+        return arrays, _validate_info(meta)
 
     def _keep(self, item: Item, outcome: Result | ClipError) -> None:
         confirm_loaded(self.modules, code_version(*self.modules))
@@ -127,7 +132,7 @@ class Extractor:
             outcome = Result({}, {"error": str(outcome)})
         if self.fused_extractor and outcome.fused_result:
             self.fused_extractor._keep(*outcome.fused_result)
-        self.cache.put(self.key(item), outcome.arrays, outcome.meta)
+        self.cache.put(self.key(item), outcome.arrays, dict(outcome.meta))
 
     def outcomes(self, items: Sequence[Item]) -> Outcomes:
         """A clip that fails is tried again, since only a fault of the file itself may be remembered."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from typing_extensions import TypedDict
+
 from pipeline.messages.errors import ClipError
 from pipeline.schema import Json
 from pipeline.storage.tensors import Arrays
@@ -27,10 +29,28 @@ class Item:
         return Item(self.inputs | inputs, self.clip)
 
 
+class ResultInfo(TypedDict, total=False):
+    """What is cached beside an item's arrays."""
+
+    error: str  # why the clip could not be decoded; then there is nothing else
+    computed_in: str  # like "bf16 on cpu"
+    layers: list[int]
+    int8: bool
+    # Of a text
+    tokens: list[str]
+    unknown: int
+    cut_from_line: int
+    cut_from_context: int
+    # Of an alignment: the fields of `ClipTiming`
+    words: list[Json]
+    speech: list[float] | None
+    clip_s: float
+
+
 @dataclass(frozen=True)
 class Result:
     arrays: Arrays
-    meta: Json
+    meta: ResultInfo
     fused_result: "tuple[Item, Result] | None" = None  # what the same pass gave for `Extractor.fused_extractor`
 
 

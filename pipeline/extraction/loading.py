@@ -9,10 +9,10 @@ import numpy as np
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.weights.families import ROLES
+from pipeline.extraction.items import ResultInfo
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.opencv import require_opencv
-from pipeline.schema import Json
 from pipeline.storage.floats import LARGEST, compact
 
 Encoder = TypeVar("Encoder")
@@ -25,8 +25,8 @@ class Loaded(Generic[Encoder]):
     recipe: Recipe
 
     @property
-    def meta(self) -> Json:
-        meta: Json = {"computed_in": self.engine.description}
+    def meta(self) -> ResultInfo:
+        meta: ResultInfo = {"computed_in": self.engine.description}
         if layers := list(getattr(self.encoder, "layers", ())):
             meta["layers"] = layers
         if self.engine.quantised:

@@ -7,12 +7,12 @@ from pipeline.cache.entries import Cache
 from pipeline.cache.shared_entries import write_entries
 from pipeline.config.params import Values, flatten
 from pipeline.extraction.extractor import Extractor
-from pipeline.extraction.items import Item
+from pipeline.extraction.items import Item, ResultInfo
 from pipeline.extraction.method import NUMERICS
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema import Json
 from pipeline.schema.dataset import BadClip
 from pipeline.schema.encoder_info import EncoderInfo
+from pipeline.schema.feature_stores import StageInfo
 from pipeline.schema.sample import Recording
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
@@ -26,15 +26,13 @@ class Provenance:
     used: dict[tuple[Cache, str], None] = field(default_factory=dict)  # the cache entries, in order
 
     @staticmethod
-    def after(earlier: Json, params: dict[str, Values]) -> "Provenance":
-        """Of a stage that goes on from another, whose `meta` is `earlier`."""
-        encoders = {param: EncoderInfo.model_validate(stored) for param, stored in earlier["encoders"].items()}
-        return Provenance(params, encoders, earlier["bad_clips"])
+    def after(earlier: StageInfo, params: dict[str, Values]) -> "Provenance":
+        """Of a stage that goes on from another."""
+        return Provenance(params, dict(earlier.encoders), list(earlier.bad_clips))
 
     @property
-    def meta(self) -> Json:
-        encoders = {param: encoder.as_stored() for param, encoder in self.encoders.items()}
-        return {"params": self.params, "encoders": encoders, "bad_clips": self.bad_clips}
+    def info(self) -> StageInfo:
+        return StageInfo(params=self.params, encoders=self.encoders, bad_clips=self.bad_clips)
 
     def completed(self, extractor: Extractor, items: Sequence[Item], label: str) -> Extractor:
         """The extractor, with a result for each item."""
@@ -42,7 +40,7 @@ class Provenance:
         self.used[extractor.methods, extractor.remember_method()] = None
         return extractor
 
-    def result(self, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
+    def result(self, extractor: Extractor, item: Item) -> tuple[Arrays, ResultInfo]:
         self.used[extractor.cache, extractor.key(item)] = None
         return extractor.result(item)
 
@@ -52,7 +50,7 @@ class Provenance:
             numerics = {"runtime": runtime.model_dump(include=NUMERICS)}
             write_entries(workspace, stage, self.used, {} if stage == "text" else flatten(self.params | numerics))
 
-    def read(self, extractor: Extractor, item: Item) -> tuple[Arrays, Json]:
+    def read(self, extractor: Extractor, item: Item) -> tuple[Arrays, ResultInfo]:
         """An item's cached result, noting what made it."""
         arrays, meta = self.result(extractor, item)
         recipe = extractor.recipe
@@ -63,7 +61,7 @@ class Provenance:
         self.encoders[recipe.param] = encoder
         return arrays, meta
 
-    def failed(self, recording: Recording, meta: Json) -> bool:
+    def failed(self, recording: Recording, meta: ResultInfo) -> bool:
         if "error" in meta:
             self.bad_clips.append(
                 BadClip(id=recording.id, part=recording.part, clip=recording.clip or "", cause=meta["error"])

@@ -9,24 +9,22 @@ from pipeline.extraction.video.people_choice import without_speaker
 from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.sample import Sample
 from pipeline.storage.detection_tables import read_detections
-from pipeline.storage.parquet import read_rows
+from pipeline.storage.feature_descriptions import read_text_faults
 from pipeline.storage.store import Store
 
 NO_SPEAKER = "Nobody who is visible was found to speak, so the models saw no picture of the line."
 SILENT = "The clip is silent or has no sound, so the models heard nothing of the line."
-OF_THE_TEXT = {
-    "cut_lines": "The line is too long for text.max_tokens, so its end was cut off.",
-    "cut_contexts": "The context is too long for text.max_tokens, so a part of it was cut off.",
-    "unknown_script": "The tokenizer does not know some of these characters, so the models could not read them.",
-}
+CUT_LINE = "The line is too long for text.max_tokens, so its end was cut off."
+CUT_CONTEXT = "The context is too long for text.max_tokens, so a part of it was cut off."
+UNKNOWN_SCRIPT = "The tokenizer does not know some of these characters, so the models could not read them."
 OF_THE_LINE = ("utterance", "both")
 
 
 def _unread(features: Path) -> Iterator[tuple[str, str]]:
-    _, faulty = read_rows(features / "subwords.parquet")
-    for fault, message in OF_THE_TEXT.items():
-        for id_ in faulty.get(fault, []):
-            yield id_, message
+    faults = read_text_faults(features)
+    yield from ((id_, CUT_LINE) for id_ in faults.cut_lines)
+    yield from ((id_, CUT_CONTEXT) for id_ in faults.cut_contexts)
+    yield from ((id_, UNKNOWN_SCRIPT) for id_ in faults.unknown_script)
 
 
 def _unheard(features: Path) -> Iterator[tuple[str, str]]:

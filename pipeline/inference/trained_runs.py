@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from pipeline.cache.receipts import edited_extraction, require_current_features
+from pipeline.cache.current_features import require_current_features
+from pipeline.cache.receipts import edited_extraction
 from pipeline.config.params import Params
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.dataset import Dataset, same_data
 from pipeline.storage.checkpoints import read_run
 from pipeline.storage.files import read_json
 from pipeline.storage.folds import read_folds
+from pipeline.storage.manifest import read_description
 from pipeline.storage.results import read_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
@@ -32,7 +34,7 @@ def trained_models(workspace: Workspace, wanted: Sequence[str] | None) -> list[s
 def require_trained_on_stored_features(workspace: Workspace, models: Iterable[str]) -> None:
     """On the very features, labels and folds that `features/` has."""
     aligned = Store(workspace.features / "aligned")
-    require_current_features(workspace.home, aligned.meta)
+    require_current_features(workspace.home, aligned)
     folds, dataset, _ = read_folds(workspace.features)
     tested = [[sample.id for sample in fold.test] for fold in folds]
     for model in models:
@@ -40,7 +42,7 @@ def require_trained_on_stored_features(workspace: Workspace, models: Iterable[st
         results = read_results(workspace.runs / model)
         if (
             trained_on.fingerprint != aligned.fingerprint
-            or not same_data(vars(trained_on.dataset), vars(dataset))
+            or not same_data(trained_on.dataset, dataset)
             or [result.ids for result in results if result.seed == results[0].seed] != tested
         ):
             raise DeadpanError(f"{workspace.features} is not what the models were trained on. Run `dvc repro`.")
@@ -55,8 +57,8 @@ def marks_of_pre_training(workspace: Workspace, models: Iterable[str]) -> set[st
 
 def changes_since_training(workspace: Workspace, trained_on: Dataset) -> list[str]:
     found = []
-    described = workspace.features / "dataset.json"
-    if described.exists() and not same_data(read_json(described), vars(trained_on)):
+    is_ingested = (workspace.features / "dataset.json").exists()
+    if is_ingested and not same_data(read_description(workspace.features), trained_on):
         found.append("The models were trained on other data than features/ has now. `dvc repro` trains them anew.")
     if edited := edited_extraction(workspace.home):
         found.append(

@@ -22,7 +22,7 @@ def caveats(report: ReportData) -> list[Notice]:
     """What must be read before any number."""
     texts = ["The models were trained on shuffled labels, as a control."] if report.shuffled_labels else []
     texts += report.cautions
-    texts += unknown_token_warnings([count.as_json() for count in report.audit.unknown_tokens])
+    texts += unknown_token_warnings(report.audit.unknown_tokens)
     return [*notices(report.dataset, report.encoders), *map(Notice, texts)]
 
 

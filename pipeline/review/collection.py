@@ -16,14 +16,14 @@ from pipeline.datasets.corpus import Corpus
 from pipeline.datasets.dataset_folder import DatasetFolder
 from pipeline.datasets.readers import read_dataset
 from pipeline.messages.errors import DeadpanError
+from pipeline.reports.report_files import read_header
 from pipeline.review.journal import Journals, Opinions, Stamp, file_stamp
 from pipeline.review.label_scheme import label_scheme
 from pipeline.review.origin import Origin, base_name
 from pipeline.review.system_scores import SystemScores, read_scores
-from pipeline.schema import Json
+from pipeline.schema.report_data import FingerprintedDataset, ReportHeader
 from pipeline.schema.sample import Sample, column_name, label_text
-from pipeline.storage.files import read_json
-from pipeline.storage.manifest import read_manifest
+from pipeline.storage.manifest import read_description, read_manifest
 from pipeline.storage.workspace import Workspace
 
 BUILT_FILES = ("features/dataset.json", "features/words.parquet", "reports/details.json", "reports/predictions.csv")
@@ -73,8 +73,9 @@ class Collection:
 
     def _ingested_as(self) -> str | None:
         """The name under which `features/` has this dataset, or a merged table of it."""
-        path = self.workspace.features / "dataset.json"
-        name = read_json(path)["name"] if path.exists() and not self.origin.evaluation else ""
+        if self.origin.evaluation or not (self.workspace.features / "dataset.json").exists():
+            return None
+        name = read_description(self.workspace.features).name
         return name if self.origin.name in (name, base_name(name)) else None
 
     def _stored_samples(self) -> list[Sample]:
@@ -99,7 +100,7 @@ class Collection:
     def samples(self) -> dict[str, Sample]:
         return {sample.id: sample for sample in self.corpus.samples}
 
-    def _find_results(self) -> tuple[Path, Json] | None:
+    def _find_results(self) -> tuple[Path, ReportHeader] | None:
         """The table of predictions for this dataset and task, and the report that describes it."""
         reports = self.workspace.reports
         table = reports / "predictions.csv"
@@ -109,15 +110,16 @@ class Collection:
             description = reports / "evaluations" / f"{name}.json"
         if not (table.exists() and description.exists()):
             return None
-        details = read_json(description)
-        dataset = details["dataset"]
-        is_ours = self.origin.evaluation or self.origin.name in (dataset["name"], base_name(dataset["name"]))
-        return (table, details) if is_ours and dataset["task"] == self.origin.task else None
+        details = read_header(description)
+        dataset = details.dataset
+        is_ours = self.origin.evaluation or self.origin.name in (dataset.name, base_name(dataset.name))
+        return (table, details) if is_ours and dataset.task == self.origin.task else None
 
     def _tables_are_edited(self) -> bool:
-        if not self._results or self.origin.evaluation:
+        dataset = self._results and self._results[1].dataset
+        if self.origin.evaluation or not isinstance(dataset, FingerprintedDataset):
             return False
-        return bool(edited_tables(self.workspace, self._results[1]["dataset"]))
+        return bool(edited_tables(self.workspace, dataset))
 
     def _scores(self) -> tuple[list[SystemScores], dict[str, str]]:
         if not self._results:
@@ -125,9 +127,9 @@ class Collection:
         table, details = self._results
         if self._is_edited or (self.ingested_as and unfinished(self.workspace.home)):
             self.notices.append("The data or the params have changed since these predictions. Run `dvc repro`.")
-        if details["dataset"]["synthetic"]:
+        if details.dataset.synthetic:
             self.notices.append("The data is synthetic, so the scores mean nothing.")
-        systems, folds = read_scores(table, details["models"], details.get("titles", {}), self.labels, self.scheme)
+        systems, folds = read_scores(table, details.models, details.titles, self.labels, self.scheme)
         return systems, {} if self.origin.evaluation else folds
 
     def sample(self, id_: str) -> Sample:

@@ -115,10 +115,11 @@ def rows(state: ReviewState, request: RowsRequest) -> Json:
     numbers, matches = select(collection, request, state.params[Report].weak_alignment)
     ids = list(collection.lines)
     flagged = collection.journals.flagged()
-    page = [table_row(collection, ids[number], flagged) for number in numbers[request.offset :][:PAGE_ROWS]]
-    for row in page:
-        row["earlier"] = matches.earlier.get(row["id"])
-        row["fit"] = collection.transcript_fits[row["id"]] if request.view == "doubtful" else None
+    page = []
+    for number in numbers[request.offset :][:PAGE_ROWS]:
+        id_ = ids[number]
+        fit = collection.transcript_fits[id_] if request.view == "doubtful" else None
+        page.append({**table_row(collection, id_, flagged), "earlier": matches.earlier.get(id_), "fit": fit})
     return {"total": len(numbers), "rows": page}
 
 
@@ -127,7 +128,7 @@ def line(state: ReviewState, request: LineRequest) -> Json:
     original = scene(collection, collection.sample(request.id), collection.folder, request.data)
     listed = collection.lines.get(request.id)
     shown = scene(collection, listed, collection.line_folder, request.data) if listed else original
-    return shown | {"original": original} | known_about(collection, request.id)
+    return {**shown, "original": original, **known_about(collection, request.id)}
 
 
 def _status(collection: Collection, id_: str, labeller: str) -> str:
@@ -162,8 +163,9 @@ def task(state: ReviewState, request: TaskRequest) -> Json:
     collection = state.collection(request.data)
     labeller = labeller_name(request.labeller)
     mine = collection.opinions().of(request.id, labeller, "answer")
-    return scene(collection, collection.sample(request.id), collection.folder, request.data) | {
-        "mine": opinion_view(mine) if mine else Change().model_dump(),
+    return {
+        **scene(collection, collection.sample(request.id), collection.folder, request.data),
+        "mine": opinion_view(mine) if mine else Change(),
         "status": _status(collection, request.id, labeller),
         "known": known_about(collection, request.id) if request.reveal else None,
     }
@@ -245,7 +247,7 @@ def disputes(state: ReviewState, request: OfData) -> Json:
         if result.disputes or result.source == "settled":
             sample = collection.samples[id_]
             about = {"id": id_, "text": sample.utterance, "given": sample.labels.get(collection.origin.task)}
-            listed.append(about | {"opinions": list(map(opinion_view, by_line[id_])), "outcome": vars(result)})
+            listed.append(about | {"opinions": list(map(opinion_view, by_line[id_])), "outcome": result})
     return {"labellers": dict(sorted(labellers.items())), "rows": listed, "majorities": len(_by_majority(collection))}
 
 

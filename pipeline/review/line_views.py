@@ -2,19 +2,67 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import urlencode
 
 import numpy as np
 
 from pipeline.review.collection import Collection
 from pipeline.review.consensus import Outcome, distinct, outcome
-from pipeline.review.journal import Opinion
+from pipeline.review.journal import Change, Opinion, Role
+from pipeline.review.label_scheme import Value
 from pipeline.review.system_scores import SystemScores, answer_of
-from pipeline.schema import Json
 from pipeline.schema.sample import Cut, Sample
 
 LEAD_IN_S = 0.15  # before a line's first word, in a file that also holds its context
+
+
+class ClipLinks(TypedDict):
+    line: str | None
+    context: list[str]
+    line_start: float  # where playing starts, in seconds
+    missing: str | None  # the clip's name, if its file is absent
+
+
+class Turn(TypedDict):
+    speaker: str
+    text: str
+
+
+class Scene(Turn):
+    id: str
+    context: list[Turn]
+    span: list[float] | None
+    clips: ClipLinks
+
+
+class SystemAnswer(TypedDict):
+    answer: Value
+    number: float
+    verdict: str  # right, wrong or unjudged
+
+
+class TableRow(Turn):
+    id: str
+    show: str
+    label: Value | None
+    answers: list[SystemAnswer | None]
+    flagged: bool
+
+
+class OpinionView(Change):
+    labeller: str
+    role: Role
+
+
+class Known(TypedDict):
+    row: TableRow | None
+    given: Value | None
+    columns: dict[str, str]
+    opinions: list[OpinionView]
+    outcome: Outcome
+    transcripts: list[str]
+    spans: list[tuple[float, float]]
 
 
 def cuts_of(sample: Sample) -> list[Cut]:
@@ -22,7 +70,7 @@ def cuts_of(sample: Sample) -> list[Cut]:
     return [Cut(sample.clip, sample.clip_span), *([] if sample.shared_clip else sample.context_cuts)]
 
 
-def _clips(collection: Collection, sample: Sample, folder: Path, key: str) -> Json:
+def _clips(collection: Collection, sample: Sample, folder: Path, key: str) -> ClipLinks:
     def url(part: int, span: list[float] | None) -> str:
         times = dict(zip(("start", "end"), span, strict=True)) if span else {}
         return "/clip?" + urlencode({"data": key, "id": sample.id, "part": part} | times)
@@ -38,7 +86,7 @@ def _clips(collection: Collection, sample: Sample, folder: Path, key: str) -> Js
     }
 
 
-def scene(collection: Collection, sample: Sample, folder: Path, key: str) -> Json:
+def scene(collection: Collection, sample: Sample, folder: Path, key: str) -> Scene:
     """What is said and how to play it, with nothing that gives a label away."""
     speakers = sample.context_speakers or [""] * len(sample.context)
     return {
@@ -51,7 +99,7 @@ def scene(collection: Collection, sample: Sample, folder: Path, key: str) -> Jso
     }
 
 
-def _answer(system: SystemScores, row: int, collection: Collection) -> Json | None:
+def _answer(system: SystemScores, row: int, collection: Collection) -> SystemAnswer | None:
     if np.isnan(system.scores[row, 0]):
         return None
     verdict = "right" if system.right[row] else "unjudged"
@@ -62,7 +110,7 @@ def _answer(system: SystemScores, row: int, collection: Collection) -> Json | No
     }
 
 
-def table_row(collection: Collection, id_: str, flagged: set[str]) -> Json:
+def table_row(collection: Collection, id_: str, flagged: set[str]) -> TableRow:
     line = collection.lines[id_]
     return {
         "id": id_,
@@ -75,15 +123,15 @@ def table_row(collection: Collection, id_: str, flagged: set[str]) -> Json:
     }
 
 
-def opinion_view(opinion: Opinion) -> Json:
-    return {"labeller": opinion.labeller, "role": opinion.role, **opinion.says.model_dump()}
+def opinion_view(opinion: Opinion) -> OpinionView:
+    return OpinionView(labeller=opinion.labeller, role=opinion.role, **dict(opinion.says))
 
 
 def outcome_of(collection: Collection, id_: str) -> Outcome:
     return outcome(collection.samples[id_], collection.origin.task, collection.opinions().by_line.get(id_, []))
 
 
-def known_about(collection: Collection, id_: str) -> Json:
+def known_about(collection: Collection, id_: str) -> Known:
     """Everything that labellers do not see unless they ask."""
     opinions = collection.opinions().by_line.get(id_, [])
     is_listed = id_ in collection.lines
@@ -93,7 +141,7 @@ def known_about(collection: Collection, id_: str) -> Json:
         "given": collection.samples[id_].labels.get(collection.origin.task),
         "columns": {name: value for name, value in columns.items() if value and name != "speaker"},
         "opinions": list(map(opinion_view, opinions)),
-        "outcome": vars(outcome_of(collection, id_)),
+        "outcome": outcome_of(collection, id_),
         "transcripts": distinct(opinion.says.transcript for opinion in opinions),
         "spans": distinct(opinion.says.span for opinion in opinions),
     }

@@ -10,8 +10,10 @@ from pipeline.config.params import Params, validated
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.read_options import Reading, from_options
 from pipeline.messages.errors import DeadpanError
+from pipeline.reports.report_files import read_header
 from pipeline.storage.files import read_json
 from pipeline.storage.workspace import Workspace
+from pipeline.studies.side_reports import stored_record
 
 EVALUATIONS = "evaluations/"
 
@@ -50,10 +52,9 @@ def base_name(name: str) -> str:
 
 def _evaluated(path: Path) -> Origin | None:
     """By the command that made the evaluation."""
-    stored = read_json(path)
-    if "made_with" not in stored:
+    if not (record := stored_record(path.parent, path.stem)):
         return None
-    _, source, *options = stored["made_with"]["command"]
+    _, source, *options = record.command
 
     def option(name: str) -> list[str]:
         return [given.removeprefix(f"--{name}=") for given in options if given.startswith(f"--{name}=")]
@@ -65,7 +66,7 @@ def _evaluated(path: Path) -> Origin | None:
     return Origin(
         name=parts[1] if len(parts) == 2 and parts[0] == "raw" else path.stem,
         path=source,
-        task=stored["dataset"]["task"],
+        task=read_header(path).dataset.task,
         format=(option("format") or ["auto"])[0],
         reading=from_options(
             option("column"), encoding, files=option("file"), label_codes=option("label-code"), **others

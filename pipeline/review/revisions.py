@@ -1,14 +1,15 @@
 """The lines on which a model's answer differs from that of a git revision."""
 
-import json
 import subprocess
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.messages.errors import DeadpanError, explained
+from pipeline.reports.report_files import parse_report
 from pipeline.review.label_scheme import Value
 from pipeline.review.origin import base_name
+from pipeline.schema.report_data import Answers
 from pipeline.storage.label_scale import midpoint
 
 ANSWERS = "reports/answers.json"
@@ -34,22 +35,21 @@ def _answers_at(project: Path, revision: str) -> str:
 def _majorities(text: str, source: str) -> tuple[tuple[str, str], dict[str, dict[str, Value]]]:
     """The dataset with its task, and each model's answer by id: that of most seeds, or a regression's side."""
     with explained(f"{ANSWERS} of {source} cannot be read", "Run `dvc repro` there."):
-        stored = json.loads(text)
-        dataset = stored["dataset"]
-        classes = dataset["classes"]
-        ids = [id_ for fold in stored["folds"] for id_ in fold["ids"]]
+        stored = parse_report(Answers, text, f"{ANSWERS} of {source}", "Run `dvc repro`")
+        classes = stored.dataset.classes
+        ids = [id_ for fold in stored.folds for id_ in fold.ids]
         by_model: dict[str, dict[str, Value]] = {}
-        for model, by_seed in stored["answers"].items():
+        for model, by_seed in stored.answers.items():
             answers = np.array(list(by_seed.values()))
             if not classes:
-                middle = midpoint(np.array([label for fold in stored["folds"] for label in fold["labels"]]))
+                middle = midpoint(np.array([label for fold in stored.folds for label in fold.labels]))
                 majority = [f"{'above' if value > middle else 'below'} {middle:g}" for value in answers.mean(0)]
             elif answers.ndim == 3:
                 majority = [np.array(classes)[present].tolist() for present in answers.mean(0) >= 0.5]
             else:
                 majority = [classes[number] for number in np.eye(len(classes))[answers].sum(0).argmax(1)]
             by_model[model] = dict(zip(ids, majority, strict=True))
-        return (base_name(dataset["name"]), dataset["task"]), by_model
+        return (base_name(stored.dataset.name), stored.dataset.task), by_model
 
 
 def changed_since(project: Path, revision: str) -> dict[str, dict[str, Value]]:

@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 
 import uvicorn
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import to_jsonable_python
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
@@ -60,7 +61,8 @@ def _api_route(state: ReviewState, endpoint: Callable[[ReviewState, Any], Json])
             body += chunk
             if len(body) > MAX_REQUEST_BYTES:
                 raise TooLargeError(f"the request is over the limit of {MAX_REQUEST_BYTES} bytes. Shorten the text.")
-        return JSONResponse(await run_in_threadpool(endpoint, state, request_class.model_validate_json(body)))
+        answer = await run_in_threadpool(endpoint, state, request_class.model_validate_json(body))
+        return JSONResponse(to_jsonable_python(answer))
 
     return Route(f"/api/{endpoint.__name__}", handle, methods=["POST"])
 

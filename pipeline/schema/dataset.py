@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from typing_extensions import TypedDict
 
-from pipeline.schema import Json
 from pipeline.schema.sample import Label, Sample
 
 OUR_SPLIT = "a fixed split made by deadpan, not an official one (the sorted ids cut 8:1:1)"
@@ -63,6 +63,18 @@ class Dataset:
         return not self.released and any(m in self.modalities and m not in self.given for m in modalities)
 
 
-def same_data(a: Json, b: Json) -> bool:
-    """Of two descriptions of a dataset."""
-    return all(a[key] == b[key] for key in a.keys() & b.keys() & set(OF_THE_DATASET))
+def same_data(a: Dataset, b: Dataset) -> bool:
+    return all(getattr(a, name) == getattr(b, name) for name in OF_THE_DATASET)
+
+
+class Fingerprinted(Protocol):
+    """A `Dataset`, or what a report keeps of one."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def media_fingerprint(self) -> str: ...

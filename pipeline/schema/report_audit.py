@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from pipeline.schema.feature_stores import UnknownTokenCount
 from pipeline.schema.report_scores import Interval, ReportRecord
 from pipeline.schema.sample import Label
 
@@ -66,13 +67,6 @@ class BrokenClip(ClipPart):
 
 class WeakAlignment(ClipPart):
     score: float
-
-
-class UnknownTokenCount(ReportRecord):
-    param: str
-    tokenizer: str
-    tokens: int
-    unknown: int
 
 
 class OutsideSound(ReportRecord):

@@ -101,6 +101,14 @@ class EvaluationData(Results):
         return f"{self.dataset.task} on {self.dataset.name}, trained on {self.trained_on}"
 
 
+class ReportHeader(ReportRecord):
+    """What a run's report or an evaluation is about. It is much quicker to validate than the whole."""
+
+    dataset: FingerprintedDataset | DatasetSummary = Field(union_mode="left_to_right")
+    models: dict[str, str]
+    titles: dict[str, str] = Field(default_factory=dict)
+
+
 class RunSummary(ReportRecord):
     """The part of `ReportData` that `deadpan compare` needs, and that every release has stored."""
 

@@ -31,7 +31,7 @@ def run(params: Params, workspace: Workspace) -> None:
         for speech in extract_speech(clips, audio, params[Runtime], workspace, dataset.decodes("audio"), provenance):
             store.add(speech.key, speech.arrays)
             timings[speech.key] = speech.words
-        store.meta = provenance.meta
+        store.meta = provenance.info.as_stored()
     provenance.share("audio", workspace, params[Runtime])
     warn_of_even_words(timings)
     write_words(workspace.features, transcript_words(samples, timings, dataset.released))

@@ -21,7 +21,7 @@ def run(params: Params, workspace: Workspace) -> None:
     clips = usable_clips(samples, dataset, workspace.raw) if dataset.decodes("video") else []
     provenance = Provenance({"vision": vision.model_dump(include=SETTINGS)})
     people = find_people(clips, vision, params[Runtime], workspace, dataset.synthetic, provenance) if clips else []
-    write_detections(workspace.features, people, provenance.meta)
+    write_detections(workspace.features, people, provenance.info)
     provenance.share("detect", workspace, params[Runtime])
 
 

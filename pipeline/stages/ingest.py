@@ -1,7 +1,5 @@
 """Read `raw/<data.name>` into the manifest. It runs on every `dvc repro`, so it is quick and its output byte-stable."""
 
-from dataclasses import asdict
-
 from pipeline.cache.shared_entries import restore_entries, settings_of_entries
 from pipeline.cache.table_hashes import remember_tables
 from pipeline.config.params import Params, flatten
@@ -69,7 +67,7 @@ def main() -> None:
     if dataset.decodes("video") and not previous.in_use:
         require_opencv()
     write_stamps(params, workspace)
-    remember_tables(workspace, asdict(dataset))
+    remember_tables(workspace, dataset)
     update_paper(workspace.reports)  # after a `dvc pull` or `dvc checkout`, the report need not run
 
 

@@ -39,7 +39,7 @@ def run(params: Params, workspace: Workspace) -> None:
             table.add(sample.id, views)
             arrays = {f"{name}.{key}": array for name, view in views.items() for key, array in view.arrays.items()}
             store.add(sample.id, arrays)
-        store.meta = provenance.meta
+        store.meta = provenance.info.as_stored()
     provenance.share("text", workspace, params[Runtime])
     for message in unknown_token_warnings(table.unknown_tokens):
         warn(message)

@@ -8,10 +8,11 @@ from typing import TypeVar
 import pyarrow as pa
 from pydantic import TypeAdapter, ValidationError
 
-from pipeline.schema import Json
 from pipeline.schema.detections import Box, ClipDetections, SampledFrame
+from pipeline.schema.feature_stores import StageInfo
 from pipeline.storage.files import unreadable
 from pipeline.storage.parquet import read_rows, write_rows
+from pipeline.storage.records import as_record
 
 Row = TypeVar("Row")
 
@@ -28,11 +29,11 @@ BOX_COLUMNS = {
 }
 
 
-def write_detections(features: Path, clips: Sequence[ClipDetections], provenance: Json) -> None:
+def write_detections(features: Path, clips: Sequence[ClipDetections], info: StageInfo) -> None:
     boxes = [{"id": clip.id, "part": clip.part, **vars(box)} for clip in clips for box in clip.boxes]
     frames = [{"id": clip.id, "part": clip.part, **vars(frame)} for clip in clips for frame in clip.frames]
     write_rows(features / BOXES_FILE, boxes, BOX_COLUMNS)
-    write_rows(features / FRAMES_FILE, frames, FRAME_COLUMNS, provenance)
+    write_rows(features / FRAMES_FILE, frames, FRAME_COLUMNS, info.as_stored())
 
 
 def _by_clip(path: Path, record: type[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -55,5 +56,6 @@ def read_detections(features: Path) -> dict[str, ClipDetections]:
     return {clip.key: clip for clip in clips}
 
 
-def read_detection_provenance(features: Path) -> Json:
-    return read_rows(features / FRAMES_FILE)[1]
+def read_detection_info(features: Path) -> StageInfo:
+    path = features / FRAMES_FILE
+    return as_record(StageInfo, read_rows(path)[1], path)

@@ -11,6 +11,7 @@ from pipeline.schema.fold import Fold
 from pipeline.schema.sample import Sample
 from pipeline.schema.split_description import SplitDescription
 from pipeline.schema.upgrade import upgrade_split
+from pipeline.storage.feature_descriptions import read_aligned_info
 from pipeline.storage.files import digest
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import read_rows
@@ -43,7 +44,7 @@ def read_folds(features: Path) -> tuple[list[Fold], Dataset, SplitDescription]:
     by_id = {sample.id: sample for sample in samples if sample.id in kept}
     rows, stored = read_rows(features / "splits.parquet")
     split = SplitDescription.model_validate(upgrade_split(stored, dataset.fingerprint))
-    if split.of != dataset.fingerprint or not same_data(kept.meta["dataset"], vars(dataset)):
+    if split.of != dataset.fingerprint or not same_data(read_aligned_info(kept).dataset, dataset):
         raise DeadpanError(
             f"the folds or features in {features} are from other data than its samples. Run `dvc repro`."
         )

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NotRequired
 
 import pyarrow as pa
-from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from pipeline.schema import Json
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Cut, Sample
-from pipeline.storage.files import read_json, unreadable, write_json
+from pipeline.storage.files import read_json, write_json
 from pipeline.storage.parquet import read_rows, write_rows
+from pipeline.storage.records import as_record
 
 FORMAT_FIELDS = {
     "container": pa.string(),
@@ -67,6 +67,11 @@ def read_origin(features: Path) -> Origin | None:
     return read_rows(features / "samples.parquet")[1].get("origin")
 
 
+def read_description(features: Path) -> Dataset:
+    path = features / "dataset.json"
+    return as_record(Dataset, read_json(path), path)
+
+
 def read_manifest(features: Path) -> tuple[list[Sample], Dataset]:
     rows, meta = read_rows(features / "samples.parquet")
     samples = []
@@ -76,7 +81,4 @@ def read_manifest(features: Path) -> tuple[list[Sample], Dataset]:
         row["turn_clips"] = [Cut(**cut) for cut in row.get("turn_clips", [])]
         fields = {name: row[name] for name in COLUMNS if name in row}  # an older file lacks some
         samples.append(Sample(**fields, labels=labels, other_columns=other_columns))
-    try:
-        return samples, TypeAdapter(Dataset).validate_python(read_json(features / "dataset.json"))
-    except ValidationError as error:
-        raise unreadable(features / "dataset.json") from error
+    return samples, read_description(features)

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
-from pydantic import TypeAdapter, ValidationError
 
 from pipeline.schema.word_timing import TranscriptWord
-from pipeline.storage.files import unreadable
 from pipeline.storage.parquet import read_rows, write_rows
+from pipeline.storage.records import as_record
 
 FILE = "words.parquet"
 COLUMNS = {
@@ -31,7 +30,4 @@ def write_words(features: Path, words: Iterable[TranscriptWord]) -> None:
 
 def read_words(features: Path) -> list[TranscriptWord]:
     rows, _ = read_rows(features / FILE)
-    try:
-        return TypeAdapter(list[TranscriptWord]).validate_python(rows)
-    except ValidationError as error:
-        raise unreadable(features / FILE) from error
+    return as_record(list[TranscriptWord], rows, features / FILE)

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from pipeline.cache.code_versions import code_version
 from pipeline.cache.receipts import EXTRACTION
 from pipeline.cache.table_hashes import table_hashes
-from pipeline.config.params import Params, flatten, parse_overrides
+from pipeline.config.params import Params, Values, flatten, parse_overrides
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema import Json
+from pipeline.schema.dataset import Fingerprinted
 from pipeline.stages.launching.stage_code import STAGE_OF_ROLE, loaded_by_name
 from pipeline.training.job import training_modules
 
@@ -38,7 +40,7 @@ class Record:
     source_files: dict[str, str]  # a hash for each file at that path
     modules: list[str]
     code: str  # of the modules
-    params: Json
+    params: Values
     fingerprints: list[str]  # of the project's dataset
     overrides: list[str] = field(default_factory=list)
 
@@ -52,18 +54,23 @@ class Record:
         return [*self.command, *(self.params.get(name) for name in SUBJECT)]
 
 
-def _deciding(params: Params, models: Sequence[str]) -> Json:
+def _deciding(params: Params, models: Sequence[str]) -> Values:
     sections = (*SECTIONS, *models)
     values = flatten(params.values)
     return {name: values[name] for name in values if name.partition(".")[0] in sections or name in OTHER_PARAMS}
 
 
-def _fingerprints(dataset: Json) -> list[str]:
-    return [dataset["fingerprint"], dataset["media_fingerprint"]]
+def _fingerprints(dataset: Fingerprinted) -> list[str]:
+    return [dataset.fingerprint, dataset.media_fingerprint]
 
 
 def make_record(
-    command: list[str], module: str, params: Params, models: Sequence[str], dataset: Json, overrides: Sequence[str] = ()
+    command: list[str],
+    module: str,
+    params: Params,
+    models: Sequence[str],
+    dataset: Fingerprinted,
+    overrides: Sequence[str] = (),
 ) -> Record:
     """`command` has the source's path second, `module` writes the report, and `params` have the overrides."""
     source = Path(os.path.relpath(command[1])).as_posix()
@@ -81,9 +88,9 @@ def make_record(
     )
 
 
-def _stored_record(folder: Path, name: str) -> Record | None:
+def stored_record(folder: Path, name: str) -> Record | None:
     try:
-        return Record(**json.loads((folder / f"{name}.json").read_bytes())[KEY])
+        return TypeAdapter(Record).validate_python(json.loads((folder / f"{name}.json").read_bytes())[KEY])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
@@ -95,16 +102,16 @@ def free_name(folder: Path, stem: str, hint: str, record: Record, is_predecessor
     """
     hinted = f"{stem}-" + re.sub(r"[^\w-]+", "_", hint)
     for path in sorted(folder.glob("*.json")):
-        if (stored := _stored_record(folder, path.stem)) and stored.subject == record.subject:
+        if (stored := stored_record(folder, path.stem)) and stored.subject == record.subject:
             return path.stem
-    if _stored_record(folder, stem) is None and is_predecessor(stem):
+    if stored_record(folder, stem) is None and is_predecessor(stem):
         return stem
     taken = {path.stem.casefold() for path in folder.glob("*")}
     names = chain([stem, hinted], (f"{hinted}-{number}" for number in count(2)))
     return next(name for name in names if taken.isdisjoint([name.casefold(), f"{name}-results".casefold()]))
 
 
-def _change(record: Record, params: Params, dataset: Json | None) -> str | None:
+def _change(record: Record, params: Params, dataset: Fingerprinted | None) -> str | None:
     """Params and data count only where the report is on what the main report is on."""
     if record.code != code_version(*record.modules):
         return "the code"
@@ -125,7 +132,8 @@ def _change(record: Record, params: Params, dataset: Json | None) -> str | None:
 
 
 def _remedy(record: Record, params: Params) -> str:
-    today, overridden = flatten(params.values), parse_overrides(record.overrides)
+    today = flatten(params.values)
+    overridden = parse_overrides(record.overrides)
     others = [name for name in SUBJECT if today.get(name) != record.params.get(name) and name not in overridden]
     settings = [*(f"{name}={json.dumps(record.params.get(name))}" for name in others), *record.overrides]
     options = [part for setting in settings for part in ("-S", setting)]
@@ -135,12 +143,12 @@ def _remedy(record: Record, params: Params) -> str:
     return f"Run {training}{shlex.join(['deadpan', *record.command])}"
 
 
-def outdated(reports: Path, params: Params, dataset: Json | None) -> Iterator[str]:
+def outdated(reports: Path, params: Params, dataset: Fingerprinted | None) -> Iterator[str]:
     """A sentence for each one that today's code, params and `dataset` would not give."""
     for command, folder in (("study", reports / "studies"), ("evaluate", reports / "evaluations")):
         for page in sorted(folder.glob("*.md")):
             name = f"reports/{folder.name}/{page.name}"
-            if not (record := _stored_record(folder, page.stem)):
+            if not (record := stored_record(folder, page.stem)):
                 if page.with_suffix(".csv").exists():
                     yield f"{name} is from an earlier release. Run deadpan {command} again, or delete it."
             elif change := _change(record, params, dataset):

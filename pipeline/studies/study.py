@@ -121,7 +121,7 @@ def study(name: str | None, settings: list[str], on_validation: bool = False, tr
     for outcome in outcomes:
         warnings += [*outcome.split.notes, *cautions(outcome.arm.model, outcome.arm.params)]
     command = ["study", str(path), *(["--validation"] if on_validation else [])]
-    record = make_record(command, __name__, base, sorted({arm.model for arm in arms}), asdict(dataset), settings)
+    record = make_record(command, __name__, base, sorted({arm.model for arm in arms}), dataset, settings)
     folder = workspace.reports / "studies"
     stem = free_name(folder, stem, dataset.name, record, lambda name: _has_title(folder / f"{name}.md", title))
     figures = [as_plot(title, rows, stem), *_model_figures(outcomes, stem)]

@@ -22,7 +22,7 @@ from pipeline.schema.checkpoint import ModelInfo, Sizes, TrainingLog
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.fold import Fold
 from pipeline.schema.sample import Sample
-from pipeline.storage.checkpoints import read_feature_info
+from pipeline.storage.feature_descriptions import read_feature_info
 from pipeline.storage.folds import for_validation, read_folds, split_name, target_values
 from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
@@ -59,7 +59,7 @@ def describe(model: str, params: Params, store: Store) -> ModelInfo:
     config = params.section(model, models.config_class(model))
     features = read_feature_info(store)
     dataset = features.dataset
-    train = params[Train].fitted_to(len(store.meta["lengths"]))
+    train = params[Train].fitted_to(len(list(store)))
     sizes = Sizes(
         widths={modality: store.shapes[f"{config.views[0]}.{modality}"][0] for modality in dataset.modalities},
         outputs=len(dataset.classes) if dataset.classes else 1,

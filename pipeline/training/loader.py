@@ -8,6 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from models.common.batch import LENGTH_STEP, Batch, Stream
 from pipeline.runtime.devices import to_device
+from pipeline.storage.feature_descriptions import read_aligned_info
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
 
@@ -53,8 +54,12 @@ class Loader:
     """Reads from disk only the streams that a model uses, one batch at a time."""
 
     def __init__(self, store: Store, views: Sequence[str], device: torch.device) -> None:
-        self.store, self.views, self.device = store, views, device
-        self.modalities: list[str] = store.meta["dataset"]["modalities"]
+        info = read_aligned_info(store)
+        self.store = store
+        self.views = views
+        self.device = device
+        self.modalities = info.dataset.modalities
+        self._lengths = info.lengths
         streams = [f"{view}.{m}" for view in views for m in self.modalities]
         self._names = ["token_ids", "speakers", *(s + end for s in streams for end in ("", ".mask", ".index"))]
         if "tokens.humour" in store.shapes:
@@ -67,7 +72,7 @@ class Loader:
 
         That share of the samples comes without its context, drawn by the `rng`.
         """
-        lengths = np.array([self.store.meta["lengths"][id_] for id_ in ids])
+        lengths = np.array([self._lengths[id_] for id_ in ids])
         alone = np.zeros(len(ids), bool)
         if rng and context_dropout and has_contexts(self.store):
             alone = rng.random(len(ids)) < context_dropout

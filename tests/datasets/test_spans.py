@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from pipeline.commands.check import check
+from pipeline.commands.lines import lines
 from pipeline.datasets import cells
 from pipeline.datasets.clip_checks import attach_clips
 from pipeline.datasets.read_options import Reading
 from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.subtitles.subtitle_source import SubtitleSource
+from pipeline.inference.episode_lines import LineFinder
 from pipeline.media import decoding
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import read_sound
@@ -23,7 +26,15 @@ WAV = (None, "pcm_s16le")
 
 @pytest.mark.parametrize("cell", [62.5, "62.5", "62,5", "1:02.5", "01:02.50", "00:01:02,500", "0:01:02.5", " 62.5 s"])
 def test_spellings_of_a_time(cell):
-    assert cells.seconds(cell) == 62.5
+    full_width = "".join(chr(ord(sign) + 0xFEE0) if sign in "0123456789:.," else sign for sign in str(cell))
+    assert cells.seconds(cell) == cells.seconds(full_width) == 62.5
+
+
+def test_lines_keeps_every_column_of_a_table_and_calls_none_unused(tmp_path, capsys):
+    write_table(tmp_path / "a.csv", [{"text": "Oh, great.", "label": 1, "note": "dry"}])
+    lines([tmp_path / "a.csv"], None, LineFinder(SubtitleSource(), False, "", 3), Reading())
+    assert (tmp_path / "a-transcribed.csv").read_text("utf-8-sig").splitlines()[1].startswith('"Oh, great.",1,dry')
+    assert "not used" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cell", ["-1", "1:75", "soon", "nan", "1e999", "1:02:03:04", "1,062.5"])

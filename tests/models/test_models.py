@@ -107,6 +107,7 @@ def trained_on(project, name, planted, overrides=None, count=600):
             "dataset": asdict(dataset),
             "params": {"text": {"dialogue_layers": [2]}},
             "encoders": {"text.dialogue_encoder": encoder},
+            "bad_clips": [],
             "lengths": {s.id: 1 for s in samples},
         }
     write_manifest(project.features, samples, dataset)

@@ -12,6 +12,8 @@ from pipeline.extraction.loading import Loaded
 from pipeline.extraction.video import crops
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
+from pipeline.training.fit import _moving_average
+from tests.networks import network
 from tests.support import make_clip
 from tests.tiny_encoders import EXACT, ROUNDED, recipe
 
@@ -81,3 +83,12 @@ def test_only_the_pool_enters_the_image_encoder(tiny, tmp_path, monkeypatch):
     items = [Item({"boxes": boxes}, clip) for boxes in ([], [[0, 0, 0, 30, 40]], [])]
     assert [result.arrays["vectors"].shape for _, result in crops.extract(items, asked)] == [(0, 5), (1, 5), (0, 5)]
     assert len(threads) == 1 and threading.main_thread() not in threads
+
+
+def test_the_averaged_copys_recurrences_are_laid_out_for_cudnn(monkeypatch):
+    trained = network("cuci")
+    flattened = set()
+    monkeypatch.setattr(torch.nn.GRU, "flatten_parameters", lambda gru: flattened.add(gru))
+    averaged = _moving_average(trained, 10)
+    copies = {module for module in averaged.modules() if isinstance(module, torch.nn.GRU)}
+    assert len(copies) == 6 and copies <= flattened

@@ -14,13 +14,13 @@ from pipeline.extraction.video.people_choice import without_speaker
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.detections import ClipDetections
 from pipeline.schema.fold import Fold
-from pipeline.schema.report_audit import ClipPart, DataAudit, OutsideSound, WeakAlignment
+from pipeline.schema.report_audit import BrokenClip, ClipPart, DataAudit, OutsideSound, WeakAlignment
 from pipeline.schema.report_scores import Assessment
 from pipeline.schema.sample import Sample
 from pipeline.schema.word_timing import TranscriptWord
 from pipeline.storage.detection_tables import read_detections
+from pipeline.storage.feature_descriptions import read_aligned_info, read_text_faults
 from pipeline.storage.manifest import read_manifest
-from pipeline.storage.parquet import read_rows
 from pipeline.storage.store import Store
 from pipeline.storage.word_table import read_words
 
@@ -77,14 +77,14 @@ def audit(features: Path, folds: list[Fold], report: Report, scores: Assessment)
     aligned = Store(features / "aligned")
     sound = Store(features / "audio")
     samples = [sample for sample in everyone if sample.id in aligned and not sample.corpus]
-    _, text = read_rows(features / "subwords.parquet")
+    text = read_text_faults(features)
     words = read_words(features)
     clips = read_detections(features).values()
     frames = [frame for clip in clips for frame in clip.frames]
     return DataAudit(
         **dict(shortcut_audit(samples, dataset.task)),
         with_valence=sum(sample.valence is not None for sample in samples),
-        bad_clips=aligned.meta["bad_clips"],
+        bad_clips=[BrokenClip(**bad) for bad in read_aligned_info(aligned).bad_clips],
         silent_clips=[key for key in sound if not len(sound.read(key, ["times"])["times"])],
         word_methods=dict(sorted(Counter(word.method for word in words).items())),
         weak_alignment_below=report.weak_alignment,
@@ -93,8 +93,8 @@ def audit(features: Path, folds: list[Fold], report: Report, scores: Assessment)
         frames=len(frames),
         frames_with_nobody=sum(frame.people == 0 for frame in frames),
         no_visible_speaker=_without_speaker(clips),
-        unknown_tokens=text.get("unknown_tokens", []),
-        cut_lines=text.get("cut_lines", []),
-        cut_contexts=text.get("cut_contexts", []),
+        unknown_tokens=text.unknown_tokens,
+        cut_lines=text.cut_lines,
+        cut_contexts=text.cut_contexts,
         repeated_lines=repeated_lines(folds),
     )

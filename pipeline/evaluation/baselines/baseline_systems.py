@@ -4,6 +4,7 @@ Only the shortcuts see speakers, shows and file formats.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from pipeline.evaluation.baselines.laughter import laugh_vectors
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.fold import Fold
 from pipeline.schema.sample import Sample
+from pipeline.storage.feature_descriptions import read_aligned_info
 from pipeline.storage.folds import target_values
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
@@ -175,6 +177,6 @@ def baselines_from(inputs: Mapping[str, Vectors], dataset: Dataset, trained_on: 
 
 def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
     """All that can be fitted on an aligned store."""
-    dataset = Dataset(**store.meta["dataset"] | {"modalities": modalities})
+    dataset = replace(read_aligned_info(store).dataset, modalities=modalities)
     inputs = probe_inputs(store.folder.parent, modalities)
     return baselines_from(inputs, dataset, list(store))

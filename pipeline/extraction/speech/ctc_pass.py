@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.speech import Aligner, SpeechEncoder
-from pipeline.extraction.items import Item, Outcomes, Result
+from pipeline.extraction.items import Item, Outcomes, Result, ResultInfo
 from pipeline.extraction.loading import Loaded
 from pipeline.extraction.speech.alphabet import Alphabet
 from pipeline.extraction.speech.frame_features import (
@@ -79,7 +79,12 @@ def extract(items: Sequence[Item], recipe: Recipe, encoder_recipe: Recipe | None
             "times": frame_centres(aligner.model, sound.start_s, alignment.frame_count),
             "outside": outside(sound, speech) if speech else np.zeros((0, 3)),
         }
-        meta = asdict(alignment.timing) | {"computed_in": loaded.engine.description}
+        meta = ResultInfo(
+            words=[asdict(word) for word in alignment.timing.words],
+            speech=speech,
+            clip_s=alignment.timing.clip_s,
+            computed_in=loaded.engine.description,
+        )
         if encoder_recipe is None:
             return Result(arrays, meta)
         return Result(arrays, meta, features_of(item, sound, alignment, encoder_recipe.settings["trim_to_speech"]))

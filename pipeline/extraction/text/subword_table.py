@@ -7,11 +7,10 @@ import pyarrow as pa
 from pipeline.encoders.text.subwords import NO_WORD
 from pipeline.extraction.text.encoding import Views
 from pipeline.extraction.text.unknown_tokens import ALARMING_SHARE
-from pipeline.extraction.text.views import (
-    View,
-)
+from pipeline.extraction.text.views import View
 from pipeline.schema import Json
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.feature_stores import TextFaults, UnknownTokenCount
 from pipeline.storage.parquet import write_rows
 
 COLUMNS = {
@@ -58,25 +57,22 @@ class SubwordTable:
             self.unknown[name] += view.unknown
 
     @property
-    def unknown_tokens(self) -> list[Json]:
+    def unknown_tokens(self) -> list[UnknownTokenCount]:
         """For each tokenizer whose tokens the models read."""
         if "text" not in self.dataset.modalities:
             return []
         return [
-            {
-                "param": param,
-                "tokenizer": self.tokenizers[name],
-                "tokens": self.tokens[name],
-                "unknown": self.unknown[name],
-            }
+            UnknownTokenCount(
+                param=param, tokenizer=self.tokenizers[name], tokens=self.tokens[name], unknown=self.unknown[name]
+            )
             for name, param in PARAMS.items()
         ]
 
     def write(self, path: Path) -> None:
-        meta = {
-            "unknown_tokens": self.unknown_tokens,
-            "cut_lines": self.cut_lines,
-            "cut_contexts": self.cut_contexts,
-            "unknown_script": self.unknown_script,
-        }
-        write_rows(path, self.rows, COLUMNS, meta)
+        faults = TextFaults(
+            unknown_tokens=self.unknown_tokens,
+            cut_lines=self.cut_lines,
+            cut_contexts=self.cut_contexts,
+            unknown_script=self.unknown_script,
+        )
+        write_rows(path, self.rows, COLUMNS, faults.model_dump())

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.text import TextEncoder
-from pipeline.extraction.items import Item, Outcomes, Result
+from pipeline.extraction.items import Item, Outcomes, Result, ResultInfo
 from pipeline.extraction.loading import Loaded, load
 from pipeline.messages.errors import ClipError
 
@@ -26,5 +26,10 @@ def extract(items: Sequence[Item], recipe: Recipe) -> Outcomes:
         assert not isinstance(result, ClipError)
         arrays = {name: np.array(getattr(tokens, name), np.int32) for name in ("ids", "words", "segments")}
         arrays["states"] = loaded.stored(result[0], len(tokens.ids))
-        cut = {"cut_from_line": tokens.cut_from_line, "cut_from_context": tokens.cut_from_context}
-        yield item, Result(arrays, loaded.meta | {"tokens": tokens.names, "unknown": tokens.unknown} | cut)
+        meta = loaded.meta | ResultInfo(
+            tokens=tokens.names,
+            unknown=tokens.unknown,
+            cut_from_line=tokens.cut_from_line,
+            cut_from_context=tokens.cut_from_context,
+        )
+        yield item, Result(arrays, meta)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.encoders.text.subwords import NO_WORD
-from pipeline.extraction.items import Item
+from pipeline.extraction.items import Item, ResultInfo
 from pipeline.extraction.text.text_params import Text
-from pipeline.schema import Json
 from pipeline.schema.sample import Sample, Word
 from pipeline.storage.tensors import Arrays
 
@@ -34,7 +33,7 @@ def turn_items(sample: Sample, context_turns: int) -> list[Item]:
     return [Item({"context": None, "words": turn.split()}) for turn in sample.turns[-context_turns - 1 :]]
 
 
-def whole_dialogue(arrays: Arrays, meta: Json) -> View:
+def whole_dialogue(arrays: Arrays, meta: ResultInfo) -> View:
     """From the result of `dialogue_item`."""
     cut = bool(meta["cut_from_line"]), bool(meta["cut_from_context"])
     return View(dict(sorted(arrays.items())), meta["tokens"], meta["unknown"], *cut)
@@ -47,7 +46,7 @@ def line_alone(sample: Sample, arrays: Arrays) -> Arrays:
     return dict(sorted(arrays.items())) | {"words": words}
 
 
-def joined_turns(sample: Sample, turns: list[tuple[Arrays, Json]]) -> View:
+def joined_turns(sample: Sample, turns: list[tuple[Arrays, ResultInfo]]) -> View:
     """From the results of `turn_items`."""
     pieces = []
     for number, (arrays, _) in enumerate(turns):

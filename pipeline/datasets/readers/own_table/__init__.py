@@ -15,7 +15,7 @@ from pipeline.datasets.readers.own_table.row_entries import read_entries
 from pipeline.datasets.readers.own_table.scenes import read_scenes
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables.class_folders import ClassFolders
-from pipeline.datasets.usage import describe_unused_columns
+from pipeline.datasets.usage import describe_unused_columns, describe_unused_sheets
 from pipeline.messages.errors import ClipError, warn
 from pipeline.schema.sample import Sample
 
@@ -82,8 +82,11 @@ def _note_clips(source: Source, samples: list[Sample]) -> None:
         source.notes.append(f"{heard} of the {len(samples)} lines are Whisper's transcripts, and may be wrong.")
 
 
-def read_unlabelled(source: Source) -> Pairs:
-    """A table of lines to predict or to transcribe, of which each needs only its text or its clip."""
+def read_unlabelled(source: Source, keeps_columns: bool = False) -> Pairs:
+    """A table of lines to predict or to transcribe, of which each needs only its text or its clip.
+
+    If the caller `keeps_columns` and writes them all out again, none is named as unused.
+    """
     entries = read_entries(source, choose_tables(source), labelled=False)
     pairs = list(zip(entries, read_scenes(source, entries, labelled=False), strict=True))
     for entry, sample in pairs:
@@ -94,7 +97,8 @@ def read_unlabelled(source: Source) -> Pairs:
         source.problems.add(doubt, "they have one name; give the path in a `clip` column")
     source.problems.raise_any()
     has_columns = not any(isinstance(table, ClassFolders) for table in source.used_tables)
-    unused = describe_unused_columns(source) if has_columns else []
+    unused = describe_unused_columns(source) if has_columns and not keeps_columns else []
+    unused += describe_unused_sheets(source)
     for note in dict.fromkeys([*source.notes, *(f"not used: {left}" for left in unused)]):
         warn(note)
     return pairs
