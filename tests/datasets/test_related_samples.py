@@ -94,8 +94,9 @@ def test_no_turn_is_on_two_sides_and_each_sample_is_tested_once(shape, seed, tmp
 
 def test_a_dialogue_stays_whole_though_its_rows_have_contexts_of_their_own(tmp_path):
     rng = random.Random(0)
-    samples = read([row | {"context": line(rng)} for row in dialogues(rng)], tmp_path)
-    assert_apart(folds_of(samples)[0], lambda sample: [sample.id.split("_")[0]])
+    rows = [row | {"context": line(rng)} for row in dialogues(rng)]
+    dialogue_of = {row["text"]: row["dialogue"] for row in rows}
+    assert_apart(folds_of(read(rows, tmp_path))[0], lambda sample: [dialogue_of[sample.utterance]])
 
 
 def test_an_episode_without_contexts_is_cut_into_stretches(tmp_path):

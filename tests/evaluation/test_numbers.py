@@ -70,10 +70,10 @@ def test_equally_good_rankers_rarely_differ_and_a_better_one_does():
     assert (np.sum([differs(2) for _ in range(20)], 0) >= 15).all()
 
 
-@pytest.mark.parametrize("count", [40, 90, 209])
-def test_a_guess_lies_inside_its_own_intervals(count):
-    samples = [Sample(str(n), "a", labels={"sarcasm": int(n % 3 == 0)}) for n in range(count)]
-    dataset = Dataset("made", "table", "sarcasm", [0, 1], ["text"], "mask")
+@pytest.mark.parametrize(("count", "classes"), [(40, 2), (209, 2), (90, 9)])
+def test_a_guess_lies_inside_its_own_intervals(count, classes):
+    samples = [Sample(str(n), "a", labels={"emotion": n % classes}) for n in range(count)]
+    dataset = Dataset("made", "table", "emotion", list(range(classes)), ["text"], "mask")
     folds, split = make_folds(samples, dataset, DEFAULTS[Split])
     scores = overall(baseline_predictions(shortcut_baselines()["chance"], folds, dataset, split), 500)
     assert all(low <= value <= high for value, low, high in scores.values())

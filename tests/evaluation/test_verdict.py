@@ -192,3 +192,15 @@ def test_a_few_rightly_ordered_pairs_may_be_luck(pairs, above_chance):
     verdict = matched_verdicts({"model": model}, RESAMPLES)["model"]
     assert (verdict.auc_matched[0], verdict.above_chance) == (100, above_chance)
     assert verdict.auc_matched[1:] == (pytest.approx(100 * pairs / (pairs + 1.96**2), abs=0.01), 100)
+
+
+def test_a_lead_on_few_speakers_is_judged_by_their_effective_number():
+    """Friends' eight speakers are worth four of equal size, so a test has three degrees of freedom."""
+    speakers = np.repeat(np.arange(8), [158, 42, 36, 34, 33, 28, 20, 5])
+    names = {str(n): str(speaker) for n, speaker in enumerate(speakers)}
+    labels = np.arange(356) % 2
+    place = np.arange(356) % 13  # so that every speaker has the same lead
+    better = system(labels, np.where(place < 2, 1 - labels, labels), speakers=names)
+    worse = system(labels, np.where(place > 9, 1 - labels, labels), speakers=names)
+    test = paired(better, worse, 2000)
+    assert test.p_samples["accuracy"] < 0.04 and 0.08 < test.p["accuracy"] < 0.13
