@@ -10,7 +10,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from pipeline.config.params import Params
-from pipeline.datasets.read_options import Reading, Role
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.readers import read_dataset
 from pipeline.datasets.readers.own_table.roles import ENDINGS, ROLES, TEXT_SOURCE, names_for
 from pipeline.datasets.source import SYNTHETIC_MARKER
@@ -145,10 +145,7 @@ def merged_table(collection: Collection) -> MergedTable:
 
 
 def _reading(collection: Collection) -> Reading:
-    """Beside a written context, a dialogue's column counts only if it is named."""
-    has_dialogues = any(sample.dialogue for sample in collection.samples.values())
-    columns: dict[Role, str | None] = {"dialogue": "dialogue"} if has_dialogues else {}
-    return Reading(columns=columns, multi_label=True if collection.scheme.kind == "several" else "auto")
+    return Reading(multi_label=True if collection.scheme.kind == "several" else "auto")
 
 
 def write_merged(collection: Collection, table: MergedTable) -> None:
@@ -189,7 +186,7 @@ def train_on(collection: Collection, table: MergedTable) -> None:
         if data.get(name, value) != value:
             data[name] = value
     for role in data.get("columns") or ():
-        data["columns"][role] = reading.columns.get(role)
+        data["columns"][role] = None
     out = io.BytesIO()
     yaml.dump(params, out)
     write_bytes(path, out.getvalue())

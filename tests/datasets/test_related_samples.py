@@ -92,11 +92,26 @@ def test_no_turn_is_on_two_sides_and_each_sample_is_tested_once(shape, seed, tmp
     assert all(len(fold.test) >= len(samples) / 8 and len(fold.train) >= 0.3 * len(samples) for fold in folds)
 
 
-def test_a_dialogue_stays_whole_though_its_rows_have_contexts_of_their_own(tmp_path):
+@pytest.mark.parametrize("header", ["dialogue", "Conversation ID", "scene"])
+@pytest.mark.parametrize("context", ["context", "history"])
+def test_a_dialogue_stays_whole_though_its_rows_have_contexts_of_their_own(tmp_path, header, context):
     rng = random.Random(0)
-    rows = [row | {"context": line(rng)} for row in dialogues(rng)]
-    dialogue_of = {row["text"]: row["dialogue"] for row in rows}
+    rows = [{header: row.pop("dialogue"), context: line(rng)} | row for row in dialogues(rng)]
+    dialogue_of = {row["text"]: row[header] for row in rows}
     assert_apart(folds_of(read(rows, tmp_path))[0], lambda sample: [dialogue_of[sample.utterance]])
+
+
+def test_a_dialogue_beside_contexts_changes_no_id_and_no_context(tmp_path):
+    cells = [(1, "Hi."), (1, ""), (2, "So."), ("", "Well.")]
+    rows = table_rows(4, dialogue=lambda n: cells[n][0], context=lambda n: cells[n][1])
+    samples = read(without(rows, "id"), tmp_path)
+    assert [(sample.id, sample.context) for sample in samples] == [
+        ("1", ["Hi."]),
+        ("2", []),
+        ("3", ["So."]),
+        ("4", ["Well."]),
+    ]
+    assert samples[0].dialogue == samples[1].dialogue != samples[2].dialogue and samples[3].dialogue is None
 
 
 def test_an_episode_without_contexts_is_cut_into_stretches(tmp_path):
@@ -186,3 +201,8 @@ def test_random_labels_win_nothing_and_a_planted_signal_is_found(project, shape)
     planted = [row | {"text": row["text"] + (" zzz zzz", " 777 777")[row["label"]]} for row in rows]
     metrics = project.with_table(planted).build().report("metrics.json")
     assert metrics["cuci"]["auc"] > 90 and metrics["probe_text"]["auc"] > 90
+
+
+def test_a_dialogue_that_is_named_once_beside_contexts_takes_the_rows_below(tmp_path):
+    samples = read(table_rows(6, dialogue=lambda n: "" if n % 3 else n, context=lambda n: f"Turn {n}."), tmp_path)
+    assert [sample.dialogue.rpartition("/")[2] for sample in samples] == [*"000333"]

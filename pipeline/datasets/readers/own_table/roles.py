@@ -22,6 +22,7 @@ NO_COLUMN = "none"
 TEXT_SOURCE = "text_source"  # the column that `deadpan lines` adds
 WHISPER = "whisper"  # its mark of a transcript
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", "\\N")  # as R, pandas and databases write nothing
+GROUPING = "dialogue, to keep it in one fold"  # the role of that column, beside a column of contexts
 _DEPENDENT = ("label", "dialogue", "turn", "id", *TIME_ROLES)  # on which other roles are filled
 _PARSERS = {"split": cells.split, "turn": cells.number} | dict.fromkeys(TIME_ROLES, cells.seconds)
 
@@ -114,6 +115,12 @@ class _Assignment:
         if found:
             self.roles[role] = str(found[0])
 
+    def take_grouping(self) -> None:
+        """Rows with contexts of their own need no dialogue to be read, but a split must still keep it whole."""
+        self.take("dialogue")
+        if (name := self.roles.pop("dialogue", None)) and not self.fits("id", name):
+            self.roles[GROUPING] = name
+
     def take_times(self) -> None:
         """Times count from the start of a clip where rows share one. Beside a clip each, they are of its source."""
         headers = self.contents.headers
@@ -151,6 +158,8 @@ def assign_roles(contents: Contents, task: str, mapped: dict[str, str], clips: C
         assignment.take("context")
     assignment.take("id")
     assignment.take_times()
+    if "context" in roles and "dialogue" not in roles:
+        assignment.take_grouping()
     if task and "label" not in mapped:
         assignment.take(task)
         if task not in roles:

@@ -7,7 +7,7 @@ from pipeline.datasets import cells
 from pipeline.datasets.readers.own_table.choosing import split_of
 from pipeline.datasets.readers.own_table.derived_columns import fill_down, read_hours_as_minutes, with_derived_columns
 from pipeline.datasets.readers.own_table.dialogues import dialogue_names, numbering_columns
-from pipeline.datasets.readers.own_table.roles import assign_roles, by_role, is_missing
+from pipeline.datasets.readers.own_table.roles import GROUPING, assign_roles, by_role, is_missing
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import label_studio
 from pipeline.datasets.tables.column_names import OTHER_TASKS, known_names, likely_names
@@ -27,15 +27,17 @@ class Entry:
     id: str = ""
     stems: tuple[str, ...] = ()  # that its clip may have
     dialogue: tuple[object, ...] = ()
+    group: str | None = None  # its dialogue, where that only keeps rows in one fold
     turn: float = 0
     ids_restart: bool = False  # so that a clip of its name in another split's folder is not its own
 
     @property
     def dialogue_name(self) -> str | None:
         """Dialogues may be numbered anew in each table and split."""
-        if not self.dialogue:
+        name = self.dialogue[-1] if self.dialogue else self.group
+        if name is None:
             return None
-        return "/".join(filter(None, [self.table.path.name, self.table.sheet, self.split, str(self.dialogue[-1])]))
+        return "/".join(filter(None, [self.table.path.name, self.table.sheet, self.split, str(name)]))
 
 
 def _report_missing(source: Source, contents: Contents, roles: dict[str, str], labelled: bool) -> None:
@@ -84,7 +86,8 @@ def _contents_and_roles(source: Source, table: Table) -> tuple[Contents, dict[st
     if is_of_label_studio:
         labels = [name for role, name in roles.items() if role in (source.task, *OTHER_TASKS)]
         contents = label_studio.with_a_row_per_task(contents, labels, source.notes)
-    if "dialogue" in roles and (count := fill_down(contents.rows, roles["dialogue"])):
+    dialogue = roles.get("dialogue") or roles.get(GROUPING)
+    if dialogue and (count := fill_down(contents.rows, dialogue)):
         for name in contents.headers.keys() & {"season", "episode", roles.get("show")}:
             fill_down(contents.rows, str(name))
         source.notes.append(f"{count} rows of {source.name(table)} name no dialogue, and continue the one above.")
@@ -125,7 +128,8 @@ def _read(source: Source, table: Table, named_split: str | None, labelled: bool)
     entries = []
     for number, (row, written) in enumerate(zip(rows, contents.rows, strict=True), 1):
         split = source.parse(row, "split", cells.split, needs_split) or named_split
-        entries.append(Entry(row, table, written, split, split or place, str(number)))
+        group = source.parse(row, GROUPING, cells.whole, False)
+        entries.append(Entry(row, table, written, split, split or place, str(number), group=group))
     if entries and "dialogue" in roles:
         _number_turns(source, contents, roles, entries)
     for entry in entries if "id" in roles else ():
