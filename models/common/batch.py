@@ -43,6 +43,7 @@ class Batch:
     views: dict[str, Streams]
     token_ids: Tensor  # B L, of the tokens view
     speakers: Tensor  # B 1+J, the utterance first; numbered within the dialogue, -1 where unknown
+    has_context: Tensor  # B, whether any turn comes before the utterance
     humour: Tensor | None = None  # B L D, of the tokens view; only HKT's released files have these features
 
 

@@ -20,6 +20,7 @@ class Config(AttentionConfig):
     task_weight: PositiveFloat
     contrastive_weight: NonNegativeFloat
     temperature: PositiveFloat
+    centre_contrast: bool
     zero_biases: bool
     direct_fusion: bool
     tripartite: bool
@@ -41,6 +42,7 @@ class Config(AttentionConfig):
             "alpha_ctx": self.context_graph,
             "valence_weight": self.warmup_epochs > 0,
             "temperature": self.contrastive_weight > 0,
+            "centre_contrast": self.contrastive_weight > 0,
         }
         return {name: value for name, value in self.model_dump().items() if matters.get(name, True)}
 

@@ -4,10 +4,10 @@ Attention", reconstructed from the paper's prose. The step numbers are those of 
 B batch, Q query rows (text), K key rows (audio steps or person crops), N turns, D width, P polarity width.
 
 Departures: without text, the first modality present is the query; a modality that is alone is also its own key;
-for regression, the contrastive loss groups samples by the sign of the label.
+for regression, the contrastive loss groups samples by the sign of the label; by default it compares vectors less
+their batch's mean.
 """
 
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -23,10 +23,16 @@ from models.pcmnet.context import ContextGraph
 from models.pcmnet.fusion import Fusion, contrastive_loss
 
 
-def _encoded(encoder: Any, stream: Stream) -> Stream:
-    """The encoder's layers in a row. Dropout sees the padded shape, so a seed drops the same units on any path."""
-    hidden = encoder[2](on_filled(encoder[:2], stream.values, stream.mask))
-    return stream.holding(on_filled(encoder[3], hidden, stream.mask))
+class Encoder(nn.Sequential):
+    """Step 1, an MLP. Dropout sees the padded shape, so a seed drops the same units on any device."""
+
+    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+        super().__init__(*mlp(inputs, width, width, dropout))
+
+    def forward(self, stream: Stream) -> Stream:
+        first, activation, dropout, second = self
+        hidden = on_filled(lambda rows: activation(first(rows)), stream.values, stream.mask)
+        return stream.holding(on_filled(second, dropout(hidden), stream.mask))
 
 
 class Net(Model):
@@ -39,7 +45,7 @@ class Net(Model):
         self.query = modalities[0]
         self.keys = modalities[1:] or modalities
         pairs = len(self.keys)
-        self.encoders = nn.ModuleDict({m: mlp(size, width, width, config.dropout) for m, size in dims.widths.items()})
+        self.encoders = nn.ModuleDict({m: Encoder(size, width, config.dropout) for m, size in dims.widths.items()})
         self.polarity = Polarity(width, config.polarity_width)
         self.probe = nn.Linear(config.polarity_width, 1)
         attention = PolarityAttention if config.polarity_attention else DotProductAttention
@@ -59,7 +65,7 @@ class Net(Model):
                     nn.init.zeros_(parameter)
 
     def encode(self, streams: Streams) -> Streams:
-        return {m: _encoded(encoder, streams[m]) for m, encoder in self.encoders.items()}
+        return {m: encoder(streams[m]) for m, encoder in self.encoders.items()}
 
     def forward(self, batch: Batch) -> Output:
         h = self.encode(batch.views["utterance"])  # step 1
@@ -77,7 +83,7 @@ class Net(Model):
             evidence["context"] = [self.context(h, context, batch.speakers, s_comp, self.polarity)]
 
         fused, weights = self.fusion([torch.cat(evidence[name], -1) for name in self.evidence])  # step 6
-        z = F.normalize(self.contrast(torch.cat([query - key for query, key in sides], -1)).float(), dim=-1)  # step 7
+        z = self.contrast(torch.cat([query - key for query, key in sides], -1)).float()  # step 7
 
         pooled = torch.stack([masked_mean(p[m], stream.mask) for m, stream in h.items()], 1)
         pooled = masked_mean(pooled, torch.stack([stream.present for stream in h.values()], 1))
@@ -88,18 +94,29 @@ class Net(Model):
 
     def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
         """Step 8."""
-        config, task = self.config, task_loss(output.logits, targets)
+        config = self.config
+        task = task_loss(output.logits, targets)
         if epoch < self.warmup_epochs:
             errors = (output.analysis["valence"] - targets.valence.nan_to_num()) ** 2
             return task + config.valence_weight * mean_of_known(errors, ~targets.valence.isnan())
-        return config.task_weight * task + config.contrastive_weight * self._contrast(output.internals["z"], targets)
+        contrast = self._contrast(self._directions(output), targets)
+        if config.centre_contrast:  # vectors that far apart have a gradient of 1 / temperature, which drowns the task's
+            contrast = contrast * config.temperature
+        return config.task_weight * task + config.contrastive_weight * contrast
+
+    def _directions(self, output: Output) -> Tensor:
+        """Unit vectors. Uncentred, they all point one way, where the contrastive loss has almost no gradient."""
+        z = output.internals["z"]
+        if self.config.centre_contrast:
+            z = z - z.mean(0)
+        return F.normalize(z, dim=-1)
 
     def _contrast(self, z: Tensor, targets: Targets) -> Tensor:
         return contrastive_loss(z, targets.groups, self.config.temperature)
 
     def watched(self, output: Output, targets: Targets) -> dict[str, Tensor]:
         """How far the contrastive loss is below that of identical vectors, and how near to identical they are."""
-        z = output.internals["z"]
+        z = self._directions(output)
         collapsed = self._contrast(torch.zeros_like(z), targets)
         return {
             "contrastive_gain": collapsed - self._contrast(z, targets),

@@ -78,6 +78,7 @@ train:
   context_dropout: 0.5  # how often a sample is trained on without its context
   modality_dropout: 0.25  # how often a sample is trained on without one of its modalities
   keep_text: true  # that modality is never the text
+  correct_missing: true  # take back the push toward one class that a missing context or modality gives
   input_dropout: 0.0  # on the cached features
   weight_decay: 0.01  # of AdamW
   average_epochs: 1.0  # the span of the moving average of the weights; 0 turns it off
@@ -159,7 +160,7 @@ cuci:
   dropout: 0.1  # in every layer
   finetune_text: false  # train ALBERT, in place of reading its cached states
   text_lr: 2.0e-5  # of ALBERT, when it is trained
-  nonverbal_lr: 6.0e-4  # of the audio and visual encoders
+  nonverbal_lr: 1.5e-4  # of the audio and visual encoders; at the text's rate they outweigh it
   ffn_width: 64  # of each expert
   heads: 2  # of attention
   audio_layers: 1  # of its own audio encoder
@@ -185,7 +186,7 @@ cuci:
 
 pcmnet:
   width: 64  # of every stream
-  lr_scale: 1.5  # times train.lr
+  lr_scale: 2.0  # times train.lr
   dropout: 0.1  # in every layer
   polarity_width: 16  # of the polarity space
   heads: 4  # of attention
@@ -194,9 +195,10 @@ pcmnet:
   alpha_ctx: 0.1  # the starting weight of contradiction in that graph
   warmup_epochs: 2  # with the valence loss; 0 is the ablation
   valence_weight: 1.0  # during the warm-up
-  task_weight: 0.2  # after the warm-up
-  contrastive_weight: 0.8  # after the warm-up; 0 is the ablation
-  temperature: 0.07  # of the contrastive loss
+  task_weight: 1.0  # after the warm-up; 0.2 in the paper
+  contrastive_weight: 0.5  # after the warm-up; 0.8 in the paper, and 0 is the ablation
+  temperature: 1.0  # of the contrastive loss; 0.07 in the paper
+  centre_contrast: true  # that loss compares vectors less their batch's mean, so that they cannot collapse
   zero_biases: true  # at the start; random ones swamp the polarity space
   # Ablations
   direct_fusion: false  # the utterance's graphs feed the classifier too

@@ -24,6 +24,7 @@ TRAIN_BEFORE: Json = {
     "modality_dropout": 0,
     "keep_text": False,
     "context_dropout": 0,
+    "correct_missing": False,
     "balance": [],
     "init_from": None,
     "text_layers": 0,
@@ -33,7 +34,7 @@ TRAIN_BEFORE: Json = {
 }
 CONFIG_BEFORE: dict[str, Json] = {
     "cuci": {"pooling": "max", "pool_over": "dialogue", "line_first": False, "warmup_epochs": 0},
-    "pcmnet": {"zero_biases": False},
+    "pcmnet": {"zero_biases": False, "centre_contrast": False},
 }
 SPLIT_BEFORE: Json = {
     "speakers_held_out": False,

@@ -126,6 +126,10 @@ class Trainer:
         targets = targets_of(part, np.arange(len(part.ids)), self.network, self.class_weights, self.device)
         return task_loss(logits.to(self.device), targets).item()
 
+    def _finish(self, weights: dict[str, torch.Tensor]) -> None:
+        self.network.load_state_dict(weights)
+        self.network.fit_shifts(self.loader, self.job.train.ids)
+
     def fit(self) -> TrainingLog:
         """Leaves the network with the weights of its best epoch."""
         job, train = self.job, self.train
@@ -143,7 +147,7 @@ class Trainer:
             history.append({"epoch": epoch + 1, **means, "valid": loss})
             if stopping.should_stop(epoch, loss, self.averaged.module):
                 break
-        self.network.load_state_dict(stopping.weights)
+        self._finish(stopping.weights)
         return TrainingLog(
             history=history,
             best_epoch=stopping.epoch + 1,

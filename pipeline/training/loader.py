@@ -15,6 +15,10 @@ from pipeline.storage.tensors import Arrays
 BUCKET_BATCHES = 4  # batches are sorted by length within groups of this many
 
 
+def _context_rows(modalities: Sequence[str]) -> str:
+    return f"context.{modalities[0]}.index"
+
+
 def collate(samples: Sequence[Arrays], views: Iterable[str], modalities: Sequence[str], device: torch.device) -> Batch:
     def padded(name: str, step: int = LENGTH_STEP) -> torch.Tensor:
         dtype = np.result_type(*(sample[name].dtype for sample in samples))  # large values are stored in 32 bits
@@ -28,7 +32,14 @@ def collate(samples: Sequence[Arrays], views: Iterable[str], modalities: Sequenc
 
     streams = {view: {m: stream(f"{view}.{m}") for m in modalities} for view in views}
     humour = padded("tokens.humour").float() if "tokens.humour" in samples[0] else None
-    return Batch(streams, padded("token_ids").long(), padded("speakers", 1).long(), humour)
+    has_context = torch.tensor([len(sample[_context_rows(modalities)]) > 0 for sample in samples])
+    return Batch(
+        views=streams,
+        token_ids=padded("token_ids").long(),
+        speakers=padded("speakers", 1).long(),
+        has_context=to_device(has_context, device),
+        humour=humour,
+    )
 
 
 def has_contexts(store: Store) -> bool:
@@ -62,8 +73,14 @@ class Loader:
         self._lengths = info.lengths
         streams = [f"{view}.{m}" for view in views for m in self.modalities]
         self._names = ["token_ids", "speakers", *(s + end for s in streams for end in ("", ".mask", ".index"))]
+        if "context" not in views:
+            self._names.append(_context_rows(self.modalities))
         if "tokens.humour" in store.shapes:
             self._names.append("tokens.humour")
+
+    def without_context(self, ids: Sequence[str]) -> Batch:
+        samples = [read_without_context(self.store, id_, self._names) for id_ in ids]
+        return collate(samples, self.views, self.modalities, self.device)
 
     def batches(
         self, ids: Sequence[str], size: int, rng: np.random.Generator | None = None, context_dropout: float = 0

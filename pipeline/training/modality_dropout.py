@@ -12,6 +12,15 @@ def _masked(stream: Stream, kept: torch.Tensor) -> Stream:
     return Stream(stream.values * mask[..., None], mask, stream.index)
 
 
+def with_modalities_masked(batch: Batch, kept: dict[str, torch.Tensor]) -> Batch:
+    """`kept` says, for some modalities, which of the samples keep them."""
+    views = {
+        view: streams | {modality: _masked(streams[modality], kept[modality]) for modality in kept}
+        for view, streams in batch.views.items()
+    }
+    return replace(batch, views=views)
+
+
 def with_modalities_dropped(batch: Batch, share: float, keep_text: bool = False) -> Batch:
     """Each sample keeps at least one of those that it has, and with `keep_text` that is its text."""
     streams = next(iter(batch.views.values()))
@@ -21,9 +30,4 @@ def with_modalities_dropped(batch: Batch, share: float, keep_text: bool = False)
         draws[:, list(streams).index("text")] = 1
     is_highest = draws == draws.amax(1, keepdim=True)
     is_kept = (draws >= share) | is_highest | ~present
-    kept = dict(zip(streams, is_kept.T, strict=True))
-    views = {
-        view: {modality: _masked(stream, kept[modality]) for modality, stream in streams.items()}
-        for view, streams in batch.views.items()
-    }
-    return replace(batch, views=views)
+    return with_modalities_masked(batch, dict(zip(streams, is_kept.T, strict=True)))

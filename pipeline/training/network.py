@@ -1,6 +1,6 @@
 """A model with all that stands between it and the cached features, built from what its checkpoint says."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +13,8 @@ from models.common.batch import Batch, Stream
 from pipeline.schema.checkpoint import ModelInfo
 from pipeline.storage.tensors import Arrays
 from pipeline.training.job import FINE_TUNING, model_config
+from pipeline.training.loader import Loader
+from pipeline.training.missing_inputs import MissingInputShifts
 from pipeline.training.modality_dropout import with_modalities_dropped
 from pipeline.training.scaling import Scaler, TargetScale, moments
 from pipeline.training.train_params import train_settings
@@ -33,6 +35,7 @@ class Network(nn.Module):
             self.top_layers.update(import_module(FINE_TUNING).load_top_layers(info, root))
         self.scalers = nn.ModuleDict({modality: Scaler(width) for modality, width in dims.widths.items()})
         self.dropout = nn.Dropout(self.settings.input_dropout, inplace=True)
+        self.missing = MissingInputShifts(len(dims.widths), dims.outputs) if self.settings.correct_missing else None
         self.target = TargetScale() if dims.outputs == 1 else None
 
     def _pretrained(self) -> dict[str, torch.Tensor]:
@@ -65,16 +68,30 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def fit_scalers(self, batches: Iterable[Batch]) -> None:
+        """An encoder of whole dialogues marks which rows are the line's. Only those count, so that they are centred."""
         self.eval()
         totals: dict[str, torch.Tensor] = {}
         for batch in batches:
             for view, streams in batch.views.items():
                 for modality, stream in streams.items():
-                    rows = self._encoded(view, modality, stream)[stream.mask]
+                    counted = stream.where(1) if view == "tokens" else stream.mask
+                    rows = self._encoded(view, modality, stream)[counted]
                     totals[modality] = moments(rows) + totals.get(modality, 0)
         for modality, scaler in self.scalers.items():
             assert isinstance(scaler, Scaler)
             scaler.fit(totals[modality])
+
+    def fit_shifts(self, loader: Loader, ids: Sequence[str]) -> None:
+        """Once it is trained."""
+
+        def logits_of(batch: Batch) -> torch.Tensor:
+            logits: torch.Tensor = self(batch).logits
+            has_softmax = self.target is None and not self.multi_label
+            return logits - logits.mean(-1, keepdim=True) if has_softmax else logits  # a softmax ignores their mean
+
+        self.eval()
+        if self.missing is not None:
+            self.missing.fit(logits_of, loader, ids)
 
     def _encoded(self, view: str, modality: str, stream: Stream) -> torch.Tensor:
         if modality not in self.top_layers:
@@ -93,4 +110,5 @@ class Network(nn.Module):
         batch = replace(batch, views=views)
         if self.training and self.settings.modality_dropout:
             batch = with_modalities_dropped(batch, self.settings.modality_dropout, self.settings.keep_text)
-        return self.model(batch)
+        output: Output = self.model(batch)
+        return output if self.missing is None else replace(output, logits=self.missing(output.logits, batch))

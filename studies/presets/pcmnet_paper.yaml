@@ -13,6 +13,17 @@ params:
     schedule: constant
     modality_dropout: 0
     context_dropout: 0
+    correct_missing: false
     average_epochs: 0
     standardize: false
-  pcmnet: {lr_scale: 1, width: 512, heads: 8, dropout: 0.3, warmup_epochs: 5, zero_biases: false}
+  pcmnet:
+    lr_scale: 1
+    width: 512
+    heads: 8
+    dropout: 0.3
+    warmup_epochs: 5
+    task_weight: 0.2
+    contrastive_weight: 0.8
+    temperature: 0.07
+    centre_contrast: false
+    zero_biases: false

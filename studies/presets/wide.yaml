@@ -12,4 +12,14 @@ params:
     line_first: false
     pooling: max
     pool_over: dialogue
-  pcmnet: {lr_scale: 0.1, width: 512, heads: 8, dropout: 0.3, warmup_epochs: 5, zero_biases: false}
+  pcmnet:
+    lr_scale: 0.1
+    width: 512
+    heads: 8
+    dropout: 0.3
+    warmup_epochs: 5
+    task_weight: 0.2
+    contrastive_weight: 0.8
+    temperature: 0.07
+    centre_contrast: false
+    zero_biases: false

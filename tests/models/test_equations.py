@@ -176,7 +176,8 @@ def test_pcmnet_contrastive_loss():
 def test_pcmnet_schedule():
     output = Output(torch.zeros(3, 2), None, {"valence": tensor([0.5, 0.9, 0])}, {"z": tensor([[1.0, 0]] * 3)})
     wanted = Targets(tensor([0, 1, 1]), None, tensor([-0.5, math.nan, 0]))
-    model = network("pcmnet", {"pcmnet.warmup_epochs": 5, "pcmnet.contrastive_weight": 0.5}).model
+    published = {"warmup_epochs": 5, "task_weight": 0.2, "contrastive_weight": 0.5, "centre_contrast": False}
+    model = network("pcmnet", {"pcmnet": published}).model
     close(model.loss(output, wanted, 4, 15), LN2 + 0.5)
     close(model.loss(output, wanted, 5, 15), 0.2 * LN2 + 0.5 * LN2)
 

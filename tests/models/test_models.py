@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import models
+from models.common.batch import Targets
 from models.common.decoupling import margin_loss
 from pipeline.encoders.weights.resolving import resolve
 from pipeline.schema.dataset import Dataset
@@ -195,4 +196,20 @@ def test_the_contrastive_loss_falls_where_there_is_something_to_learn(project):
     always_heard = {"pcmnet.warmup_epochs": 2, "train.modality_dropout": 0}
     _, history = trained_on(project, "pcmnet", in_the_utterance("audio"), always_heard)
     assert history[1]["contrastive_gain"] < 0.2 and history[-1]["contrastive_gain"] > 0.5  # it is at most about log 2
-    assert history[-1]["contrast_collapse"] < history[1]["contrast_collapse"]
+    assert history[-1]["contrast_collapse"] < 0.2
+
+
+@pytest.mark.parametrize("temperature", [0.07, 1])
+def test_the_contrastive_loss_reaches_the_encoders_and_does_not_drown_the_task(temperature):
+    net = network("pcmnet", {"pcmnet.temperature": temperature})
+    samples = [sample(np.random.default_rng(n)) for n in range(32)]
+    targets = Targets(torch.arange(32) % 2, torch.zeros(32), torch.zeros(32))
+
+    def gradient(**weights):
+        net.model.config = net.config.model_copy(update=weights)
+        loss = net.model.loss(net(batch(net, samples)), targets, epoch=9, epochs=10)
+        return torch.cat(
+            [part.flatten() for part in torch.autograd.grad(loss, [*net.model.encoders.parameters()])]
+        ).norm()
+
+    assert 0.1 < gradient(task_weight=0) / gradient(contrastive_weight=0) < 10
