@@ -8,7 +8,6 @@ for regression, the contrastive loss groups samples by the sign of the label; by
 their batch's mean.
 """
 
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn

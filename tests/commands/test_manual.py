@@ -1,10 +1,12 @@
-"""What the manual of release 0.1 showed keeps working. `tests/manual_44fe55a` has its examples, as they were."""
+"""The manual's examples work, and so do those of release 0.1, which `tests/manual_44fe55a` has as they were."""
 
 import importlib.util
+import re
 import shlex
 import shutil
 import sys
 from itertools import pairwise
+from string import Template
 
 import numpy as np
 import pytest
@@ -29,7 +31,23 @@ def example(name):
     return (MANUAL / f"{name}.txt").read_text()
 
 
-@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def todays_commands():
+    """Of the manual's shell blocks, with its variables filled in. Those that need a model of one's own are left out."""
+    for page in [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs" / "extending.md"})]:
+        variables = {}
+        for block in re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
+            lines = re.split(r"\n|&&", block.replace("\\\n", " "))
+            for line in (Template(line.removeprefix("$ ").strip()) for line in lines):
+                text = line.safe_substitute(variables)
+                if assignment := re.fullmatch(r'([A-Z]+)="(.*)"', text):
+                    variables[assignment[1]] = assignment[2]
+                elif text.startswith(("deadpan ", "dvc exp run")):
+                    yield shlex.split(text, comments=True)
+
+
+@pytest.mark.parametrize(
+    "words", COMMANDS + [words for words in todays_commands() if words not in COMMANDS], ids=" ".join
+)
 def test_a_command_has_its_options_and_its_params(words, monkeypatch):
     monkeypatch.chdir(ROOT)
     if words[0] == "deadpan":
