@@ -97,7 +97,8 @@ def test_the_test_folds_labels_and_valence_change_no_prediction(tmp_path, tiny):
 def test_scalers_see_the_training_part_only(demo):
     weights, description = load_tensors(demo.workspace.runs / "cuci" / "seed0-fold0.safetensors")
     fold = read_folds(demo.features)[0][0]
-    rows = torch.cat([torch.from_numpy(demo.store().read(s.id)["tokens.text"]).float() for s in fold.train])
+    samples = [demo.store().read(s.id) for s in fold.train]
+    rows = torch.cat([torch.from_numpy(s["tokens.text"][s["tokens.text.index"] == 1]).float() for s in samples])
     torch.testing.assert_close(torch.from_numpy(weights["scalers.text.mean"]), rows.mean(0))
     assert description["held_out"] == [s.id for s in fold.test] and description["config"]["width"] == 16
 
