@@ -17,7 +17,7 @@ from pipeline.review.label_staleness import unmerged_labels
 from pipeline.schema import Json
 from pipeline.schema.report_data import FingerprintedDataset, RunSummary
 from pipeline.stages.launching.stamps import as_bytes, code_by_stage, code_stamp, local_weights
-from pipeline.storage.records import as_record
+from pipeline.storage.validation import as_record
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.side_reports import outdated
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from pipeline.schema.checkpoint import CheckpointInfo, RunInfo
 from pipeline.schema.upgrade import upgrade_checkpoint, upgrade_run
 from pipeline.storage.files import read_json
-from pipeline.storage.records import as_record
 from pipeline.storage.tensors import Arrays, load_tensors, save_tensors
+from pipeline.storage.validation import as_record
 
 
 def read_run(folder: Path) -> RunInfo:

@@ -12,7 +12,7 @@ from pipeline.schema.detections import Box, ClipDetections, SampledFrame
 from pipeline.schema.feature_stores import StageInfo
 from pipeline.storage.files import unreadable
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.storage.records import as_record
+from pipeline.storage.validation import as_record
 
 Row = TypeVar("Row")
 

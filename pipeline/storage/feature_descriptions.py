@@ -6,8 +6,8 @@ from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.feature_stores import AlignedInfo, StageInfo, TextFaults
 from pipeline.schema.upgrade import upgrade_features
 from pipeline.storage.parquet import read_rows
-from pipeline.storage.records import as_record
 from pipeline.storage.store import Store
+from pipeline.storage.validation import as_record
 
 
 def read_stage_info(store: Store) -> StageInfo:

@@ -13,7 +13,7 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Cut, Sample
 from pipeline.storage.files import read_json, write_json
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.storage.records import as_record
+from pipeline.storage.validation import as_record
 
 FORMAT_FIELDS = {
     "container": pa.string(),

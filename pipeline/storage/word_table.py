@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pipeline.schema.word_timing import TranscriptWord
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.storage.records import as_record
+from pipeline.storage.validation import as_record
 
 FILE = "words.parquet"
 COLUMNS = {
