@@ -44,7 +44,7 @@ def nothing_to_do(workspace: Workspace, folder: Path, rounds: int) -> list[Block
     ours, plain = in_turns([partial(seconds_of, partial(_repro, project)) for project in projects], rounds)
     return [
         Paragraph(
-            f"`dvc repro` takes {min(ours):.1f} s, and {min(plain):.1f} s for {count} stages of `cp`. "
+            f"The project takes {min(ours):.1f} s, and {count} stages that only copy a file take {min(plain):.1f} s. "
             f"The ratio is {ratio(ours, plain)}."
         )
     ]

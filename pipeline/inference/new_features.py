@@ -25,7 +25,7 @@ MANY_SAMPLES = 32  # with more, loading takes little of the time, so only one st
 
 
 def runtime_for(info: ModelInfo, device: str) -> Runtime:
-    """On this machine alone, in the precision and by the paths of the training data."""
+    """On this machine alone, with the `runtime.precision` and the paths that the training data had."""
     settings = info.runtime | {
         "device": device,
         "workers": "auto",
