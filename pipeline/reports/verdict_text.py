@@ -107,11 +107,15 @@ def _standing_against_outside(results: Results) -> str:
         tests = (test for test in results.outside_verdict if test.a == model)
         return [results.outside[test.b] for test in tests if _standing(test, results.metric) == standing]
 
-    clauses = []
+    titles_by_standing: dict[str, list[str]] = {}
     for model, title in results.models.items():
         sides = {"ahead of": significantly(1, model), "behind": significantly(-1, model)}
         if parts := [f"{side} {joined(names)}" for side, names in sides.items() if names]:
-            clauses.append(f"{title} is {', but '.join(parts)}")
+            titles_by_standing.setdefault(", but ".join(parts), []).append(title)
+    clauses = [
+        f"{joined(titles)} {'are' if len(titles) > 1 else 'is'} {standing}"
+        for standing, titles in titles_by_standing.items()
+    ]
     if not clauses:
         return "No model can be told apart from an outside system."
     return f"Against outside systems, which may have seen the test lines: {'; '.join(clauses)}."

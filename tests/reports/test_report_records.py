@@ -53,11 +53,13 @@ def right_in(percent, outside=None):
     return Predictions([fold], [0], [0, 1], outside=outside)
 
 
-def results_with(others):
+def results_with(others, models=(("Mine", 76),)):
     samples = {str(n): Sample(str(n), "a", labels={"sarcasm": n % 2}) for n in range(400)}
     report = DEFAULTS.overridden({"report.resamples": 400})[Report]
     baselines = {"svm_text": replace(right_in(60), trained=False), "speaker_only": right_in(50)}
-    assessment = assess({"cuci": right_in(76)}, {"cuci": "Mine"}, baselines | others, samples, report)
+    titles = dict(zip(("cuci", "pcmnet", "lmf"), (title for title, _ in models), strict=False))
+    trained = {name: right_in(percent) for name, (_, percent) in zip(titles, models, strict=True)}
+    assessment = assess(trained, titles, baselines | others, samples, report)
     return read_evaluation(RELEASED / "evaluations" / "other.json").model_copy(update=dict(assessment))
 
 
@@ -82,3 +84,9 @@ def test_outside_systems_are_judged_apart_and_change_nothing_else():
         *("Baselines", "SVM on text", "Shortcuts", "Speaker alone"),
     ]
     assert [text.get_text() for text in ax.texts] == ["76.0", "96.0", "76.0", "56.0", "60.0", "50.0"]
+
+
+def test_models_that_stand_alike_share_a_clause():
+    outside = {"big": right_in(86, OutsideSystem(title="Big"))}
+    results = results_with(outside, [("First", 70), ("Best", 99), ("Second", 72)])
+    assert in_plain_words(results).text.endswith(": First and Second are behind Big; Best is ahead of Big.")
