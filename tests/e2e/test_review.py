@@ -50,7 +50,7 @@ def page():
 def served_demo(demo, tmp_path):
     """In this process, which has PyTorch loaded already."""
     project = tmp_path / "project"
-    shutil.copytree(demo.folder, project, symlinks=True)
+    shutil.copytree(demo.folder, project, symlinks=True, ignore=shutil.ignore_patterns("evaluations"))  # other tests'
     os.chdir(project)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         app = application(ReviewState(project, tmp_path))

@@ -10,6 +10,7 @@ from pipeline.commands.evaluate import evaluate
 from pipeline.commands.explain import explain
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
+from pipeline.schema.report_data import RunSummary
 from pipeline.studies import side_reports
 from pipeline.studies.study import study
 from tests.support import table_rows, write_table
@@ -77,7 +78,8 @@ def test_explain_replaces_only_its_own_page(small):
 
 
 def outdated(project):
-    return list(side_reports.outdated(project.reports, project.params, project.report("answers.json")["dataset"]))
+    dataset = RunSummary.model_validate(project.report("answers.json")).dataset
+    return list(side_reports.outdated(project.reports, project.params, dataset))
 
 
 def test_studies_and_evaluations_go_stale_with_what_they_were_made_with(small, monkeypatch):

@@ -125,7 +125,8 @@ def test_a_refitted_model_has_learned_from_every_sample(texts, tmp_path, monkeyp
     results = read_results(texts.workspace.runs / "lmf")
     assert info.epoch == max(result.log.best_epoch for result in results)
     store = texts.store()
-    rows = pd.concat(pd.DataFrame(store.read(id_)["tokens.text"].astype(float)) for id_ in store)
+    lines = [sample["tokens.text"][sample["tokens.text.index"] == 1] for sample in map(store.read, store)]
+    rows = pd.concat(pd.DataFrame(line.astype(float)) for line in lines)
     assert weights["scalers.text.mean"] == pytest.approx(rows.mean().to_numpy(), abs=1e-4)
     assert "cross-validated" in (tmp_path / "all" / "README.md").read_text()
     assert not any(b"What a day" in content for content in files_in(tmp_path / "all").values())

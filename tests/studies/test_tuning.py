@@ -1,5 +1,6 @@
 """`deadpan tune`, and settings that differ by fold."""
 
+import re
 import shlex
 
 import pytest
@@ -37,7 +38,7 @@ def test_tuning_resumes_and_ignores_test_labels(tmp_path, tiny, monkeypatch):
     check_params(project.params.overridden(settings_of(line)))
 
 
-def test_a_folds_settings_never_saw_its_test_samples(tmp_path, tiny, monkeypatch):
+def test_a_folds_settings_never_saw_its_test_samples(tmp_path, tiny, monkeypatch, capsys):
     (space := tmp_path / "space.yaml").write_text("train.lr: {low: 1.0e-4, high: 0.1, log: true}")
 
     def search(name, flipped):
@@ -51,8 +52,9 @@ def test_a_folds_settings_never_saw_its_test_samples(tmp_path, tiny, monkeypatch
         project = Project(tmp_path / name, tiny).with_table(rows).set({"split.protocol": "grouped", "split.folds": 2})
         monkeypatch.chdir(project.folder)
         by_fold = settings_of(tune("lmf", 12, space, []))["train.by_fold"]
-        folds = read_folds(project.run().features)[0]
-        return {fold.test[0].speaker: settings for fold, settings in zip(folds, by_fold, strict=True)}
+        losses = re.findall(r"fold \d: validation loss (\S+)", capsys.readouterr().err)
+        speakers = [fold.test[0].speaker for fold in read_folds(project.run().features)[0]]
+        return dict(zip(speakers, zip(by_fold, losses, strict=True), strict=True))
 
     before, after = search("before", ()), search("after", range(20))
     assert before["A"] == after["A"] and before["B"] != after["B"]
