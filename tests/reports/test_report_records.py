@@ -53,12 +53,12 @@ def right_in(percent, outside=None):
     return Predictions([fold], [0], [0, 1], outside=outside)
 
 
-def results_with(others, models=(("Mine", 76),)):
+def results_with(others, models=(("cuci", "Mine", 76),)):
     samples = {str(n): Sample(str(n), "a", labels={"sarcasm": n % 2}) for n in range(400)}
     report = DEFAULTS.overridden({"report.resamples": 400})[Report]
     baselines = {"svm_text": replace(right_in(60), trained=False), "speaker_only": right_in(50)}
-    titles = dict(zip(("cuci", "pcmnet", "lmf"), (title for title, _ in models), strict=False))
-    trained = {name: right_in(percent) for name, (_, percent) in zip(titles, models, strict=True)}
+    titles = {name: title for name, title, _ in models}
+    trained = {name: right_in(percent) for name, _, percent in models}
     assessment = assess(trained, titles, baselines | others, samples, report)
     return read_evaluation(RELEASED / "evaluations" / "other.json").model_copy(update=dict(assessment))
 
@@ -88,5 +88,5 @@ def test_outside_systems_are_judged_apart_and_change_nothing_else():
 
 def test_models_that_stand_alike_share_a_clause():
     outside = {"big": right_in(86, OutsideSystem(title="Big"))}
-    results = results_with(outside, [("First", 70), ("Best", 99), ("Second", 72)])
+    results = results_with(outside, [("cuci", "First", 70), ("pcmnet", "Best", 99), ("lmf", "Second", 72)])
     assert in_plain_words(results).text.endswith(": First and Second are behind Big; Best is ahead of Big.")
