@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.extraction.items import Item
 from pipeline.extraction.loading import load
-from pipeline.extraction.video import boxes, reuse
+from pipeline.extraction.video import boxes, exact_boxes, reuse
 from pipeline.extraction.video.reuse import ChangedOnly, View
 from pipeline.media.writing import write_clip
 from pipeline.messages.errors import ClipError
@@ -64,8 +64,12 @@ def test_clips_with_nothing_new_do_not_pile_up_behind_a_batch():
     assert len(started) <= 2 * reuse.WAITING_BATCHES + 2
 
 
-@pytest.mark.parametrize(("runtime", "expected"), [(EXACT, 6), (UNTUNED, 12)], ids=["tuned", "plain"])
-def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeypatch, runtime, expected):
+@pytest.mark.parametrize(
+    ("extractor", "runtime", "expected"),
+    [(boxes, EXACT, 6), (boxes, UNTUNED, 12), (exact_boxes, EXACT, 12)],
+    ids=["tuned", "plain", "for the speaker"],
+)
+def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeypatch, extractor, runtime, expected):
     """Each second is a shot of its own, whose frames differ a little."""
     frames = ((number / 10, grey(40 * (number // 10) + number % 10)) for number in range(60))
     write_clip(path := tmp_path / "scene.mp4", frames, np.zeros(0))
@@ -80,7 +84,7 @@ def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeyp
 
     monkeypatch.setattr(detector, "__call__", counting)
     items = [Item({"cut": span}, path) for span in ([0, 4], [2, 6])]
-    _, (_, beside) = boxes.extract(items, asked)
+    _, (_, beside) = extractor.extract(items, asked)
     assert len(seen) == expected
-    ((_, alone),) = boxes.extract(items[1:], asked)
+    ((_, alone),) = extractor.extract(items[1:], asked)
     np.testing.assert_equal(beside.arrays, alone.arrays)

@@ -142,10 +142,10 @@ def test_the_speaker_alone_from_training_to_predict(project, monkeypatch, capsys
     monkeypatch.setattr(speaking, "speaking", second_track_speaks)
     project.with_table(table_rows(12), clips=True).set({"split.folds": 2, "audio.trim_to_speech": False}).extract()
     assert not calls and {box["speaking"] for box in project.rows("boxes")} == {None}
-    detected = project.entries("boxes")
+    with_reuse = project.entries("boxes")
 
     project.set({"vision.people": "speaker"}).build()
-    assert project.entries("boxes") == detected
+    assert len(project.entries("boxes")) == 2 * len(with_reuse)
     assert "nobody who is visible speaks in 2 of 24 clips" in capsys.readouterr().err
     assert project.report("details.json")["audit"]["no_visible_speaker"] == [
         {"id": "s0", "part": part} for part in ("context", "utterance")

@@ -52,7 +52,7 @@ def _arrays(frames: list[DecodedFrame], boxes: list[np.ndarray]) -> Arrays:
     }
 
 
-def detections(items: Sequence[Item], recipe: Recipe, kept_pixels: int) -> Detections:
+def detections(items: Sequence[Item], recipe: Recipe, kept_pixels: int, every_frame: bool = False) -> Detections:
     """With each clip's sampled pictures, unless they have more than `kept_pixels` in all."""
     loaded: Loaded[Detector] = load(recipe)
     detector = loaded.encoder
@@ -77,7 +77,7 @@ def detections(items: Sequence[Item], recipe: Recipe, kept_pixels: int) -> Detec
         height, width, _ = images[0].shape
         return [best_first(rows, height, width) for rows in detector(images, min_score)]
 
-    tolerance = SAME_PEOPLE if recipe.runtime.tuned else None
+    tolerance = SAME_PEOPLE if recipe.runtime.tuned and not every_frame else None
     changed_only = ChangedOnly(loaded.engine, detect, detector.batch, tolerance, kind=lambda image: image.shape)
     for item, boxes in zip(items, changed_only.map(map(views, items)), strict=True):
         frames = decoded.popleft()

@@ -18,6 +18,7 @@ from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.detections import ClipDetections
 from pipeline.storage.workspace import Workspace
 
+EXACT_BOXES = "pipeline.extraction.video.exact_boxes"
 SPEAKING = "pipeline.extraction.video.speaking"
 DETECTOR_SETTINGS = {"fps", "detector_size", "min_score"}
 
@@ -26,7 +27,8 @@ def _detector(vision: Vision, runtime: Runtime, workspace: Workspace, synthetic:
     param = "vision.detector"
     weights = resolve_or_stand_in(vision.detector, workspace.root, param, vision.allows_stand_ins(synthetic))
     recipe = make_recipe(param, weights, vision.model_dump(include=DETECTOR_SETTINGS), runtime.without_int8)
-    return Extractor(BOXES, recipe, Cache.of(workspace, "boxes"), workspace.root)
+    module = EXACT_BOXES if vision.needs_speaker else BOXES
+    return Extractor(module, recipe, Cache.of(workspace, "boxes"), workspace.root)
 
 
 def _fused_with_crops(

@@ -6,7 +6,7 @@ STAGE_OF_ROLE = {"text": "text", "speech": "audio", "people": "detect", "image":
 EXTRACTORS = {
     "text": ("text.token_states",),
     "speech": ("speech.ctc_pass", "speech.frame_features"),
-    "people": ("video.boxes", "video.speaking"),
+    "people": ("video.boxes", "video.exact_boxes", "video.speaking"),
     "image": ("video.crops",),
 }
 
