@@ -78,6 +78,7 @@ train:
   context_dropout: 0.5  # how often a sample is trained on without its context
   modality_dropout: 0.25  # how often a sample is trained on without one of its modalities
   keep_text: true  # that modality is never the text
+  impute_text: true  # a line that is tested without its text gets a text vector predicted from its sound and picture
   correct_missing: true  # take back the push toward one class that a missing context or modality gives
   input_dropout: 0.0  # on the cached features
   weight_decay: 0.01  # of AdamW

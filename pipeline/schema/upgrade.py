@@ -24,6 +24,7 @@ TRAIN_BEFORE: Json = {
     "modality_dropout": 0,
     "keep_text": False,
     "context_dropout": 0,
+    "impute_text": False,
     "correct_missing": False,
     "balance": [],
     "init_from": None,

@@ -128,7 +128,7 @@ class Trainer:
 
     def _finish(self, weights: dict[str, torch.Tensor]) -> None:
         self.network.load_state_dict(weights)
-        self.network.fit_shifts(self.loader, self.job.train.ids)
+        self.network.fit_for_missing_inputs(self.loader, self.job.train.ids)
 
     def fit(self) -> TrainingLog:
         """Leaves the network with the weights of its best epoch."""

@@ -23,6 +23,10 @@ FEWEST_SAMPLES = 8
 BATCH_SIZE = 16
 
 
+def evenly_spread(ids: Sequence[str], most: int) -> Sequence[str]:
+    return ids[:: math.ceil(len(ids) / most)]
+
+
 def inputs_present(batch: Batch) -> Tensor:
     """B M+1: each modality, and then the context."""
     streams = next(iter(batch.views.values()))
@@ -61,7 +65,7 @@ class MissingInputShifts(nn.Module):
     def fit(self, logits_of: Callable[[Batch], Tensor], loader: Loader, ids: Sequence[str]) -> None:
         """Each shift comes from the samples that have the input. If most lack it, training has dealt with that."""
         self.shifts.zero_()
-        ids = ids[:: math.ceil(len(ids) / MOST_SAMPLES)]
+        ids = evenly_spread(ids, MOST_SAMPLES)
         pairs = defaultdict(list)
         for rows, batch in loader.batches(ids, BATCH_SIZE):
             present = inputs_present(batch)

@@ -14,9 +14,10 @@ from pipeline.schema.checkpoint import ModelInfo
 from pipeline.storage.tensors import Arrays
 from pipeline.training.job import FINE_TUNING, model_config
 from pipeline.training.loader import Loader
-from pipeline.training.missing_inputs import MissingInputShifts
+from pipeline.training.missing_inputs import BATCH_SIZE, MissingInputShifts, evenly_spread
 from pipeline.training.modality_dropout import with_modalities_dropped
 from pipeline.training.scaling import Scaler, TargetScale, moments
+from pipeline.training.text_imputation import MOST_SAMPLES, TextImputation, line_rows
 from pipeline.training.train_params import train_settings
 
 
@@ -37,6 +38,13 @@ class Network(nn.Module):
         self.dropout = nn.Dropout(self.settings.input_dropout, inplace=True)
         self.missing = MissingInputShifts(len(dims.widths), dims.outputs) if self.settings.correct_missing else None
         self.target = TargetScale() if dims.outputs == 1 else None
+        self.imputation = self._text_imputation(dims.widths)
+
+    def _text_imputation(self, widths: dict[str, int]) -> TextImputation | None:
+        """A model that trains its text encoder reads tokens, for which no vector can stand."""
+        views = [view for view in self.config.views if view != "context"]
+        can_impute = views and "text" in widths and len(widths) > 1 and not self.config.needs_backbone
+        return TextImputation(views[0], widths) if self.settings.impute_text and can_impute else None
 
     def _pretrained(self) -> dict[str, torch.Tensor]:
         """The encoders' weights under LoRA. They never change, so no checkpoint holds them."""
@@ -68,20 +76,19 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def fit_scalers(self, batches: Iterable[Batch]) -> None:
-        """An encoder of whole dialogues marks which rows are the line's. Only those count, so that they are centred."""
+        """Of a whole dialogue's rows only the line's count, so that those are centred."""
         self.eval()
         totals: dict[str, torch.Tensor] = {}
         for batch in batches:
             for view, streams in batch.views.items():
                 for modality, stream in streams.items():
-                    counted = stream.where(1) if view == "tokens" else stream.mask
-                    rows = self._encoded(view, modality, stream)[counted]
+                    rows = self._encoded(view, modality, stream)[line_rows(view, stream)]
                     totals[modality] = moments(rows) + totals.get(modality, 0)
         for modality, scaler in self.scalers.items():
             assert isinstance(scaler, Scaler)
             scaler.fit(totals[modality])
 
-    def fit_shifts(self, loader: Loader, ids: Sequence[str]) -> None:
+    def fit_for_missing_inputs(self, loader: Loader, ids: Sequence[str]) -> None:
         """Once it is trained."""
 
         def logits_of(batch: Batch) -> torch.Tensor:
@@ -90,6 +97,9 @@ class Network(nn.Module):
             return logits - logits.mean(-1, keepdim=True) if has_softmax else logits  # a softmax ignores their mean
 
         self.eval()
+        if self.imputation is not None:
+            batches = loader.batches(evenly_spread(ids, MOST_SAMPLES), BATCH_SIZE)
+            self.imputation.fit(self._standardised(batch) for _, batch in batches)
         if self.missing is not None:
             self.missing.fit(logits_of, loader, ids)
 
@@ -102,13 +112,17 @@ class Network(nn.Module):
         values = self.scalers[modality](self._encoded(view, modality, stream))
         return stream.holding(self.dropout(values).mul_(stream.mask[..., None]))
 
-    def forward(self, batch: Batch) -> Output:
+    def _standardised(self, batch: Batch) -> Batch:
         views = {
             view: {modality: self._prepared(view, modality, stream) for modality, stream in streams.items()}
             for view, streams in batch.views.items()
         }
-        batch = replace(batch, views=views)
+        return replace(batch, views=views)
+
+    def forward(self, batch: Batch) -> Output:
+        batch = self._standardised(batch)
         if self.training and self.settings.modality_dropout:
             batch = with_modalities_dropped(batch, self.settings.modality_dropout, self.settings.keep_text)
-        output: Output = self.model(batch)
+        completed = batch if self.training or self.imputation is None else self.imputation(batch)
+        output: Output = self.model(completed)
         return output if self.missing is None else replace(output, logits=self.missing(output.logits, batch))

@@ -26,6 +26,7 @@ class Train(Section):
     modality_dropout: Share
     context_dropout: Share
     keep_text: bool
+    impute_text: bool
     correct_missing: bool
     average_epochs: NonNegativeFloat
     standardize: bool

@@ -13,6 +13,7 @@ params:
     weight_decay: 0
     modality_dropout: 0
     context_dropout: 0
+    impute_text: false
     correct_missing: false
     average_epochs: 0
     standardize: false

@@ -13,6 +13,7 @@ params:
     schedule: constant
     modality_dropout: 0
     context_dropout: 0
+    impute_text: false
     correct_missing: false
     average_epochs: 0
     standardize: false

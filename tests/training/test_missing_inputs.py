@@ -42,12 +42,12 @@ def margins(net, loader):
 
 @pytest.mark.parametrize("name", ["cuci", "pcmnet", "lmf"])
 def test_without_a_modality_the_classes_keep_their_balance_and_whole_samples_their_logits(name, tmp_path):
-    net = network(name)
+    net = network(name, {"train.impute_text": False})
     whole = loader_of(tmp_path / "whole", net)
     mute = loader_of(tmp_path / "mute", net, lambda n: ("text",))
     before = margins(net, whole)
     shifted_from = margins(net, mute)
-    net.fit_shifts(whole, IDS)
+    net.fit_for_missing_inputs(whole, IDS)
     after = margins(net, mute)
     assert torch.equal(margins(net, whole), before)
     assert (after - shifted_from).std() < 1e-5 < (after - shifted_from).abs().mean()
@@ -56,7 +56,7 @@ def test_without_a_modality_the_classes_keep_their_balance_and_whole_samples_the
 
 def test_an_input_that_most_training_samples_lack_gets_no_shift(tmp_path):
     net = network("pcmnet")
-    net.fit_shifts(loader_of(tmp_path / "few", net, lambda n: ("video",) if n % 3 else ()), IDS)
+    net.fit_for_missing_inputs(loader_of(tmp_path / "few", net, lambda n: ("video",) if n % 3 else ()), IDS)
     assert net.missing.shifts.abs().sum(1).gt(0).tolist() == [True, True, False, False]
 
 
