@@ -112,6 +112,7 @@ audio:
   second_encoder:       # its features are put beside those of the first, like prosody
   second_layers: auto  # of the second encoder
   window_s: 20  # longer clips are encoded in overlapping windows
+  pad_whisper: true  # to the 30 s that it was trained on, where it is an encoder; false is far faster on short clips
   trim_to_speech: true  # keep only the span of the aligned words; the laugh that follows gives the label away
 
 vision:

@@ -15,7 +15,7 @@ Weights = dict[str, np.ndarray]
 
 EXTRACTION_BEFORE: dict[str, Json] = {
     "text": {"second_encoder": None, "second_layers": "auto", "third_encoder": None, "third_layers": "auto"},
-    "audio": {"aligner": None, "second_encoder": None, "second_layers": "auto"},
+    "audio": {"aligner": None, "second_encoder": None, "second_layers": "auto", "pad_whisper": True},
     "vision": {"people": None, "find_speaker": False, "crop": "centre"},
 }
 TRAIN_BEFORE: Json = {

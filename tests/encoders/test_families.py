@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers as hf
 
-from pipeline.api import Predictor
+from pipeline.api import Predictor, Query
 from pipeline.benchmarks import plain
 from pipeline.encoders.fast import folded_dinov2, folded_wav2vec2, padded_text, probe_picture
 from pipeline.extraction.items import Item
@@ -14,6 +14,7 @@ from pipeline.extraction.speech.frame_features import encode, load_speech
 from pipeline.extraction.text import token_states
 from pipeline.media.sound import Sound
 from pipeline.messages.errors import DeadpanError
+from pipeline.storage.store import Store
 from tests import zoo
 from tests.support import table_rows, tone
 from tests.tiny_encoders import EXACT, ROUNDED, UNTUNED, recipe
@@ -143,6 +144,29 @@ def test_half_precision_that_errs_gives_way_to_fp32(saved, monkeypatch, capsys, 
     call = CALLS[param.partition(".")[0]]
     np.testing.assert_array_equal(call(tried.encoder), call(exact.encoder))
     assert "It runs in fp32" in capsys.readouterr().err and tried.meta["computed_in"].startswith("fp32")
+
+
+@pytest.mark.parametrize("layers", [[0, 1], [2]])
+def test_unpadded_whisper_is_the_librarys_call_where_the_sound_fills_its_window(saved, layers):
+    padded, unpadded = (
+        load.__wrapped__(recipe("audio.encoder", saved("whisper"), layers=layers, **settings)).encoder
+        for settings in ({}, {"unpadded": True})
+    )
+    np.testing.assert_allclose(unpadded(tone(29.5)), padded(tone(29.5)), atol=1e-5)
+    assert (len(unpadded(tone(2))), len(padded(tone(2)))) == (150, 1500)
+
+
+def test_whisper_is_padded_as_in_training_when_it_predicts(project, saved):
+    project.with_table(table_rows(12), clips=True)
+    project.set({"audio.encoder": str(saved("whisper")), "audio.layers": "auto", "runtime.precision": "fp32"}).extract()
+    padded = project.store().read("s3")["utterance.audio"]
+    project.set({"audio.pad_whisper": False, "models": ["pcmnet"], "split.folds": 2}).build()
+    unpadded = project.store().read("s3")["utterance.audio"]
+    assert padded.shape == unpadded.shape and not np.array_equal(padded, unpadded)
+    predictor = Predictor()
+    sample = predictor.to_sample(Query(project.raw / "own" / "s3.mp4", "line d 3"), "new")
+    with predictor.extracted([sample]) as scratch:
+        np.testing.assert_array_equal(Store(scratch.features / "aligned").read("new")["utterance.audio"], unpadded)
 
 
 @pytest.mark.parametrize(

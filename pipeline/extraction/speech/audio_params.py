@@ -14,6 +14,7 @@ class Audio(Section):
     second_encoder: str | None
     second_layers: Layers
     window_s: float = Field(ge=5, le=60)
+    pad_whisper: bool
     trim_to_speech: bool
 
     @property

@@ -24,6 +24,7 @@ from pipeline.storage.workspace import Workspace
 
 ALIGNER = "pipeline.extraction.speech.ctc_pass"
 ENCODER = "pipeline.extraction.speech.frame_features"
+WHISPER = "pipeline.encoders.speech.whisper"
 
 Timings = dict[str, list[WordTiming]]  # by `Recording.key`
 
@@ -43,6 +44,8 @@ def _encoders(audio: Audio, runtime: Runtime, workspace: Workspace) -> Iterator[
         if name:
             settings = {"layers": layers} | audio.model_dump(include={"window_s", "trim_to_speech"})
             recipe = make_recipe(param, resolve(name, workspace.root, param), settings, runtime)
+            if recipe.family == WHISPER and not audio.pad_whisper:
+                recipe = replace(recipe, settings=settings | {"unpadded": True})
             yield Extractor(ENCODER, recipe, Cache.of(workspace, "audio"), workspace.root)
 
 
