@@ -20,6 +20,7 @@ from pipeline.storage.label_scale import midpoint
 from pipeline.storage.results import FoldResult
 
 DECIMALS = 4
+FEWEST_FOR_A_SHOW = 5  # of each class; with fewer, its AUC is the rank of a line or two
 PRESENT = 0.5  # with several labels a sample, the probability from which a label counts as predicted
 
 
@@ -56,6 +57,10 @@ class FoldPredictions:
         """For each question that an AUC can judge, N zeros and ones: one question for two classes, or one a label."""
         return self.labels.T if self.labels.ndim == 2 else self.labels[None]
 
+    def judged_by_auc(self, fewest: int) -> np.ndarray:
+        """For each row of `truths`, whether it has so many zeros and so many ones."""
+        return np.minimum((self.truths == 0).sum(1), (self.truths == 1).sum(1)) >= fewest
+
     def rankings(self, seed: int) -> np.ndarray:
         """For each row of `truths`, the probability of a one. `seed` is a position."""
         assert self.probabilities is not None
@@ -81,6 +86,12 @@ def _part_of_fold(
     return FoldPredictions([by_seed[0].ids[row] for row in rows], labels, predictions, probabilities)
 
 
+def _fewest_for_auc(folds: list[FoldPredictions], split: SplitDescription | Relations) -> int:
+    """In a mean over shows, a small one counts as much as a large one. If all are small, they are all there is."""
+    is_by_show = isinstance(split, SplitDescription) and bool(split.shows)
+    return FEWEST_FOR_A_SHOW if is_by_show and any(fold.judged_by_auc(FEWEST_FOR_A_SHOW).any() for fold in folds) else 1
+
+
 def _match_key(sample: Sample) -> str:
     return repr((sample.show.casefold(), sample.speaker_key, sample.formats))
 
@@ -97,6 +108,7 @@ class Predictions:
     all_labels: np.ndarray | None = None  # with those that no fold tests; they tell a regression's scale
     unlabelled: Mapping[int, FoldPredictions] = field(default_factory=dict)  # by fold; predicted and not scored
     outside: OutsideSystem | None = None  # for a system that was not fitted on these folds
+    fewest_for_auc: int = 1  # of each class, that a fold needs to have an AUC
 
     @staticmethod
     def of(
@@ -126,6 +138,7 @@ class Predictions:
             groups=_group_by_id(split.groups),
             all_labels=target_values(labelled(folds[0].samples), dataset),
             unlabelled=unlabelled,
+            fewest_for_auc=_fewest_for_auc(scored, split),
         )
 
     @staticmethod
@@ -176,6 +189,7 @@ class Predictions:
             test_speakers=_as_lists(self.speakers) if self.resamples_speakers else [],
             test_groups=_as_lists(self.groups),
             test_matches=_as_lists(self.matches) if self._has_ranking_task else [],
+            fewest_for_auc=self.fewest_for_auc,
         )
 
     def with_clusters(self, clusters: SampleClusters) -> "Predictions":
@@ -184,6 +198,7 @@ class Predictions:
             speakers=_group_by_id(clusters.test_speakers),
             groups=_group_by_id(clusters.test_groups),
             matches=_group_by_id(clusters.test_matches),
+            fewest_for_auc=clusters.fewest_for_auc,
         )
 
     def matches_in(self, fold: FoldPredictions) -> np.ndarray:

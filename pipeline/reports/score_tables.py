@@ -89,6 +89,8 @@ def each_show(report: ReportData) -> list[Block]:
     ]
     rows.append(["Mean", sum(sizes.values()), *(cell([system.overall]) for system in systems)])
     about = f"Each show held out: {' / '.join(_titles(metrics))}. In the mean, each show counts once."
+    if "auc" in metrics and (fewest := report.split.fewest_for_auc) > 1:
+        about += f" A show has an AUC if it has {fewest} samples of each class."
     header = ["Show", "Samples", *(title_and_name(report, name) for name in names)]
     return [Paragraph(about), Table(header, rows, name="each show held out")]
 

@@ -44,6 +44,7 @@ class SampleClusters(ReportRecord):
     test_speakers: list[list[str]] = Field(default_factory=list)  # where speakers are held out
     test_groups: list[list[str]] = Field(default_factory=list)  # related samples, which are resampled together
     test_matches: list[list[str]] = Field(default_factory=list)  # one show, speaker and file format
+    fewest_for_auc: int = 1  # of each class, that a fold needs to have an AUC
 
 
 class SplitSummary(SampleClusters):

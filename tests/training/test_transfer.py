@@ -111,6 +111,17 @@ def test_each_show_is_held_out_in_turn_from_every_corpus(project):
         project.with_table(rows(0, 10)).run("ingest", "split")
 
 
+def test_a_show_with_one_line_of_a_class_has_no_auc_and_leaves_the_mean_alone(project):
+    table = cast(0, 100)
+    for number, row in enumerate(row for row in table if row["show"] == "Valley"):
+        row["label"] = int(number > 0)
+    project.with_table(table).set({"models": ["lmf"], "split.protocol": "by_show"}).build()
+    scores = project.report("details.json")["systems"]["lmf"]
+    big, friends, valley = scores["folds"]
+    assert "auc" not in valley and "f1_weighted" in valley
+    assert scores["overall"]["auc"][0] == pytest.approx((big["auc"][0] + friends["auc"][0]) / 2, abs=0.1)
+
+
 def test_a_choice_by_transfer_never_sees_the_final_show(project, capsys):
     (project.folder / "mine.yaml").write_text("title: Mine\nvariants:\n  brief: {train.epochs: 1}\n")
     table, pages = cast(0, 100), []

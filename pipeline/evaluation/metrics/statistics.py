@@ -46,7 +46,8 @@ def _mean(scores: Iterable[Scores]) -> Scores:
 def _fold_scores(system: Predictions, fold: FoldPredictions, seed: int, weights: np.ndarray) -> Scores:
     scores = system.score(fold.labels, fold.predictions[seed], weights)
     if system.ranks:
-        scores["auc"] = mean_auc(fold.truths, fold.rankings(seed), np.zeros(len(fold.ids)), weights)
+        truths = fold.truths * fold.judged_by_auc(system.fewest_for_auc)[:, None]  # with one class, there is no pair
+        scores["auc"] = mean_auc(truths, fold.rankings(seed), np.zeros(len(fold.ids)), weights)
     return scores
 
 
