@@ -1,6 +1,6 @@
-"""What release 0.2 stored keeps opening. `tests/release_0_2` is its output: never write it again.
+"""What releases 0.2 and 0.3 stored keeps opening. `tests/release_0_*` are their output: never write them again.
 
-It was made from the clips and the tiny encoders of `tests/release_44fe55a`. `answer.json` is what `predict` printed.
+They were made from the clips and the tiny encoders of `tests/release_44fe55a`. `answer.json` is what `predict` printed.
 """
 
 import json
@@ -17,13 +17,12 @@ from pipeline.storage.store import Store
 from tests.support import COMMIT, ROOT
 
 pytestmark = pytest.mark.e2e
-STORED = ROOT / "tests" / "release_0_2"
 INPUTS = ROOT / "tests" / "release_44fe55a"
 
 
-@pytest.fixture
-def old(tmp_path, monkeypatch):
-    folder = shutil.copytree(STORED, tmp_path / "old")
+@pytest.fixture(params=["release_0_2", "release_0_3"])
+def old(request, tmp_path, monkeypatch):
+    folder = shutil.copytree(ROOT / "tests" / request.param, tmp_path / "old")
     for name in ("raw", "encoders"):
         shutil.copytree(INPUTS / name, folder / name)
     monkeypatch.chdir(folder)
