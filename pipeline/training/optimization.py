@@ -51,7 +51,7 @@ def make_schedule(optimizer: torch.optim.Optimizer, model: Model, train: Train, 
 class MovingAverage:
     """A copy of a network, whose weights follow the trained ones over about so many steps.
 
-    Torch's `AveragedModel` walks through both networks at every step, which is a seventh of a narrow model's time.
+    Torch's `AveragedModel` walks through both networks at every step, which makes it nine times as slow.
     """
 
     def __init__(self, trained: torch.nn.Module, steps: float) -> None:
