@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from models.common.base import task_loss
 from pipeline.messages.errors import DivergedError
@@ -19,7 +20,7 @@ from pipeline.training.job import FoldJob
 from pipeline.training.loader import Loader
 from pipeline.training.loss_targets import class_weights, targets_of
 from pipeline.training.network import Network
-from pipeline.training.optimization import EarlyStopping, MovingAverage, make_optimizer, make_schedule
+from pipeline.training.optimization import EarlyStopping, make_optimizer, make_schedule
 from pipeline.training.train_params import Train
 from pipeline.training.warm_start import first_checkpoint
 
@@ -51,6 +52,15 @@ def _precision(job: FoldJob, network: Network) -> str:
     return precision
 
 
+def _moving_average(network: Network, steps: float) -> AveragedModel:
+    decay = 1 - 1 / max(steps, 1)
+    averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
+    for module in averaged.modules():
+        if isinstance(module, nn.RNNBase):  # a copy's weights no longer lie in the one block that cuDNN reads
+            module.flatten_parameters()
+    return averaged
+
+
 class Trainer:
     """One network on one fold."""
 
@@ -73,7 +83,7 @@ class Trainer:
         self.optimizer = make_optimizer(self.network, train)
         self.schedule = make_schedule(self.optimizer, self.network.model, train, steps)
         self.loss_scaler = torch.GradScaler(self.device.type, enabled=self.precision == "fp16")
-        self.averaged = MovingAverage(self.network, train.average_epochs * steps)
+        self.averaged = _moving_average(self.network, train.average_epochs * steps)
 
     def _prepare_network(self) -> None:
         job, train = self.job, self.train
@@ -88,11 +98,11 @@ class Trainer:
         self.optimizer.zero_grad()
         self.loss_scaler.scale(loss).backward()
         self.loss_scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.averaged.trained_weights, MAX_GRADIENT_NORM)
+        nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         self.schedule.step()
-        self.averaged.update()
+        self.averaged.update_parameters(self.network)
 
     def _train_epoch(self, epoch: int) -> dict[str, float]:
         """The mean of the task's loss, and of what the model watches."""
@@ -112,7 +122,7 @@ class Trainer:
 
     def _validation_loss(self) -> float:
         part = self.job.valid
-        logits = evaluate(self.averaged.network, self.loader, part.ids, self.train.batch_size)["logits"]
+        logits = evaluate(self.averaged, self.loader, part.ids, self.train.batch_size)["logits"]
         targets = targets_of(part, np.arange(len(part.ids)), self.network, self.class_weights, self.device)
         return task_loss(logits.to(self.device), targets).item()
 
@@ -135,7 +145,7 @@ class Trainer:
                     "Lower train.lr, or set runtime.precision to fp32."
                 )
             history.append({"epoch": epoch + 1, **means, "valid": loss})
-            if stopping.should_stop(epoch, loss, self.averaged.network):
+            if stopping.should_stop(epoch, loss, self.averaged.module):
                 break
         self._finish(stopping.weights)
         return TrainingLog(

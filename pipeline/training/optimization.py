@@ -1,4 +1,4 @@
-"""The optimizer, the schedule of its learning rate, the average of the weights, and when to stop."""
+"""The optimizer, the schedule of its learning rate, and when to stop."""
 
 import copy
 import math
@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import torch
 from torch.optim.lr_scheduler import LambdaLR
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from models.common.base import Model
 from pipeline.training.network import Network
@@ -46,35 +45,6 @@ def make_schedule(optimizer: torch.optim.Optimizer, model: Model, train: Train, 
         return rate_factor(step - restart, steps - restart, train)
 
     return LambdaLR(optimizer, factor)
-
-
-class MovingAverage:
-    """A copy of a network, whose weights follow the trained ones over about so many steps.
-
-    Torch's `AveragedModel` walks through both networks at every step, which makes it nine times as slow.
-    """
-
-    def __init__(self, trained: torch.nn.Module, steps: float) -> None:
-        self.network = copy.deepcopy(trained)
-        for module in self.network.modules():
-            if isinstance(module, torch.nn.RNNBase):  # a copy's weights no longer lie in the one block that cuDNN reads
-                module.flatten_parameters()
-        self.trained_weights: list[torch.Tensor] = list(trained.parameters())
-        self._weights: list[torch.Tensor] = list(self.network.parameters())
-        self._buffers = [
-            (source, target, name)
-            for source, target in zip(trained.modules(), self.network.modules(), strict=True)
-            for name, _ in source.named_buffers(recurse=False)
-        ]
-        self._blend = get_ema_multi_avg_fn(0)  # the first step is copied
-        self._later_blend = get_ema_multi_avg_fn(1 - 1 / max(steps, 1))
-
-    @torch.no_grad()
-    def update(self) -> None:
-        self._blend(self._weights, self.trained_weights, None)
-        self._blend = self._later_blend
-        for source, target, name in self._buffers:
-            target.get_buffer(name).copy_(source.get_buffer(name))
 
 
 class EarlyStopping:

@@ -12,7 +12,7 @@ from pipeline.extraction.loading import Loaded
 from pipeline.extraction.video import crops
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
-from pipeline.training.optimization import MovingAverage
+from pipeline.training.fit import _moving_average
 from tests.networks import network
 from tests.support import make_clip
 from tests.tiny_encoders import EXACT, ROUNDED, recipe
@@ -89,6 +89,6 @@ def test_the_averaged_copys_recurrences_are_laid_out_for_cudnn(monkeypatch):
     trained = network("cuci")
     flattened = set()
     monkeypatch.setattr(torch.nn.GRU, "flatten_parameters", lambda gru: flattened.add(gru))
-    averaged = MovingAverage(trained, 10).network
+    averaged = _moving_average(trained, 10)
     copies = {module for module in averaged.modules() if isinstance(module, torch.nn.GRU)}
     assert len(copies) == 6 and copies <= flattened
