@@ -14,13 +14,12 @@ from pipeline.schema.fold import Fold
 from pipeline.schema.outside_system import OutsideSystem
 from pipeline.schema.report_data import SampleClusters
 from pipeline.schema.sample import Label, Sample, label_text
-from pipeline.schema.split_description import SplitDescription
+from pipeline.schema.split_description import FEWEST_OF_A_CLASS, SplitDescription
 from pipeline.storage.folds import target_values
 from pipeline.storage.label_scale import midpoint
 from pipeline.storage.results import FoldResult
 
 DECIMALS = 4
-FEWEST_FOR_A_SHOW = 5  # of each class; with fewer, its AUC is the rank of a line or two
 PRESENT = 0.5  # with several labels a sample, the probability from which a label counts as predicted
 
 
@@ -89,7 +88,7 @@ def _part_of_fold(
 def _fewest_for_auc(folds: list[FoldPredictions], split: SplitDescription | Relations) -> int:
     """In a mean over shows, a small one counts as much as a large one. If all are small, they are all there is."""
     is_by_show = isinstance(split, SplitDescription) and bool(split.shows)
-    return FEWEST_FOR_A_SHOW if is_by_show and any(fold.judged_by_auc(FEWEST_FOR_A_SHOW).any() for fold in folds) else 1
+    return FEWEST_OF_A_CLASS if is_by_show and any(fold.judged_by_auc(FEWEST_OF_A_CLASS).any() for fold in folds) else 1
 
 
 def _match_key(sample: Sample) -> str:

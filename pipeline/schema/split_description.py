@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+FEWEST_OF_A_CLASS = 5  # for a held-out show to be judged by its AUC; with fewer, that is the rank of a line or two
+
 
 class SplitDescription(BaseModel):
     model_config = ConfigDict(frozen=True)

@@ -16,10 +16,10 @@ from pipeline.datasets.splits.strata import class_sizes, strata
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.dataset import OUR_SPLIT, Dataset
 from pipeline.schema.sample import Sample
+from pipeline.schema.split_description import FEWEST_OF_A_CLASS
 
 SMALLEST_FOLD = 1 / 3  # of an even share
 FEW_LOST = 0.1  # of the samples outside a test part
-FEWEST_OF_A_CLASS = 5  # for a show to be tested in a choice between variants
 SPEAKER_FOLDS = 3  # of a show that is most of the data
 
 
