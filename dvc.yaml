@@ -8,21 +8,6 @@ stages:
     always_changed: true
     deps:
     - pipeline/stages/ingest.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets
-    - pipeline/encoders/weights
-    - pipeline/evaluation
-    - pipeline/extraction
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - pipeline/training
-    - models/__init__.py
     params:
     - data
     outs:  # kept while it runs: without the dataset, they are all that is known of it
@@ -41,15 +26,6 @@ stages:
     cmd: python -m pipeline.stages.split
     deps:
     - pipeline/stages/split.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets/splits
-    - pipeline/messages
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/split.code
     - features/samples.parquet
     - features/dataset.json
@@ -63,28 +39,6 @@ stages:
     cmd: python -m pipeline.stages.text
     deps:
     - pipeline/stages/text.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets/languages.py
-    - pipeline/encoders/extraction
-    - pipeline/encoders/fast
-    - pipeline/encoders/text
-    - pipeline/encoders/weights
-    - pipeline/extraction/extractor.py
-    - pipeline/extraction/int8_check.py
-    - pipeline/extraction/items.py
-    - pipeline/extraction/language_fit.py
-    - pipeline/extraction/loading.py
-    - pipeline/extraction/method.py
-    - pipeline/extraction/provenance.py
-    - pipeline/extraction/text
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/text.code
     - features/stamps/text.weights
     - features/samples.parquet
@@ -105,29 +59,6 @@ stages:
     cmd: python -m pipeline.stages.audio
     deps:
     - pipeline/stages/audio.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets/languages.py
-    - pipeline/encoders/extraction
-    - pipeline/encoders/fast
-    - pipeline/encoders/speech
-    - pipeline/encoders/weights
-    - pipeline/extraction/clip_items.py
-    - pipeline/extraction/extractor.py
-    - pipeline/extraction/items.py
-    - pipeline/extraction/language_fit.py
-    - pipeline/extraction/loading.py
-    - pipeline/extraction/method.py
-    - pipeline/extraction/provenance.py
-    - pipeline/extraction/speech
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/audio.code
     - features/stamps/audio.weights
     - features/samples.parquet
@@ -147,28 +78,6 @@ stages:
     cmd: python -m pipeline.stages.detect
     deps:
     - pipeline/stages/detect.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/encoders/extraction
-    - pipeline/encoders/fast
-    - pipeline/encoders/people
-    - pipeline/encoders/weights
-    - pipeline/extraction/clip_items.py
-    - pipeline/extraction/extractor.py
-    - pipeline/extraction/int8_check.py
-    - pipeline/extraction/items.py
-    - pipeline/extraction/loading.py
-    - pipeline/extraction/method.py
-    - pipeline/extraction/provenance.py
-    - pipeline/extraction/video
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/detect.code
     - features/stamps/detect.weights
     - features/samples.parquet
@@ -194,28 +103,6 @@ stages:
     cmd: python -m pipeline.stages.vision
     deps:
     - pipeline/stages/vision.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/encoders/extraction
-    - pipeline/encoders/fast
-    - pipeline/encoders/image
-    - pipeline/encoders/weights
-    - pipeline/extraction/clip_items.py
-    - pipeline/extraction/extractor.py
-    - pipeline/extraction/int8_check.py
-    - pipeline/extraction/items.py
-    - pipeline/extraction/loading.py
-    - pipeline/extraction/method.py
-    - pipeline/extraction/provenance.py
-    - pipeline/extraction/video
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/vision.code
     - features/stamps/vision.weights
     - features/samples.parquet
@@ -236,17 +123,6 @@ stages:
     cmd: python -m pipeline.stages.align
     deps:
     - pipeline/stages/align.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/encoders/text
-    - pipeline/extraction/aligned
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/align.code
     - features/samples.parquet
     - features/dataset.json
@@ -268,19 +144,6 @@ stages:
     cmd: python -m pipeline.stages.train ${item.model}
     deps:
     - pipeline/stages/train.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets/splits
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - pipeline/training
-    - models/${item.model}
-    - models/__init__.py
-    - models/common
     - features/stamps/train@${item.model}.code
     - features/stamps/train@${item.model}.weights
     - features/samples.parquet
@@ -301,19 +164,6 @@ stages:
     cmd: python -m pipeline.stages.baselines
     deps:
     - pipeline/stages/baselines.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets
-    - pipeline/encoders/weights
-    - pipeline/evaluation/baselines
-    - pipeline/media
-    - pipeline/messages
-    - pipeline/runtime
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
     - features/stamps/baselines.code
     - features/samples.parquet
     - features/dataset.json
@@ -332,24 +182,6 @@ stages:
     cmd: python -m pipeline.stages.report
     deps:
     - pipeline/stages/report.py
-    - pipeline/__init__.py
-    - pipeline/cache
-    - pipeline/config
-    - pipeline/datasets/languages.py
-    - pipeline/datasets/splits
-    - pipeline/datasets/subtitles
-    - pipeline/encoders/weights
-    - pipeline/evaluation
-    - pipeline/extraction/language_fit.py
-    - pipeline/extraction/text
-    - pipeline/extraction/video
-    - pipeline/messages
-    - pipeline/reports
-    - pipeline/schema
-    - pipeline/stages/launching
-    - pipeline/storage
-    - models/__init__.py
-    - models/common
     - features/stamps/report.code
     - features/samples.parquet
     - features/dataset.json

@@ -9,9 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported_targets import exported_targets
-from pipeline.inference.model_answers import Answer, Prediction
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.queries import Query
+from pipeline.inference.queries import Answer, Prediction, Query
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import Cut, Label, Sample
 from pipeline.storage.folds import read_fold

@@ -1,41 +1,25 @@
 """The `deadpan` command."""
 
+import ast
 import atexit
 import gc
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
-from pipeline.commands.arguments import (
-    data_commands,
-    experiments_commands,
-    project_commands,
-    results_commands,
-    review_commands,
-    trained_commands,
-)
 from pipeline.messages.errors import without_traceback
 
-app = typer.Typer(
-    help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+# Each is a file of `pipeline/commands` with a function `command`. The file's docstring is its help.
+COMMANDS = (
+    *("init", "doctor", "stale", "cache", "bench"),
+    *("check", "lines", "export"),
+    *("predict", "explain", "evaluate", "pack"),
+    *("study", "preset", "tune"),
+    *("compare", "paper", "cases", "review"),
 )
-
-for group in (
-    project_commands,
-    data_commands,
-    trained_commands,
-    experiments_commands,
-    results_commands,
-    review_commands,
-):
-    app.add_typer(group.app)
-
 # These run the project's own copy of the code.
 OWN_CODE_COMMANDS = {
     "bench",
@@ -53,6 +37,22 @@ OWN_CODE_COMMANDS = {
 }
 
 
+def application(arguments: list[str]) -> typer.Typer:
+    """Builds the command line. It imports only the command that `arguments` start with, as imports take seconds."""
+    app = typer.Typer(
+        help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in COMMANDS:
+        source = (Path(__file__).with_name("commands") / f"{name}.py").read_bytes()
+        command = import_module(f"pipeline.commands.{name}").command if [name] == arguments[:1] else lambda: None
+        app.command(name, help=ast.get_docstring(ast.parse(source)))(command)
+    return app
+
+
 def main() -> None:
     """A project has its own copy of the code, which its owner may have edited: that copy made its checkpoints."""
     local = Path("pipeline/cli.py")
@@ -62,7 +62,7 @@ def main() -> None:
     gc.set_threshold(20_000)  # or a tenth of a short command goes into searching the libraries for garbage
     atexit.register(gc.freeze)  # and as much again as Python exits
     with without_traceback():
-        app(prog_name="deadpan")
+        application(sys.argv[1:])(prog_name="deadpan")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from skimage import data
 
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.writing import write_clip
-from pipeline.storage.csv_files import csv_text
+from pipeline.storage.files import csv_text
 
 DEMO = Path("raw/demo")
 WIDTH = 480

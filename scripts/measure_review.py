@@ -19,10 +19,9 @@ import psutil
 from playwright.sync_api import Page, Route, sync_playwright
 
 from pipeline.config.params import Params
-from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.corpora import read_dataset
 from pipeline.schema.dataset import Dataset
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.files import write_json, write_text
+from pipeline.storage.files import csv_text, write_json, write_text
 from pipeline.storage.manifest import write_manifest
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -21,8 +21,8 @@ from pipeline.media.probing import probe
 from pipeline.media.sound import read_sound
 from pipeline.media.writing import write_clip
 from pipeline.stages.launching.sequence import run_stages
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.detection_tables import read_detections
+from pipeline.storage.feature_tables import read_detections
+from pipeline.storage.files import csv_text
 from pipeline.storage.workspace import Workspace
 
 HALF = (640, 360)

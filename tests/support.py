@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
 from pipeline.cache.entries import Cache
+from pipeline.cli import application
 from pipeline.config.params import Params
 from pipeline.evaluation.predictions import Predictions
 from pipeline.media.writing import write_clip
@@ -40,6 +42,11 @@ SMALL = {
     "runtime.device": "cpu",
     "runtime.workers": 1,
 }
+
+
+def invoke(arguments, **options):
+    """Runs `deadpan` in this process."""
+    return CliRunner().invoke(application(arguments), arguments, **options)
 
 
 def tone(seconds, seed=0):

@@ -31,7 +31,7 @@ from pipeline.runtime.devices import choose
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.sample import Sample
 from pipeline.stages.launching.launch import launch
-from pipeline.storage.detection_tables import read_detections
+from pipeline.storage.feature_tables import read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
 

@@ -14,7 +14,7 @@ from pipeline.extraction.items import Result
 from pipeline.extraction.video import boxes
 from pipeline.stages import detect
 from pipeline.stages.launching.launch import launch
-from pipeline.storage.detection_tables import read_detections
+from pipeline.storage.feature_tables import read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
 

@@ -13,8 +13,8 @@ import typer
 from torchaudio.functional import edit_distance
 from transformers import AutoProcessor, WhisperForConditionalGeneration
 
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.subtitles.subtitle_source import SubtitleSource
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.episodes import SubtitleSource
 from pipeline.encoders.weights.resolving import resolve
 from pipeline.inference import WHISPER
 from pipeline.inference.episode_lines import LineFinder

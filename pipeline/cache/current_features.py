@@ -5,7 +5,7 @@ from pathlib import Path
 from pipeline.cache.receipts import EXTRACTION, require_finished
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.dataset import same_data
-from pipeline.storage.feature_descriptions import read_aligned_info
+from pipeline.storage.feature_tables import read_aligned_info
 from pipeline.storage.manifest import read_description
 from pipeline.storage.store import Store
 

@@ -15,8 +15,7 @@ from pipeline.cache.code_versions import code_version, own_module
 from pipeline.config.params import Values
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.file_hashes import file_sha256, signature
-from pipeline.storage.files import digest, read_json, write_json
-from pipeline.storage.validation import as_record
+from pipeline.storage.files import as_record, digest, read_json, write_json
 
 ASKED = "stamps/params.json"  # in features/: by stage, the params that DVC watches
 EXTRACTION = ("text", "audio", "detect", "vision", "align")

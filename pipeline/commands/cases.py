@@ -1,9 +1,12 @@
-"""`deadpan cases`"""
+"""Write a case study as LaTeX: test samples with their context, labels and the systems' answers."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
 
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.case_table import case_table, cases_latex, choose_cases
@@ -14,7 +17,7 @@ from pipeline.reports.paper import caveats
 from pipeline.reports.system_names import system_title
 from pipeline.schema.report_data import ReportData
 from pipeline.schema.sample import Sample, column_name
-from pipeline.storage.csv_files import csv_text
+from pipeline.storage.files import csv_text
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.paper_folder import add_files
 from pipeline.storage.workspace import Workspace
@@ -84,3 +87,17 @@ def cases(
     add_files(out.parent, {name: text.encode() for name, text in files.items()})
     print(to_markdown("Case study", [Paragraph(caption), table]))
     print(f"Wrote {out} and {out.stem}.csv.")
+
+
+def command(
+    ids: Annotated[list[str] | None, Argument(help="Test samples. Default: the first system's clearest wins.")] = None,
+    system: Annotated[
+        list[str] | None, Option(help="Can be repeated. Default: the first model and the strongest baseline.")
+    ] = None,
+    column: Annotated[list[str] | None, Option(help="Another label or column to show. Can be repeated.")] = None,
+    count: Annotated[int, Option(min=1, help="How many samples to choose.")] = 3,
+    failures: Annotated[bool, Option("--failures", help="Choose the first system's clearest losses.")] = False,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("reports/tables/cases.tex"),
+) -> None:
+
+    cases(ids or [], system or [], column or [], count, failures, out)

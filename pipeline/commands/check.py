@@ -1,22 +1,37 @@
-"""`deadpan check`"""
+"""Read a dataset as ingest would, and list its problems and what gives its labels away."""
 
 import json
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    AsJson,
+    ClipName,
+    Columns,
+    Encoding,
+    Files,
+    Format,
+    LabelCodes,
+    MultiLabel,
+    OnMissingLabel,
+    TestLabels,
+)
+from pipeline.datasets.assembly import scoring_note
 from pipeline.datasets.clip_checks import attach_clips, undecodable
-from pipeline.datasets.corpus import Corpus
-from pipeline.datasets.ingestion.targets import scoring_note
-from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.splits.relations import conflicting_labels
-from pipeline.evaluation.audit.shortcuts import find_shortcuts
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.source import Corpus
+from pipeline.evaluation.audit import find_shortcuts
 from pipeline.media.bad_clips import describe
 from pipeline.messages.errors import listing, shortened, warn
 from pipeline.reports.shortcut_warnings import as_text
 from pipeline.schema.dataset import OUR_SPLIT
 from pipeline.schema.sample import Sample, in_natural_order, label_text
+from pipeline.splits.relations import conflicting_labels
 
 FIELDS = ("id", "utterance", "speaker", "context", "context_speakers", "show", "valence", "split", "fold")
 CLIP_FIELDS = ("clip", "context_clip", "clip_format", "context_clip_format")
@@ -98,3 +113,32 @@ def check(path: Path, format_: str, task: str, reading: Reading, quick: bool, as
         print(f"  {OUR_SPLIT if corpus.split_is_ours else 'fixed split'}: {sizes}")
     for text in [*_usage(corpus), *shortcuts]:
         print(f"\n{text}")
+
+
+def command(
+    folder: Annotated[Path, Argument(help="A dataset's folder, or its annotation file.")],
+    as_json: AsJson = False,
+    format_: Format = "auto",
+    task: Annotated[str, Option(help="What a column called `label` holds.")] = "sarcasm",
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    file: Files = None,
+    on_missing_label: OnMissingLabel = "fail",
+    label_code: LabelCodes = None,
+    multi_label: MultiLabel = "auto",
+    test_labels: TestLabels = "auto",
+    clip_name: ClipName = None,
+    quick: Annotated[bool, Option("--quick", help="Check the clips' headers, and do not decode them.")] = False,
+) -> None:
+
+    reading = from_options(
+        column,
+        encoding,
+        files=file or [],
+        on_missing_label=on_missing_label,
+        label_codes=label_code or [],
+        multi_label=multi_label,
+        test_labels=test_labels,
+        clip_name=clip_name,
+    )
+    check(folder, format_, task, reading, quick, as_json)

@@ -1,18 +1,18 @@
-"""`deadpan compare`: two revisions' results, from what git holds."""
+"""Print, as Markdown, how the results differ from a revision's."""
 
 import subprocess
 from pathlib import Path
+from typing import Annotated
 
 from ruamel.yaml import YAMLError
+from typer import Argument
 
 from pipeline.cache.receipts import require_finished
-from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.predictions_csv import from_csv
+from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError
-from pipeline.reports.answers import from_answers
 from pipeline.reports.comparison import Revision, comparison_blocks
 from pipeline.reports.document import to_markdown
-from pipeline.reports.report_files import parse_report
+from pipeline.reports.report_files import from_answers, parse_report
 from pipeline.schema.report_data import Answers, RunSummary
 
 REMEDY = "Run `dvc repro` there"
@@ -71,3 +71,11 @@ def compare(rev: str, other: str | None) -> str:
     old = _load(rev)
     new = _load(other)
     return to_markdown(f"Results of {new.name} against {old.name}", comparison_blocks(old, new))
+
+
+def command(
+    rev: Annotated[str, Argument(help="A git revision, or the name of a DVC experiment.")],
+    other: Annotated[str | None, Argument(help="Default: the working tree.")] = None,
+) -> None:
+
+    print(compare(rev, other), end="")

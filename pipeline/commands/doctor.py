@@ -1,13 +1,20 @@
-"""`deadpan doctor`"""
+"""Report the device, precision, weights and disk space."""
 
+import json
+import re
+import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pipeline.commands.detached_head import detached_head
+import psutil
+import typer
+
 from pipeline.commands.init import project_files
 from pipeline.config.params import Params, flatten
 from pipeline.datasets.data_params import Data
@@ -21,6 +28,54 @@ from pipeline.runtime.opencv import require_opencv
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.preflight import check_params
 from pipeline.storage.workspace import Workspace
+
+# `dvc exp run` detaches git's HEAD while it works. If it is killed, later commits belong to no branch.
+
+EXPERIMENT_REF = "refs/exps/exec/EXEC_MERGE"  # DVC removes it as it restores the branch
+EXPERIMENT_PROCESS = ".dvc/tmp/exps/run/workspace/workspace.json"
+
+
+@dataclass(frozen=True)
+class DetachedHead:
+    by_killed_experiment: bool
+    remedy: str
+
+
+def _git_output(project: Path, *arguments: str) -> str:
+    """Empty if the command fails."""
+    answer = subprocess.run(["git", *arguments], cwd=project, capture_output=True, encoding="utf-8", check=False)
+    return answer.stdout.strip() if answer.returncode == 0 else ""
+
+
+def _commit_of(project: Path, reference: str) -> str:
+    return _git_output(project, "rev-parse", "--verify", "--quiet", reference)
+
+
+def _experiment_is_running(project: Path) -> bool:
+    try:
+        process = psutil.Process(json.loads((project / EXPERIMENT_PROCESS).read_bytes())["pid"])
+        return "exp" in process.cmdline()
+    except (OSError, ValueError, KeyError, psutil.Error):
+        return False
+
+
+def _last_branch(project: Path) -> str | None:
+    left = re.findall(r"^checkout: moving from (\S+) to ", _git_output(project, "reflog", "--format=%gs"), re.MULTILINE)
+    return next((name for name in left if _commit_of(project, f"refs/heads/{name}")), None)
+
+
+def detached_head(project: Path) -> DetachedHead | None:
+    """None on a branch, outside git, and while an experiment runs."""
+    head = _commit_of(project, "HEAD")
+    if not head or _git_output(project, "symbolic-ref", "--quiet", "HEAD") or _experiment_is_running(project):
+        return None
+    branch = _last_branch(project)
+    if branch and _commit_of(project, f"refs/heads/{branch}") == head:
+        remedy = f"`git switch {shlex.quote(branch)}` goes back, and changes no file."
+    else:
+        remedy = "`git switch -c rescued` puts this commit on a new branch, and changes no file."
+    return DetachedHead(bool(_commit_of(project, EXPERIMENT_REF)), remedy)
+
 
 ENOUGH_GB = 10
 MODALITY_OF_ROLE = {"text": "text", "speech": "audio", "people": "video", "image": "video"}
@@ -149,3 +204,8 @@ def doctor() -> bool:
         print(f"PROBLEM {error}")
         return False
     return healthy
+
+
+def command() -> None:
+
+    raise typer.Exit(0 if doctor() else 1)

@@ -1,37 +1,58 @@
-"""`deadpan evaluate`"""
+"""Score the trained models and their baselines on another dataset, less the samples they were trained on."""
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    ClipName,
+    Columns,
+    Encoding,
+    Files,
+    Format,
+    From,
+    LabelCodes,
+    Models,
+    MultiLabel,
+    OnMissingLabel,
+    TestLabels,
+    Trust,
+    project_or_pack,
+)
 from pipeline.config.params import Params, with_defaults
-from pipeline.datasets.corpus import Corpus
-from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.splits.related_groups import related_ids
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.source import Corpus
 from pipeline.evaluation.assessment import headline_metrics
-from pipeline.evaluation.audit.shortcuts import missing_names_predict_the_label
+from pipeline.evaluation.audit import missing_names_predict_the_label
 from pipeline.evaluation.baselines.on_other_data import language_model_on, tables_on
-from pipeline.evaluation.other_dataset import assess_other_dataset
-from pipeline.evaluation.predictions import Predictions, Relations
-from pipeline.evaluation.predictions_csv import to_csv
+from pipeline.evaluation.predictions import Predictions, Relations, to_csv
 from pipeline.evaluation.report_params import Report
+from pipeline.evaluation.run_report import assess_other_dataset
 from pipeline.extraction.language_fit import language_warnings
-from pipeline.inference.other_samples import attach_media, check_labels, unseen_samples
+from pipeline.inference.other_dataset import (
+    attach_media,
+    baseline_results,
+    check_labels,
+    model_results,
+    training_folds,
+    unseen_samples,
+)
 from pipeline.inference.packs.opening import Pack
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.transfer import baseline_results, model_results, training_folds
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.reports.document import Notice, to_markdown
 from pipeline.reports.evaluation_summary import evaluation_blocks
-from pipeline.reports.json_text import diffable_json
 from pipeline.reports.paper import write_results
-from pipeline.reports.report_files import read_evaluation
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.reports.report_files import diffable_json, read_evaluation
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.report_data import EvaluationData
+from pipeline.splits.related_groups import related_ids
 from pipeline.storage.files import stamped, write_text
 from pipeline.storage.store import Store
 from pipeline.studies.side_reports import KEY, Record, free_name, make_record
@@ -190,3 +211,38 @@ def evaluate(
     else:
         print(to_markdown(evaluation.title, [*caveats, *evaluation_blocks(evaluation)]))
         print(f"Wrote {target.as_posix()}/{name}.md, .json, .csv, and {name}-results.tex, .csv.")
+
+
+def command(
+    folder: Annotated[Path, Argument(help="Another dataset's folder, or its annotation file.")],
+    as_json: Annotated[bool, Option("--json", help="Print one object, like reports/metrics.json.")] = False,
+    model: Models = None,
+    format_: Format = "auto",
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    file: Files = None,
+    on_missing_label: OnMissingLabel = "fail",
+    label_code: LabelCodes = None,
+    multi_label: MultiLabel = "auto",
+    test_labels: TestLabels = "auto",
+    clip_name: ClipName = None,
+    predictions: Annotated[
+        list[Path] | None, Option(help="A table of another system's answers for these samples. Repeat it.")
+    ] = None,
+    ask_server: Annotated[bool, Option("--ask-server", help="Send these samples to baselines.server.")] = False,
+    from_: From = None,
+    trust: Trust = False,
+) -> None:
+    trained = project_or_pack(from_, trust)
+
+    reading = from_options(
+        column,
+        encoding,
+        files=file or [],
+        on_missing_label=on_missing_label,
+        label_codes=label_code or [],
+        multi_label=multi_label,
+        test_labels=test_labels,
+        clip_name=clip_name,
+    )
+    evaluate(folder, format_, reading, model, as_json, predictions or (), ask_server, trained)

@@ -1,9 +1,29 @@
-"""`deadpan explain`"""
+"""Write a page that shows what the models saw, and why they answered."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    Context,
+    ContextClip,
+    ContextSpeakers,
+    End,
+    From,
+    Language,
+    Models,
+    Speaker,
+    Start,
+    Text,
+    Trust,
+    Whisper,
+    project_or_pack,
+    seconds_option,
+)
 from pipeline.commands.page_files import page_path
+from pipeline.inference import WHISPER
 from pipeline.inference.packs.opening import Pack
 from pipeline.inference.pages.explanation import explanation
 from pipeline.inference.predictor import Predictor
@@ -66,3 +86,36 @@ def explain(
     output = page_path(output, "explain", Path(title).stem)
     write_text(output, _line_page(query, title, Predictor(trained, models, whisper=whisper, language=language)))
     return output
+
+
+def command(
+    source: Annotated[
+        str | None, Argument(metavar="CLIP_OR_ID", help="A clip, or the id of a dataset's sample.")
+    ] = None,
+    text: Text = None,
+    speaker: Speaker = "",
+    context: Context = None,
+    context_speaker: ContextSpeakers = None,
+    context_clip: ContextClip = None,
+    model: Models = None,
+    whisper: Whisper = WHISPER,
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: explain-NAME.html.")] = None,
+    start: Start = None,
+    end: End = None,
+    language: Language = None,
+    from_: From = None,
+    trust: Trust = False,
+) -> None:
+    trained = project_or_pack(from_, trust)
+
+    query = Query(
+        clip=source,
+        text=text,
+        speaker=speaker,
+        context=context or (),
+        context_speakers=context_speaker or (),
+        context_clip=context_clip,
+        start=seconds_option(start, "--start"),
+        end=seconds_option(end, "--end"),
+    )
+    print(explain(source, query, model, whisper, output, language, trained))

@@ -1,17 +1,18 @@
-"""`deadpan export`: the word-aligned features as padded arrays, for other programs."""
+"""Write the word-aligned features, the labels and the splits for another program."""
 
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from typer import Argument, Option
 
 from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported_targets import WITHHELD, exported_targets
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
-from pipeline.storage.feature_descriptions import read_aligned_info, read_feature_info
+from pipeline.storage.feature_tables import read_aligned_info, read_feature_info
 from pipeline.storage.files import new_file
 from pipeline.storage.folds import read_fold, read_folds
 from pipeline.storage.store import Store
@@ -108,3 +109,11 @@ def export(path: Path, fold: int | None) -> None:
         else:
             pickle.dump(content, file, protocol=4)
     print(f"Wrote {path}, with {'every fold' if suffix == '.npz' else f'fold {fold or 0}'}.")
+
+
+def command(
+    file: Annotated[Path, Argument(help="NAME.npz for NumPy, or NAME.pkl for MMSA.")],
+    fold: Annotated[int | None, Option(help="Whose train, valid and test parts MMSA gets. Default: 0.")] = None,
+) -> None:
+
+    export(file, fold)

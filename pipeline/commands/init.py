@@ -1,13 +1,37 @@
-"""`deadpan init`"""
+"""Make a ready project with the demo. Nothing is overwritten."""
 
 import shutil
 import subprocess
+from importlib.metadata import distributions, requires
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import pipeline
 from pipeline.cache.code_versions import ROOT
-from pipeline.commands.pins import pins
 from pipeline.messages.errors import DeadpanError, listing, warn
 from pipeline.storage.files import write_bytes
+
+# A new project's requirements, at the versions that are installed.
+
+
+def pins() -> dict[str, str]:
+    """By file. What the dependencies need in turn differs between systems, so it is constrained and not required."""
+    installed = {canonicalize_name(package.name): package.version.partition("+")[0] for package in distributions()}
+    installed.pop(canonicalize_name("deadpan"), None)
+    direct = {
+        canonicalize_name(needed.name) for needed in map(Requirement, requires("deadpan") or ()) if not needed.marker
+    }
+
+    def lines(names: set[str]) -> str:
+        return "".join(f"{name}=={version}\n" for name, version in sorted(installed.items()) if name in names)
+
+    return {
+        "requirements.txt": f"# For deadpan {pipeline.__version__}.\n--constraint constraints.txt\n{lines({*direct})}",
+        "constraints.txt": f"# All that was installed when the project began.\n{lines({*installed})}",
+    }
+
 
 CODE = ("pipeline", "models")
 PROJECT = (
@@ -58,3 +82,8 @@ def init(folder: Path) -> None:
         if not all(_git(folder, *step) for step in steps):
             warn("the first commit failed; `dvc exp run` needs one. Set git's user.name and user.email, and commit.")
     print(f"{folder} is ready. Go there, and run `dvc repro`.")
+
+
+def command(folder: Path) -> None:
+
+    init(folder)

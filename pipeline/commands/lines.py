@@ -1,26 +1,37 @@
-"""`deadpan lines`"""
+"""Make a table to label from episodes and their subtitles. Whisper transcribes what has none."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    Columns,
+    ContextTurns,
+    Encoding,
+    Language,
+    Subtitles,
+    Track,
+    Transcribe,
+    Whisper,
+)
 from pipeline.datasets.clip_index import is_media
-from pipeline.datasets.dataset_folder import DatasetFolder
-from pipeline.datasets.languages import ENGLISH, LANGUAGE, language_code, language_name
-from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers.own_table import holds_class_folders, read_unlabelled
-from pipeline.datasets.readers.own_table.roles import TEXT_SOURCE, WHISPER
-from pipeline.datasets.source import Source
-from pipeline.datasets.subtitles.line_table import to_row
+from pipeline.datasets.corpora.own_table import holds_class_folders, read_unlabelled
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
+from pipeline.datasets.episodes import SubtitleSource, to_row
+from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.source import DatasetFolder, Source
 from pipeline.datasets.tables import TABLE_SUFFIXES
 from pipeline.datasets.tables.column_names import OTHER_TASKS
+from pipeline.inference import WHISPER
 from pipeline.inference.episode_lines import LineFinder
 from pipeline.messages.errors import DeadpanError, listing, shortened, warn
 from pipeline.messages.progress import progress
+from pipeline.schema.languages import ENGLISH, LANGUAGE, language_code, language_name, language_option
 from pipeline.schema.sample import Sample
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.files import write_bytes
+from pipeline.storage.files import csv_text, write_bytes
 
 if TYPE_CHECKING:
     from pipeline.inference.transcribe import Transcript
@@ -86,7 +97,7 @@ def _from_table(path: Path, finder: LineFinder, reading: Reading) -> Rows:
         cells |= {name: getattr(cell, "shown", cell) for name, cell in entry.written.cells.items()}
         if transcript := transcripts.get(position):
             cells[text_column] = transcript.text
-            cells[TEXT_SOURCE] = WHISPER
+            cells[TEXT_SOURCE] = BY_WHISPER
             cells[LANGUAGE] = cells.get(LANGUAGE) or transcript.language
             if not transcript.text:
                 silent.append(entry.row.where)
@@ -99,7 +110,7 @@ def _from_table(path: Path, finder: LineFinder, reading: Reading) -> Rows:
 
 
 def _print_summary(output: Path, rows: Rows) -> None:
-    heard = sum(row.get(TEXT_SOURCE) == WHISPER for row in rows)
+    heard = sum(row.get(TEXT_SOURCE) == BY_WHISPER for row in rows)
     print(f"{output}: {len(rows)} lines" + (f", of which Whisper transcribed {heard}; check those" if heard else ""))
     languages = Counter(language_code(str(row.get(LANGUAGE) or "")) for row in rows)
     if languages.keys() - {ENGLISH, None}:
@@ -142,3 +153,22 @@ def lines(paths: list[Path], output: Path | None, finder: LineFinder, reading: R
     text = csv_text([header, *([row.get(name) for name in header] for row in rows)])
     write_bytes(output, text.encode("utf-8-sig"))  # without the mark, Excel takes it for Western text
     _print_summary(output, rows)
+
+
+def command(
+    paths: Annotated[list[Path], Argument(help="Videos or folders of them; or a table whose clips lack their text.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: a CSV file beside the videos.")] = None,
+    subtitles: Subtitles = None,
+    track: Track = None,
+    transcribe: Transcribe = False,
+    context_turns: ContextTurns = 3,
+    whisper: Whisper = WHISPER,
+    language: Language = None,
+    style: Annotated[list[str] | None, Option(help="A style of ASS subtitles that is dialogue. Repeat it.")] = None,
+    column: Columns = None,
+    encoding: Encoding = "auto",
+) -> None:
+
+    source = SubtitleSource(subtitles, track, encoding, style or ())
+    finder = LineFinder(source, transcribe, whisper, context_turns, language_option(language))
+    lines(paths, output, finder, from_options(column, encoding))

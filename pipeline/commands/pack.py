@@ -1,9 +1,15 @@
-"""`deadpan pack`"""
+"""Write the trained models as a folder that stands alone, with a model card."""
 
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    Models,
+)
 from pipeline.inference.packs import CODE_FOLDER
 from pipeline.inference.packs.packing import write_pack
 from pipeline.messages.errors import listing, warn
@@ -22,3 +28,15 @@ def pack(folder: Path, models: Sequence[str] | None, refit: bool) -> None:
     held = f"refitted on {info.samples:,} samples" if refit else counted(len(info.checkpoints), "checkpoint")
     print(f"Wrote {folder}: {joined(info.models)}, {held}, {megabytes:,.1f} MB.")
     print(f"Read its README.md before you share it. Use it with --from {shlex.quote(str(folder))}.")
+
+
+def command(
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    model: Models = None,
+    refit: Annotated[
+        bool,
+        Option("--refit", help="Train each model once more, on all the data, and pack that in place of its folds."),
+    ] = False,
+) -> None:
+
+    pack(folder, model, refit)

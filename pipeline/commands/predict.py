@@ -1,26 +1,56 @@
-"""`deadpan predict`"""
+"""Label a clip, or every line of an episode or a table, with the trained models."""
 
 import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument, Option
+
+from pipeline.commands.options import (
+    AsJson,
+    ClipName,
+    Columns,
+    Context,
+    ContextClip,
+    ContextSpeakers,
+    ContextTurns,
+    Encoding,
+    End,
+    From,
+    LabelCodes,
+    Language,
+    Models,
+    Speaker,
+    Start,
+    Subtitles,
+    Text,
+    Track,
+    Transcribe,
+    Trust,
+    Whisper,
+    project_or_pack,
+    seconds_option,
+)
 from pipeline.commands.page_files import page_path
 from pipeline.datasets import cells
+from pipeline.datasets.corpora.own_table import read_unlabelled
+from pipeline.datasets.corpora.own_table.labelling import Pairs
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
+from pipeline.datasets.episodes import SubtitleSource
 from pipeline.datasets.label_column import LabelColumn
-from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers.own_table import read_unlabelled
-from pipeline.datasets.readers.own_table.labelling import Pairs
-from pipeline.datasets.readers.own_table.roles import TEXT_SOURCE, WHISPER
+from pipeline.datasets.read_options import Reading, from_options
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import TABLE_SUFFIXES
+from pipeline.inference import WHISPER
 from pipeline.inference.episode_lines import LineFinder
-from pipeline.inference.model_answers import Answer, Prediction, present_labels
 from pipeline.inference.pages.timeline import TimedLine, clock, timeline
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.queries import Query, query_of
+from pipeline.inference.queries import Answer, Prediction, Query, present_labels, query_of
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.languages import language_option
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import write_text
 
@@ -109,7 +139,7 @@ def predict(
         warn(warning)
     predictions = predictor.predict_many(queries)
     for number, sample in enumerate(samples or ()):
-        if sample.other_columns.get(TEXT_SOURCE) == WHISPER:
+        if sample.other_columns.get(TEXT_SOURCE) == BY_WHISPER:
             predictions[number] = replace(predictions[number], transcribed=True)
     for prediction in predictions:
         if as_json:
@@ -121,3 +151,49 @@ def predict(
         lines = list(map(TimedLine, queries, predictions, labels))
         write_text(page, timeline(path.name, lines, predictor, page.parent))
         print(f"The timeline is in {page}", file=sys.stderr)
+
+
+def command(
+    clip: Annotated[Path | None, Argument(help="A clip, an episode, or a table of clips.")] = None,
+    text: Text = None,
+    speaker: Speaker = "",
+    context: Context = None,
+    context_speaker: ContextSpeakers = None,
+    context_clip: ContextClip = None,
+    model: Models = None,
+    fold: Annotated[int | None, Option(help="Use this fold's checkpoints, not all of them.")] = None,
+    whisper: Whisper = WHISPER,
+    as_json: AsJson = False,
+    start: Start = None,
+    end: End = None,
+    subtitles: Subtitles = None,
+    track: Track = None,
+    transcribe: Transcribe = False,
+    context_turns: ContextTurns = 3,
+    column: Columns = None,
+    encoding: Encoding = "auto",
+    output: Annotated[Path | None, Option("--output", "-o", help="The timeline. Default: predict-NAME.html.")] = None,
+    language: Language = None,
+    style: Annotated[list[str] | None, Option(help="A style of ASS subtitles that is dialogue. Repeat it.")] = None,
+    clip_name: ClipName = None,
+    label_code: LabelCodes = None,
+    from_: From = None,
+    trust: Trust = False,
+) -> None:
+    trained = project_or_pack(from_, trust)
+
+    query = Query(
+        clip=clip,
+        text=text,
+        speaker=speaker,
+        context=context or (),
+        context_speakers=context_speaker or (),
+        context_clip=context_clip,
+        start=seconds_option(start, "--start"),
+        end=seconds_option(end, "--end"),
+    )
+    source = SubtitleSource(subtitles, track, encoding, style or ())
+    finder = LineFinder(source, transcribe, whisper, context_turns, language_option(language))
+    reading = from_options(column, encoding, clip_name=clip_name, label_codes=label_code or [])
+    predictor = Predictor(trained, model, fold, whisper=whisper, language=language)
+    predict(predictor, query, finder, reading, output, as_json)

@@ -1,12 +1,16 @@
-"""`deadpan preset`: an experiment with a named set of params."""
+"""Run an experiment with a named set of params, like a paper's own recipe."""
 
 import json
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import typer
+from typer import Argument, Option
+
+from pipeline.commands.options import Settings
 from pipeline.config.params import Params, flatten, parse_overrides, read_yaml, validated
 from pipeline.config.section import Section
 from pipeline.messages.errors import DeadpanError
@@ -48,3 +52,12 @@ def preset(name: str | None, settings: list[str], show: bool) -> int:
     arguments = experiment(name, settings)
     print(shlex.join(["dvc", *arguments]), flush=True)
     return 0 if show else subprocess.run([sys.executable, "-m", "dvc", *arguments], check=False).returncode
+
+
+def command(
+    name: Annotated[str | None, Argument(help="One in studies/presets/, or a YAML file. Omit it to list them.")] = None,
+    settings: Settings = None,
+    show: Annotated[bool, Option("--show", help="Print the `dvc exp run` line, and do not run it.")] = False,
+) -> None:
+
+    raise typer.Exit(preset(name, settings or [], show))

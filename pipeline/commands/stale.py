@@ -1,4 +1,4 @@
-"""`deadpan stale`: DVC's own status, less what a clone without features always lacks, and what DVC cannot see."""
+"""Say whether reports/ matches the code and params; exit 1 if not."""
 
 import hashlib
 import json
@@ -6,6 +6,8 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import typer
 
 from pipeline.cache.code_versions import ROOT
 from pipeline.cache.receipts import unfinished
@@ -17,7 +19,7 @@ from pipeline.review.label_staleness import unmerged_labels
 from pipeline.schema import Json
 from pipeline.schema.report_data import FingerprintedDataset, RunSummary
 from pipeline.stages.launching.stamps import as_bytes, code_by_stage, code_stamp, local_weights
-from pipeline.storage.validation import as_record
+from pipeline.storage.files import as_record
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.side_reports import outdated
 
@@ -126,3 +128,8 @@ def stale() -> bool:
     if not (changes or others):
         print("The reports match the code and the params.")
     return bool(changes or others)
+
+
+def command() -> None:
+
+    raise typer.Exit(1 if stale() else 0)

@@ -10,8 +10,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from pipeline.datasets.characters import clean
 from pipeline.schema.sample import Label
+from pipeline.storage.characters import clean
 
 Parser = Callable[[Any], Label | list[str]]
 

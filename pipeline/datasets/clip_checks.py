@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.cache.code_versions import code_version
-from pipeline.media.clip_limits import MAX_CLIP_S
+from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.messages.errors import ClipError, require_spare_memory
 from pipeline.messages.progress import progress
 from pipeline.schema import Json
@@ -33,7 +33,7 @@ class ClipFacts:
 
 def _examine(path: Path, whole: bool) -> Json:
     """`ClipFacts`, as the memo stores them."""
-    from pipeline.media.file_format import read_format
+    from pipeline.media.probing import read_format
 
     sha256 = file_sha256(path)
     for _ in range(2):  # a fault of the file itself comes again

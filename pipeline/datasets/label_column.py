@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from pipeline.datasets import cells
-from pipeline.datasets.characters import clean
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import Label, in_natural_order
+from pipeline.storage.characters import clean
 
 CODES_REMEDY = "data.label_codes or --label-code"
 # What annotators write in place of an answer. The second kind can be a class where the classes are free.

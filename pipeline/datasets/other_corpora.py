@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.datasets.clip_checks import attach_clips
-from pipeline.datasets.corpus import Corpus
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.corpora.mustard import NO_FOLDS
 from pipeline.datasets.previous_manifest import PreviousManifest
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.readers.mustard import NO_FOLDS
-from pipeline.datasets.splits.overlap import already_seen
+from pipeline.datasets.source import Corpus
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample, label_text
+from pipeline.splits.seen import already_seen
 from pipeline.storage.manifest import read_manifest
 
 

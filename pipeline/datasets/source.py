@@ -1,5 +1,6 @@
 """What a reader is given: a dataset's tables, with a record of which of their columns were used."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipeline.datasets.cells import SPREADSHEET_ERRORS
-from pipeline.datasets.dataset_folder import DatasetFolder
+from pipeline.datasets.clip_index import ClipIndex
 from pipeline.datasets.problems import Problems
 from pipeline.datasets.read_options import Reading
 from pipeline.datasets.tables import TABLE_SUFFIXES, open_tables
@@ -15,6 +16,70 @@ from pipeline.datasets.tables.parquet_table import join_shards
 from pipeline.datasets.tables.table import Contents, Row, Table
 from pipeline.datasets.tables.tiers import TIER_SUFFIXES
 from pipeline.messages.errors import DeadpanError, shortened
+from pipeline.schema.sample import Sample
+from pipeline.storage.tensors import Arrays
+
+# What a reader returns.
+
+WordFeatures = dict[str, Arrays]  # id -> modality -> words x width
+
+
+@dataclass
+class Corpus:
+    samples: list[Sample]
+    protocol: str = "kfold"  # the one that the dataset comes with
+    benchmark: str | None = None  # its key among the published figures, if this is the whole dataset
+    released: WordFeatures = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    split_is_ours: bool = False
+    borrows_valence: bool = False  # from MUStARD++'s table, by id
+    columns: list[str] = field(default_factory=list)  # in words: what was taken for what
+    unused: list[str] = field(default_factory=list)  # in words: the columns, sheets and files that were not
+
+
+# The files of a dataset.
+
+MAX_DEPTH = 4
+
+
+class DatasetFolder:
+    """`path` is the folder, or the one annotation file in it that is to be read."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise DeadpanError(f"{path} does not exist. Put the dataset there, or link to it, or correct the name.")
+        self.folder = path.parent if path.is_file() else path
+        self.chosen = path if path.is_file() else None
+        self.used_files: set[Path] = set()
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Without hidden files, and the litter of macOS and Office."""
+        found = []
+        for parent, folders, names in os.walk(self.folder, followlinks=True):
+            is_deepest = len(Path(parent).relative_to(self.folder).parts) >= MAX_DEPTH
+            folders[:] = [] if is_deepest else sorted(f for f in folders if f != "__MACOSX" and not f.startswith("."))
+            found += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+        return found
+
+    @cached_property
+    def clips(self) -> ClipIndex:
+        return ClipIndex(self.folder, self.files)
+
+    def find(self, name: str, near: Path | None = None) -> Path | None:
+        """The file with this lower-case name, in any subfolder. One beside `near` comes first."""
+        matches = [path for path in self.files if path.name.lower() == name]
+        beside = [path for path in matches if near and path.parent == near.parent]
+        if found := next(iter(beside or matches), None):
+            self.used_files.add(found)
+        return found
+
+    def require(self, name: str) -> Path:
+        if found := self.find(name):
+            return found
+        raise DeadpanError(f"{self.folder / name} does not exist. Put it there, or correct data.format.")
+
 
 T = TypeVar("T")
 

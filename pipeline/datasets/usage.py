@@ -1,8 +1,7 @@
 """What of a dataset's folder was taken for what, and what was left. `deadpan check` prints it."""
 
 from pipeline.datasets.clip_index import is_media
-from pipeline.datasets.corpus import Corpus
-from pipeline.datasets.source import SYNTHETIC_MARKER, Source
+from pipeline.datasets.source import SYNTHETIC_MARKER, Corpus, Source
 from pipeline.datasets.tables.table import Table
 
 WRITTEN_BY_LINES = ("text_source", "directions", "language")

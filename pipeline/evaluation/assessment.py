@@ -1,30 +1,210 @@
 """Every score and test of a report."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import combinations, product
+from math import ceil
 
 import numpy as np
 
-from pipeline.evaluation.baseline_titles import baseline_title
-from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS
-from pipeline.evaluation.metrics.breakdowns import Grouping, by_class, by_group, groupings
-from pipeline.evaluation.metrics.scores import SECONDARY, calibration, headline
-from pipeline.evaluation.metrics.statistics import each_fold, matched_pairs, over_seeds, overall
-from pipeline.evaluation.metrics.uncertainty import holm
-from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS, baseline_title
+from pipeline.evaluation.metrics.ranking import mean_auc
+from pipeline.evaluation.metrics.scores import SECONDARY, calibration, digits, gain, headline, per_class
+from pipeline.evaluation.metrics.statistics import (
+    each_fold,
+    estimates,
+    matched_pairs,
+    over_seeds,
+    overall,
+    p_of_matched,
+    paired,
+    rounded,
+)
+from pipeline.evaluation.metrics.uncertainty import LEVEL, holm
+from pipeline.evaluation.predictions import FoldPredictions, Predictions
 from pipeline.evaluation.report_params import Report
-from pipeline.evaluation.verdict import comparisons, matched_verdicts, paired_in_one_run, strongest, verdicts
 from pipeline.schema.report_scores import (
     Assessment,
     Calibration,
     Comparison,
+    GroupScores,
+    MatchedVerdict,
     PairedTest,
     RankingComparison,
     SystemScores,
     Verdict,
 )
-from pipeline.schema.sample import Sample
+from pipeline.schema.sample import Sample, column_name
+from pipeline.subtitles.directions import DIRECTIONS
+
+# Whether a model beats the baselines, and whether it knows more than who speaks and how the clip is stored.
+
+SHUFFLES = 8
+
+
+def strongest(baselines: Mapping[str, Predictions]) -> str:
+    metric = headline(next(iter(baselines.values())).class_count)
+    return max(baselines, key=lambda name: gain(metric, estimates(baselines[name].answers_only(), 0)[metric].value))
+
+
+def paired_in_one_run(a: Predictions, b: Predictions, resamples: int) -> PairedTest:
+    test = paired(a, b, resamples)
+    assert test, "the systems of one run share their folds"
+    return test
+
+
+def _headline_test(a: Predictions, b: Predictions, resamples: int) -> PairedTest:
+    return paired_in_one_run(a.answers_only(), b.answers_only(), resamples)
+
+
+def comparisons(
+    systems: Mapping[str, Predictions], pairs: Sequence[tuple[str, str]], resamples: int
+) -> list[Comparison]:
+    """In the main metric. Each p is corrected for the number of pairs."""
+    metric = headline(next(iter(systems.values())).class_count)
+    tests = [_headline_test(systems[a], systems[b], resamples) for a, b in pairs]
+    corrected = holm([test.p[metric] for test in tests])
+    return [
+        Comparison(
+            a=a,
+            b=b,
+            difference=test.difference[metric],
+            p=test.p[metric],
+            p_samples=test.p_samples[metric],
+            p_holm=p_holm,
+        )
+        for (a, b), test, p_holm in zip(pairs, tests, corrected, strict=True)
+    ]
+
+
+def _shuffled(system: Predictions) -> Predictions:
+    """The same predictions, dealt out at random within each fold."""
+    rng = np.random.default_rng(3)
+    copies = ceil(SHUFFLES / len(system.seeds))
+    folds = [
+        replace(fold, predictions=rng.permuted(np.concatenate([fold.predictions] * copies), axis=1), probabilities=None)
+        for fold in system.folds
+    ]
+    return replace(system, folds=folds, seeds=list(range(copies * len(system.seeds))), trained=False)
+
+
+def _p_against_shuffled(system: Predictions, metric: str, resamples: int) -> float:
+    """Where the test part has other class shares than the training part, a guesser that happens to match them beats
+    every baseline. It does not beat its own predictions in a random order.
+    """
+    independent = replace(system, speakers={}, groups={})
+    test = _headline_test(independent, _shuffled(independent), resamples)
+    return test.p_samples[metric] if gain(metric, test.difference[metric].value) > 0 else 1.0
+
+
+def verdicts(models: Mapping[str, Predictions], rival: Predictions, resamples: int) -> dict[str, Verdict]:
+    """By model. `rival` is the strongest baseline. Each p is corrected for the number of models."""
+    metric = headline(rival.class_count)
+    tests = {name: _headline_test(system, rival, resamples) for name, system in models.items()}
+    ahead = {name: gain(metric, test.difference[metric].value) > 0 for name, test in tests.items()}
+    p_shuffled = {
+        name: _p_against_shuffled(models[name], metric, resamples)
+        for name, test in tests.items()
+        if ahead[name] and test.p[metric] < LEVEL
+    }
+    corrected = holm([max(test.p[metric], p_shuffled.get(name, 0)) for name, test in tests.items()])
+    return {
+        name: Verdict(
+            difference=test.difference[metric],
+            p=test.p[metric],
+            p_samples=test.p_samples[metric],
+            ahead=ahead[name],
+            p_shuffled=p_shuffled.get(name),
+            p_holm=p_holm,
+            beats=ahead[name] and p_holm < LEVEL,
+        )
+        for (name, test), p_holm in zip(tests.items(), corrected, strict=True)
+    }
+
+
+def matched_verdicts(models: Mapping[str, Predictions], resamples: int) -> dict[str, MatchedVerdict]:
+    """By model, where there are matched pairs: whether `auc_matched` is above a guess's 50."""
+    scores = {}
+    ps = []
+    for name, system in models.items():
+        if matched := estimates(system, resamples).get("auc_matched"):
+            scores[name] = rounded(matched, "auc_matched")
+            ps.append(p_of_matched(system, matched))
+    return {
+        name: MatchedVerdict(auc_matched=auc, p=p, p_holm=p_holm, above_chance=auc.value > 50 and p_holm < LEVEL)
+        for (name, auc), p, p_holm in zip(scores.items(), ps, holm(ps), strict=True)
+    }
+
+
+# Scores of each class and of parts of the data: over the pooled test folds, as the mean over seeds.
+
+MOST_VALUES = 25  # a column with more is free text or a number, unless the user names it
+SUBSETS: dict[int | None, str] = {1: "sarcastic", 0: "non-sarcastic"}
+
+Grouping = dict[str, str]  # id -> group; empty for none
+
+
+def subsets(samples: Mapping[str, Sample]) -> Grouping:
+    return {id_: SUBSETS.get(sample.sarcasm, "") for id_, sample in samples.items()}
+
+
+def groupings(samples: Mapping[str, Sample], named: Sequence[str]) -> dict[str, Grouping]:
+    """Subset, show, speaker, the `named` columns, and the table's others that sort samples into a few groups."""
+    cells = {id_: sample.groups for id_, sample in samples.items()}
+    distinct = {cell for sample in samples.values() for cell in sample.other_columns.items() if cell[0] != DIRECTIONS}
+    value_counts = Counter(column for column, _ in distinct)
+    few = sorted(column for column, count in value_counts.items() if 2 <= count <= min(MOST_VALUES, len(samples) / 2))
+    columns = ["show", "speaker", *map(column_name, named), *few]
+    by_column = {column: {id_: row.get(column, "") for id_, row in cells.items()} for column in columns}
+    if "subset" in by_column:  # the user's column gives way to the key that reports have for sarcasm
+        by_column["subset column"] = by_column.pop("subset")
+    return {"subset": subsets(samples)} | by_column
+
+
+def by_class(system: Predictions) -> dict[str, GroupScores]:
+    if not system.classes:
+        return {}
+    pooled = system.pooled()
+    weights = np.ones((1, len(pooled.ids)))
+    by_seed = [per_class(pooled.labels, answers, weights, len(system.classes)) for answers in pooled.predictions]
+    classes = {}
+    for number, label in enumerate(system.classes):
+        means = {
+            metric: round(100 * float(np.mean([scores[metric][0, number] for scores in by_seed])), 2)
+            for metric in ("precision", "recall", "f1")
+        }
+        classes[str(label)] = GroupScores(n=int(by_seed[0]["support"][0, number]), **means)
+    return classes
+
+
+def _group_scores(system: Predictions, pooled: FoldPredictions, inside: np.ndarray, folds: np.ndarray) -> GroupScores:
+    """Its `auc` pairs samples of one fold only, since each fold has its own model."""
+    labels = pooled.labels[inside]
+    weights = np.ones((1, len(labels)))
+    by_seed = [system.score(labels, answers[inside], weights) for answers in pooled.predictions]
+    if system.ranks:
+        for seed, scores in enumerate(by_seed):
+            scores["auc"] = mean_auc(pooled.truths[:, inside], pooled.rankings(seed)[:, inside], folds[inside], weights)
+    metrics = list(by_seed[0])
+    if system.classes and not system.multi_label and len(set(labels)) == 1:
+        metrics = ["accuracy", "recall_weighted"]  # there can be no false positive, so precision and F1 say nothing
+    means = {metric: float(np.mean([scores[metric] for scores in by_seed])) for metric in metrics}
+    known = {metric: round(value, digits(metric)) for metric, value in means.items() if not np.isnan(value)}
+    return GroupScores(n=len(labels), **known)
+
+
+def by_group(system: Predictions, grouping: Grouping) -> dict[str, GroupScores]:
+    """The largest group first."""
+    pooled = system.pooled()
+    fold_of = {id_: number for number, fold in enumerate(system.folds) for id_ in fold.ids}
+    folds = np.array([fold_of[id_] for id_ in pooled.ids])
+    groups = np.array([grouping[id_] for id_ in pooled.ids])
+    sizes = Counter(filter(None, groups.tolist()))
+    ordered = sorted(sizes, key=lambda group: (-sizes[group], group))
+    return {group: _group_scores(system, pooled, groups == group, folds) for group in ordered}
+
 
 AUCS = ("auc", "auc_matched")
 

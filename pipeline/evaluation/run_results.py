@@ -5,14 +5,11 @@ from dataclasses import dataclass
 
 from pipeline.evaluation.predictions import Predictions
 from pipeline.schema.checkpoint import RunInfo
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold, SplitDescription
 from pipeline.schema.sample import Sample
-from pipeline.schema.split_description import SplitDescription
-from pipeline.storage.checkpoints import read_run
 from pipeline.storage.files import read_json
 from pipeline.storage.folds import read_folds
-from pipeline.storage.results import FoldResult, read_outside_system, read_results
+from pipeline.storage.results import FoldResult, read_outside_system, read_results, read_run
 from pipeline.storage.workspace import Workspace
 
 

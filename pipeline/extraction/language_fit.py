@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from pipeline.datasets.languages import ENGLISH, language_code, language_name, sample_languages
 from pipeline.encoders.weights.families import needs_no_weights
 from pipeline.encoders.weights.resolving import local_path
+from pipeline.schema.languages import ENGLISH, language_code, language_name, sample_languages
 from pipeline.schema.sample import Sample
 
 ANY_LANGUAGE = "multilingual"

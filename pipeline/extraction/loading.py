@@ -13,7 +13,7 @@ from pipeline.extraction.items import ResultInfo
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.opencv import require_opencv
-from pipeline.storage.floats import LARGEST, compact
+from pipeline.storage.store import LARGEST, compact
 
 Encoder = TypeVar("Encoder")
 

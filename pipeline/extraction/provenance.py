@@ -11,8 +11,7 @@ from pipeline.extraction.items import Item, ResultInfo
 from pipeline.extraction.method import NUMERICS
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.dataset import BadClip
-from pipeline.schema.encoder_info import EncoderInfo
-from pipeline.schema.feature_stores import StageInfo
+from pipeline.schema.feature_stores import EncoderInfo, StageInfo
 from pipeline.schema.sample import Recording
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace

@@ -12,15 +12,14 @@ from pipeline.inference.packs import CODE_FOLDER
 from pipeline.inference.packs.opening import Pack
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.schema.checkpoint import CheckpointInfo
-from pipeline.storage.checkpoints import read_checkpoint, read_run
 from pipeline.storage.files import digest
+from pipeline.storage.results import read_checkpoint, read_run
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays, load_tensors
 from pipeline.storage.workspace import Workspace
 from pipeline.training.fit import evaluate
 from pipeline.training.loader import Loader, collate
-from pipeline.training.network import Network
-from pipeline.training.signature import agree, signature
+from pipeline.training.network import Network, agree, signature
 
 SAMPLES_REPEATED = 4
 

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.datasets.languages import ENGLISH, LANGUAGE
-from pipeline.datasets.readers.own_table.roles import TEXT_SOURCE, WHISPER
-from pipeline.datasets.subtitles.line_table import to_samples
-from pipeline.datasets.subtitles.spoken import annotated_lines, spoken_lines
-from pipeline.datasets.subtitles.subtitle_files import is_annotation_file
-from pipeline.datasets.subtitles.subtitle_source import (
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
+from pipeline.datasets.episodes import (
     DOUBTFUL_SUFFIXES,
     SubtitleSource,
     files_beside,
     find_cues,
+    is_annotation_file,
     sound_language,
+    to_samples,
 )
-from pipeline.media.clip_limits import MAX_CLIP_S
+from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.media.probing import probe
 from pipeline.messages.errors import ClipError, DeadpanError, listing, shortened, warn
 from pipeline.messages.progress import progress
+from pipeline.schema.languages import ENGLISH, LANGUAGE
 from pipeline.schema.sample import Sample
+from pipeline.subtitles.spoken import annotated_lines, spoken_lines
 
 if TYPE_CHECKING:
     from pipeline.inference.transcribe import Transcriber, Transcript
@@ -48,7 +48,7 @@ def _length_s(video: Path) -> float:
 
 
 def _one_line(video: Path, name: str, transcript: "Transcript") -> list[Sample]:
-    columns = {TEXT_SOURCE: WHISPER, LANGUAGE: transcript.language}
+    columns = {TEXT_SOURCE: BY_WHISPER, LANGUAGE: transcript.language}
     return [Sample(name, transcript.text, clip=str(video), other_columns=columns)] if transcript.text else []
 
 
@@ -106,7 +106,7 @@ class LineFinder:
         lines = spoken_lines(self.transcriber.lines(video, length_s, language), length_s, video.name, notes)
         for note in notes:
             warn(note)
-        return _in_language(to_samples(video, name, lines, WHISPER, self.context_turns), language)
+        return _in_language(to_samples(video, name, lines, BY_WHISPER, self.context_turns), language)
 
     def _name_unread_files(self, videos: list[Path]) -> None:
         """Before Whisper is asked for what the user may have in writing."""

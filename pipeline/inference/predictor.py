@@ -1,6 +1,7 @@
 """From a new clip to each model's answer, with the settings stored in the checkpoints."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
@@ -10,11 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pipeline.cache.receipts import EXTRACTION, require_finished
 from pipeline.datasets.clip_checks import attach_clips
-from pipeline.datasets.languages import LANGUAGE, language_option
+from pipeline.extraction.language_fit import line_warnings
+from pipeline.extraction.video.people_choice import without_speaker
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import packed_ensemble, project_ensemble
-from pipeline.inference.input_warnings import input_warnings
-from pipeline.inference.model_answers import Answer, Prediction, answer_of
 from pipeline.inference.new_features import (
     extracted_into_scratch,
     pinned_params,
@@ -23,17 +23,66 @@ from pipeline.inference.new_features import (
     without_turn_encoder,
 )
 from pipeline.inference.packs.opening import Pack, is_pack, open_pack
-from pipeline.inference.queries import Query, cuts_to_transcribe, sample_of
+from pipeline.inference.queries import Answer, Prediction, Query, answer_of, cuts_to_transcribe, sample_of
 from pipeline.inference.trained_runs import changes_since_training, trained_models
 from pipeline.media.bad_clips import describe
 from pipeline.messages.errors import DeadpanError, listing
 from pipeline.runtime.devices import choose
 from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.languages import LANGUAGE, language_option
 from pipeline.schema.sample import Cut, Sample
-from pipeline.storage.checkpoints import read_run
+from pipeline.storage.feature_tables import read_detections, read_text_faults
+from pipeline.storage.results import read_run
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
+
+# What the models could not read, hear or see of a new sample.
+
+NO_SPEAKER = "Nobody who is visible was found to speak, so the models saw no picture of the line."
+SILENT = "The clip is silent or has no sound, so the models heard nothing of the line."
+CUT_LINE = "The line is too long for text.max_tokens, so its end was cut off."
+CUT_CONTEXT = "The context is too long for text.max_tokens, so a part of it was cut off."
+UNKNOWN_SCRIPT = "The tokenizer does not know some of these characters, so the models could not read them."
+OF_THE_LINE = ("utterance", "both")
+
+
+def _unread(features: Path) -> Iterator[tuple[str, str]]:
+    faults = read_text_faults(features)
+    yield from ((id_, CUT_LINE) for id_ in faults.cut_lines)
+    yield from ((id_, CUT_CONTEXT) for id_ in faults.cut_contexts)
+    yield from ((id_, UNKNOWN_SCRIPT) for id_ in faults.unknown_script)
+
+
+def _unheard(features: Path) -> Iterator[tuple[str, str]]:
+    sounds = Store(features / "audio")
+    for key in sounds:
+        id_, _, part = key.rpartition("/")
+        if part in OF_THE_LINE and not len(sounds.read(key, ["times"])["times"]):
+            yield id_, SILENT
+
+
+def _unseen(features: Path) -> Iterator[tuple[str, str]]:
+    for clip in without_speaker(read_detections(features).values()):
+        if clip.part in OF_THE_LINE:
+            yield clip.id, NO_SPEAKER
+
+
+def input_warnings(samples: Sequence[Sample], features: Path, info: FeatureInfo, root: Path) -> dict[str, list[str]]:
+    """By id, for samples that were extracted into `features`. Paths to encoders start from `root`."""
+    encoders = {param: encoder.name for param, encoder in info.encoders.items()}
+    found = defaultdict(list, line_warnings(samples, encoders, root))
+    faults: list[tuple[str, str]] = []
+    if "text" in info.dataset.modalities:
+        faults += _unread(features)
+    if "audio" in info.dataset.modalities:
+        faults += _unheard(features)
+    if info.params["vision"]["people"] == "speaker":
+        faults += _unseen(features)
+    for id_, message in faults:
+        found[id_].append(message)
+    return dict(found)
+
 
 if TYPE_CHECKING:
     from pipeline.inference.transcribe import Transcript

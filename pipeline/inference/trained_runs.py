@@ -7,11 +7,10 @@ from pipeline.cache.receipts import edited_extraction
 from pipeline.config.params import Params
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.dataset import Dataset, same_data
-from pipeline.storage.checkpoints import read_run
 from pipeline.storage.files import read_json
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import read_description
-from pipeline.storage.results import read_results
+from pipeline.storage.results import read_results, read_run
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 from pipeline.training.train_params import train_settings

@@ -1,8 +1,16 @@
-"""What `data.on_bad_clip` does, whether a clip fails its first check or later, while it is decoded."""
+"""Which clips are refused, and what `data.on_bad_clip` does with them."""
 
 from pipeline.messages.errors import DeadpanError, listing
 from pipeline.schema.dataset import BadClip, Dataset
 from pipeline.schema.sample import Sample
+
+# Sizes past which a clip is refused before any long work starts.
+
+MAX_CLIP_S = 20 * 60  # forced alignment takes memory in proportion to seconds times letters
+MAX_FRAME_SIDE_PX = 8192
+
+
+# What `data.on_bad_clip` does, whether a clip fails its first check or later, while it is decoded.
 
 SHOWN = 20
 

@@ -3,16 +3,91 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
 
-from pipeline.media.colours import rgb_pixels
-from pipeline.media.decoding import Span, Timed, decoded, picture_stream
-from pipeline.media.hdr import TRANSFERS, to_standard_range
-from pipeline.media.skipping import Interval
+from pipeline.media.decoding import Interval, Span, Timed, decoded, picture_stream
+from pipeline.messages.errors import ClipError
+
+# Frames whose colours are coded by a matrix that FFmpeg's scaler refuses. The numbers are those of ITU-T H.273.
+
+SCALER_HAS = (0, 1, 2, 4, 5, 6, 7, 9)
+YCGCO = 8
+# Constant luminance differs from BT.2020's usual matrix only in saturated colours, and players show it by that one.
+NEAREST = {3: Colorspace.ITU601, 10: Colorspace.BT2020, 12: Colorspace.BT2020, 13: Colorspace.BT2020}
+NAMES = {11: "SMPTE ST 2085", 14: "ICtCp", 15: "IPT-C2", 16: "YCgCo-Re", 17: "YCgCo-Ro"}
+
+
+def _from_ycgco(frame: av.VideoFrame, width: int, dtype: type[np.unsignedinteger]) -> np.ndarray:
+    unchanged = frame.reformat(
+        width, format="yuv444p", src_colorspace=Colorspace.ITU709, dst_colorspace=Colorspace.ITU709
+    )
+    planes = unchanged.to_ndarray().astype(np.float32)
+    black, scale = (0, 255) if frame.color_range == ColorRange.JPEG else (16, 219)
+    luma = planes[0] - black
+    green = planes[1] - 128
+    orange = planes[2] - 128
+    rgb = np.stack([luma - green + orange, luma + green, luma - green - orange], -1) / scale
+    return (rgb.clip(0, 1) * np.iinfo(dtype).max).round().astype(dtype)
+
+
+def rgb_pixels(frame: av.VideoFrame, width: int, deep: bool) -> np.ndarray:
+    """Height x width x 3, with 16 bits a channel if `deep`, else 8."""
+    pixel_format = "rgb48le" if deep else "rgb24"
+    matrix = frame.colorspace
+    try:
+        if matrix in SCALER_HAS:
+            return frame.to_ndarray(format=pixel_format, width=width)
+        if matrix in NEAREST:
+            return frame.to_ndarray(format=pixel_format, width=width, src_colorspace=NEAREST[matrix])
+        if matrix == YCGCO:
+            return _from_ycgco(frame, width, np.uint16 if deep else np.uint8)
+        cause = f"they are coded as {NAMES.get(matrix, f'matrix {matrix}')}"
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
+        cause = str(error.strerror)
+    raise ClipError(f"its colours cannot be converted to RGB ({cause}); encode it anew in BT.709")
+
+
+# High dynamic range video (ITU-R BT.2100) as the ordinary pictures that the encoders were trained on.
+
+WHITE_NITS = 203  # the reference white of ITU-R BT.2408
+GAMMA = 2.4
+STEEPEST = 10  # near black the curve is a line, or it would blow up rounding errors
+BT2020_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
+
+
+def _pq_nits(signal: np.ndarray) -> np.ndarray:
+    root = signal ** (1 / 78.84375)
+    return 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+
+
+def _hlg_nits(signal: np.ndarray) -> np.ndarray:
+    """On a display of 1,000 nits."""
+    scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+    return 1000 * scene**1.2
+
+
+TRANSFERS = {16: _pq_nits, 18: _hlg_nits}  # by FFmpeg's number
+
+
+@cache
+def _light(transfer: int) -> np.ndarray:
+    return (TRANSFERS[transfer](np.linspace(0, 1, 1 << 16)) / WHITE_NITS).astype(np.float32)
+
+
+def to_standard_range(image: np.ndarray, transfer: int) -> np.ndarray:
+    """From 16 bits a channel to 8. What is brighter than white is dimmed to it, and keeps its hue."""
+    light = (_light(transfer)[image] @ BT2020_TO_BT709.T.astype(np.float32)).clip(0)
+    light /= np.maximum(light.max(-1, keepdims=True), 1)
+    return (255 * np.minimum(light ** (1 / GAMMA), STEEPEST * light)).round().astype(np.uint8)
+
 
 COARSEST_TICK_S = 0.001  # Matroska rounds its timestamps to this
 HELD_S = 60  # a longer jump in the timestamps is a fault of the file

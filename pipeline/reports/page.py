@@ -1,18 +1,71 @@
 """`reports/index.html`: the full report, the figures and every error, in one file."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
+from pipeline.evaluation.predictions import DECIMALS, PRESENT, FoldPredictions, Predictions
 from pipeline.evaluation.run_results import RunResults
 from pipeline.reports.analyses import analyses
 from pipeline.reports.document import Block, Figure, Heading, to_html
-from pipeline.reports.figures import confusion, loss_curves, reliability, watched_curves
+from pipeline.reports.figures import confusion, loss_curves, matched_auc_chart, reliability, watched_curves
 from pipeline.reports.findings import strongest_finding
-from pipeline.reports.mistakes import mistakes
-from pipeline.reports.overview import matched_auc_chart
 from pipeline.reports.summary import about_the_run, caveats, sections
 from pipeline.reports.verdict_text import in_plain_words
 from pipeline.reports.wording import class_title
 from pipeline.schema.report_data import ReportData
+from pipeline.schema.sample import Label, Sample
+
+# The samples that a model gets wrong.
+
+
+@dataclass(frozen=True)
+class Mistake:
+    model: str  # its title
+    sample: Sample
+    label: Label
+    prediction: Label
+    confidence: float | None  # the mean probability that the seeds gave the wrong answer
+    wrong_seeds: int
+    seeds: int
+
+
+def _mean_answers(system: Predictions, pooled: FoldPredictions) -> tuple[np.ndarray, np.ndarray | None]:
+    """The seeds' joint answers, and their confidence. With several labels, that is of the surest wrong one."""
+    if pooled.probabilities is None:
+        return pooled.predictions.mean(0).round(DECIMALS), None
+    probabilities = pooled.probabilities.mean(0)
+    if system.multi_label:
+        return (probabilities >= PRESENT).astype(int), np.abs(probabilities - pooled.labels).max(1)
+    return probabilities.argmax(1), probabilities.max(1)
+
+
+def mistakes(model: str, system: Predictions, samples: Mapping[str, Sample]) -> list[Mistake]:
+    """Of the seeds' mean answer, the surest first. For a regression, wrong is the other side of the midpoint."""
+    pooled = system.pooled()
+    answers, confidence = _mean_answers(system, pooled)
+
+    def is_wrong(predictions: np.ndarray) -> np.ndarray:
+        if system.classes:
+            return system.differ(predictions, pooled.labels)
+        return system.side_of(predictions) * system.side_of(pooled.labels) < 0
+
+    wrong_seeds = is_wrong(pooled.predictions).sum(0)
+    found = [
+        Mistake(
+            model=model,
+            sample=samples[pooled.ids[n]],
+            label=system.name_of(pooled.labels[n]),
+            prediction=system.name_of(answers[n]),
+            confidence=None if confidence is None else float(confidence[n]),
+            wrong_seeds=int(wrong_seeds[n]),
+            seeds=len(system.seeds),
+        )
+        for n in np.flatnonzero(is_wrong(answers) & (wrong_seeds > 0))
+    ]
+    return sorted(found, key=lambda mistake: -(mistake.confidence or 0))
 
 
 def page_blocks(report: ReportData, run: RunResults) -> list[Block]:

@@ -11,8 +11,7 @@ from pipeline.reports.latex import ScoreRow, plain_table, scores_table
 from pipeline.reports.notices import notices
 from pipeline.reports.system_names import system_title, systems_by_kind
 from pipeline.schema.report_data import ReportData, Results
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.files import write_bytes, write_text
+from pipeline.storage.files import csv_text, write_bytes, write_text
 
 DPI = 200
 UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "png": {}}

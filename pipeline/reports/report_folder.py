@@ -6,20 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.evaluation.assessment import headline_metrics
-from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.predictions_csv import to_csv
+from pipeline.evaluation.predictions import Predictions, to_csv
 from pipeline.evaluation.run_results import RunResults
-from pipeline.reports.answers import to_answers
 from pipeline.reports.document import Figure, to_markdown
+from pipeline.reports.figures import overview_chart
 from pipeline.reports.findings import SHORTCUTS_PLOT
-from pipeline.reports.json_text import diffable_json
-from pipeline.reports.overview import overview_chart
 from pipeline.reports.page import page, page_blocks
 from pipeline.reports.paper import write_paper
+from pipeline.reports.report_files import diffable_json, to_answers
 from pipeline.reports.summary import full_report, summary
 from pipeline.schema.report_data import ReportData
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.files import new_folder, stamped, temporary_folder, write_text
+from pipeline.storage.files import csv_text, new_folder, stamped, temporary_folder, write_text
 from pipeline.storage.paper_folder import archive_paper, update_paper
 from pipeline.storage.results import FoldResult, watched_names
 

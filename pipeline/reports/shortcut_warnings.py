@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.reports.wording import class_name, joined
-from pipeline.schema.report_audit import PropertyTest, Shortcut
+from pipeline.schema.report_data import PropertyTest, Shortcut
 
 SUBJECTS = {
     "format": "The file format",

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from pipeline.extraction.text.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
-from pipeline.reports.audit_tables import audit_warnings, full_audit
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table
-from pipeline.reports.findings import overlap_warning, shortcut_blocks
+from pipeline.reports.findings import audit_warnings, full_audit, overlap_warning, shortcut_blocks
 from pipeline.reports.notices import notices
 from pipeline.reports.verdict_text import in_plain_words, verdict_blocks
 from pipeline.reports.wording import counted, not_scored

@@ -1,7 +1,6 @@
 """What a reader calls each system, and which kind of system it is."""
 
-from pipeline.evaluation.baseline_titles import baseline_title
-from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS
+from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS, baseline_title
 from pipeline.reports.document import WithAside
 from pipeline.schema.report_scores import Assessment
 

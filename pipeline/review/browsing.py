@@ -1,17 +1,80 @@
 """Choosing and ordering the rows of the Browse tab."""
 
+import subprocess
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from pipeline.messages.errors import DeadpanError
+from pipeline.messages.errors import DeadpanError, explained
+from pipeline.reports.report_files import parse_report
 from pipeline.review.collection import Collection
 from pipeline.review.label_scheme import Value
-from pipeline.review.revisions import changed_since
+from pipeline.review.origin import base_name
 from pipeline.review.system_scores import SystemScores
+from pipeline.schema.report_data import Answers
+from pipeline.storage.label_scale import midpoint
+
+# The lines on which a model's answer differs from that of a git revision.
+
+ANSWERS = "reports/answers.json"
+
+
+def _git(project: Path, *arguments: str) -> str:
+    result = subprocess.run(["git", *arguments], cwd=project, capture_output=True, encoding="utf-8", check=False)
+    return "" if result.returncode else result.stdout.strip()
+
+
+def _answers_at(project: Path, revision: str) -> str:
+    commit = revision.isprintable() and (
+        _git(project, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        or _git(project, "for-each-ref", "--count=1", "--format=%(objectname)", f"refs/exps/*/*/{revision}")
+    )
+    if not commit:
+        raise DeadpanError(f"{revision!r} is no git revision or DVC experiment here. Correct it, or run `git fetch`.")
+    if text := _git(project, "show", f"{commit}:./{ANSWERS}"):
+        return text
+    raise DeadpanError(f"{revision} has no {ANSWERS}. Choose a revision in which reports/ was committed.")
+
+
+def _majorities(text: str, source: str) -> tuple[tuple[str, str], dict[str, dict[str, Value]]]:
+    """The dataset with its task, and each model's answer by id: that of most seeds, or a regression's side."""
+    with explained(f"{ANSWERS} of {source} cannot be read", "Run `dvc repro` there."):
+        stored = parse_report(Answers, text, f"{ANSWERS} of {source}", "Run `dvc repro`")
+        classes = stored.dataset.classes
+        ids = [id_ for fold in stored.folds for id_ in fold.ids]
+        by_model: dict[str, dict[str, Value]] = {}
+        for model, by_seed in stored.answers.items():
+            answers = np.array(list(by_seed.values()))
+            if not classes:
+                middle = midpoint(np.array([label for fold in stored.folds for label in fold.labels]))
+                majority = [f"{'above' if value > middle else 'below'} {middle:g}" for value in answers.mean(0)]
+            elif answers.ndim == 3:
+                majority = [np.array(classes)[present].tolist() for present in answers.mean(0) >= 0.5]
+            else:
+                majority = [classes[number] for number in np.eye(len(classes))[answers].sum(0).argmax(1)]
+            by_model[model] = dict(zip(ids, majority, strict=True))
+        return (base_name(stored.dataset.name), stored.dataset.task), by_model
+
+
+def changed_since(project: Path, revision: str) -> dict[str, dict[str, Value]]:
+    """By id and then by model, the earlier answer."""
+    old_subject, old = _majorities(_answers_at(project, revision), revision)
+    new_subject, new = _majorities((project / ANSWERS).read_text("utf-8"), "the working tree")
+    if old_subject != new_subject:
+        raise DeadpanError(f"the reports of {revision} are for {old_subject[1]} on {old_subject[0]}. Choose another.")
+    if not old.keys() & new.keys():
+        raise DeadpanError(f"{revision} has none of these models; it has {', '.join(old)}. Choose another revision.")
+    changed: dict[str, dict[str, Value]] = {}
+    for model in (model for model in new if model in old):
+        for id_, answer in new[model].items():
+            if old[model].get(id_, answer) != answer:
+                changed.setdefault(id_, {})[model] = old[model][id_]
+    return changed
+
 
 View = Literal["all", "confident", "versus", "everyone", "changed", "doubtful", "flagged"]
 SYSTEM_PREFIX = "system."  # of a `sort` by a system's number

@@ -12,9 +12,8 @@ from pipeline.cache.receipts import unfinished
 from pipeline.cache.table_hashes import edited_tables
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
-from pipeline.datasets.corpus import Corpus
-from pipeline.datasets.dataset_folder import DatasetFolder
-from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.source import Corpus, DatasetFolder
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.report_files import read_header
 from pipeline.review.journal import Journals, Opinions, Stamp, file_stamp

@@ -7,13 +7,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from pipeline.datasets import cells
-from pipeline.datasets.characters import clean
 from pipeline.evaluation.report_params import Report
 from pipeline.messages.errors import ClipError, DeadpanError
-from pipeline.review.agreement import agreements
 from pipeline.review.browsing import Selection, how_to_predict, select
 from pipeline.review.collection import Collection
-from pipeline.review.consensus import majority
+from pipeline.review.consensus import agreements, majority
 from pipeline.review.journal import MAX_TEXT, Change, Role, labeller_name, new_event
 from pipeline.review.label_scheme import BINARY_NAMES
 from pipeline.review.line_views import known_about, opinion_view, outcome_of, scene, table_row
@@ -23,6 +21,7 @@ from pipeline.review.review_state import NOT_TRAINED, ReviewState
 from pipeline.review.uploads import MAX_UPLOAD_BYTES, uploaded_file
 from pipeline.schema import Json
 from pipeline.schema.sample import Sample
+from pipeline.storage.characters import clean
 from pipeline.storage.files import digest
 
 PAGE_ROWS = 30

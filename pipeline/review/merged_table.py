@@ -10,17 +10,16 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from pipeline.config.params import Params
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.corpora.own_table.roles import ENDINGS, ROLES, TEXT_SOURCE, names_for
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.readers.own_table.roles import ENDINGS, ROLES, TEXT_SOURCE, names_for
 from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.messages.errors import DeadpanError
 from pipeline.review.collection import Collection
 from pipeline.review.consensus import Outcome, outcome
 from pipeline.review.origin import Origins, origin_file
 from pipeline.schema.sample import Cut, Sample
-from pipeline.storage.csv_files import csv_text
-from pipeline.storage.files import digest, temporary_folder, write_bytes, write_json, write_text
+from pipeline.storage.files import csv_text, digest, temporary_folder, write_bytes, write_json, write_text
 
 TABLE = "table.csv"
 ROLE_NAMES = {name for role in ROLES for name in names_for(role, {})}

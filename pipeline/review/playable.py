@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline.datasets.clip_checks import OVERHANG_S
-from pipeline.media.clip_limits import MAX_CLIP_S
+from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.media.decoding import opened, picture_stream, sound_stream
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.probing import probe

@@ -26,7 +26,7 @@ from pipeline.runtime.devices import (
     to_device,
 )
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.encoder_info import UNTUNED
+from pipeline.schema.feature_stores import UNTUNED
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

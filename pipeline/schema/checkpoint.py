@@ -1,12 +1,15 @@
-"""What a trained model says about itself, in each checkpoint and in its run's `run.json`."""
+"""What a trained model, an outside system and a pack say about themselves."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.config.params import Values
 from pipeline.schema.dataset import Dataset
-from pipeline.schema.encoder_info import EncoderInfo
+from pipeline.schema.feature_stores import EncoderInfo
+from pipeline.schema.sample import Label
+
+# What a trained model says about itself, in each checkpoint and in its run's `run.json`.
 
 
 class Record(BaseModel):
@@ -72,3 +75,56 @@ class TrainingLog(Record):
     batch_size: int
     computed_in: str
     parameters: int | None = None  # that were trained
+
+
+# What `runs/baselines/NAME/run.json` says of a system that was not trained here.
+
+
+class AnswerCounts(BaseModel):
+    """Of the questions that a language model was asked."""
+
+    asked: int
+    refused: int
+    unreadable: int
+    cut: int  # the prompt was longer than the model reads
+    without_media: int  # sound or frames were to be sent, and the sample has none
+
+
+class OutsideSystem(BaseModel):
+    """An imported table of predictions, or a language model. Either may have seen the test lines."""
+
+    outside: Literal[True] = True
+    title: str
+    notes: list[str] = []  # whole sentences, for the reader of a report
+    answers: AnswerCounts | None = None
+
+
+# `deadpan.json`: what a packed folder says about itself. It holds no text of a sample, and no id.
+
+ModelName = Annotated[str, Field(pattern=r"^\w+$")]
+
+
+class TrainingMarks(Record):
+    """Hashes by which the samples that the models learned from are known again."""
+
+    lines: list[str]
+    places: list[str]  # of an id together with its speaker and show
+    clips: dict[str, list[list[float] | None]]  # the spans of each file; None for all of it
+
+
+class ExtractionCode(Record):
+    families: list[str]  # the modules that run the encoders
+    modules: list[str]  # those, and the others that compute the features
+    version: str  # of the modules
+
+
+class PackInfo(Record):
+    release: str  # of deadpan
+    models: list[ModelName] = Field(min_length=1)
+    refitted: bool  # on all the data; otherwise the checkpoints are those of the folds
+    samples: int  # that the models learned from
+    labels: list[tuple[Label | list[str], int]]  # each with its count; the percentiles for a regression
+    trained_on: TrainingMarks
+    extraction: ExtractionCode
+    files: list[str]  # that are needed, by their paths in the folder
+    checkpoints: dict[str, str]  # the SHA-256 of each, by its path

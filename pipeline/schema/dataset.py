@@ -1,12 +1,15 @@
-"""What holds for a whole dataset."""
+"""What holds for a whole dataset, and how it is split into folds."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict
 
 from pipeline.schema.sample import Label, Sample
+
+# What holds for a whole dataset.
 
 OUR_SPLIT = "a fixed split made by deadpan, not an official one (the sorted ids cut 8:1:1)"
 OF_THE_DATASET = ("name", "task", "modalities", "fingerprint", "media_fingerprint", "joined_fingerprint")
@@ -78,3 +81,40 @@ class Fingerprinted(Protocol):
 
     @property
     def media_fingerprint(self) -> str: ...
+
+
+# How a dataset was split: the metadata of `splits.parquet`.
+
+FEWEST_OF_A_CLASS = 5  # for a held-out show to be judged by its AUC; with fewer, that is the rank of a line or two
+
+
+class SplitDescription(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    protocol: str  # in words, for a report
+    folds: int
+    params: dict[str, str | int | float]  # the `split` section
+    of: str  # the dataset's fingerprint
+    speakers_held_out: bool
+    notes: list[str]
+    supplied: bool  # the user or the corpus gave the test parts
+    shared: list[str]  # the ids of test samples that are related to a training sample of their fold
+    unused: list[int]  # for each fold, how many samples are in none of its parts because of a related one
+    joined: list[tuple[int, int]]  # for each fold, the samples of other corpora that joined it, and those left out
+    shows: list[str]  # that each fold holds out, under `by_show`
+    groups: list[list[str]]  # the ids of related samples, which are resampled together
+
+
+# One fold of a split.
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: list[Sample]
+    valid: list[Sample]
+    test: list[Sample]
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Not always the whole dataset: one that is related to a held-out sample may be in no part."""
+        return [*self.train, *self.valid, *self.test]

@@ -11,7 +11,7 @@ from pipeline.messages.errors import listing, warn
 from pipeline.messages.progress import progress
 from pipeline.schema.feature_stores import AlignedInfo
 from pipeline.stages.launching.launch import launch
-from pipeline.storage.feature_descriptions import read_stage_info
+from pipeline.storage.feature_tables import read_stage_info
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store, writing_store
 from pipeline.storage.workspace import Workspace

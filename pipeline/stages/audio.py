@@ -10,9 +10,9 @@ from pipeline.extraction.speech.spelled_numbers import as_spoken
 from pipeline.messages.errors import warn
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.launch import launch
+from pipeline.storage.feature_tables import write_words
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import writing_store
-from pipeline.storage.word_table import write_words
 from pipeline.storage.workspace import Workspace
 
 SECTIONS = ("audio", "runtime")

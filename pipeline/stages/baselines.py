@@ -1,10 +1,9 @@
 """Fit the shortcuts, the probes and the SVMs on the models' folds, import tables, and ask the language model."""
 
 from pipeline.config.params import Params
-from pipeline.evaluation.baselines.baseline_files import table_paths
-from pipeline.evaluation.baselines.baseline_params import Baselines
+from pipeline.evaluation.baselines.baseline_params import Baselines, table_paths
 from pipeline.evaluation.baselines.baseline_systems import baselines
-from pipeline.evaluation.baselines.imported.prediction_tables import imported_runs
+from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
 from pipeline.messages.progress import progress
 from pipeline.runtime.runtime_params import Runtime

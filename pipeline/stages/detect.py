@@ -7,7 +7,7 @@ from pipeline.extraction.video.finding_people import DETECTOR_SETTINGS, find_peo
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.launch import launch
-from pipeline.storage.detection_tables import write_detections
+from pipeline.storage.feature_tables import write_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
 

@@ -3,8 +3,8 @@
 from pipeline.cache.shared_entries import restore_entries, settings_of_entries
 from pipeline.cache.table_hashes import remember_tables
 from pipeline.config.params import Params, flatten
+from pipeline.datasets.assembly import from_folder, from_previous_manifest
 from pipeline.datasets.data_params import Data
-from pipeline.datasets.ingestion.assembly import from_folder, from_previous_manifest
 from pipeline.datasets.previous_manifest import PreviousManifest
 from pipeline.evaluation.report_params import check_columns
 from pipeline.extraction.speech.audio_params import Audio
@@ -19,7 +19,7 @@ from pipeline.stages.launching.untracked import check_tracked
 from pipeline.storage.manifest import read_manifest, write_manifest
 from pipeline.storage.paper_folder import update_paper
 from pipeline.storage.workspace import Workspace
-from pipeline.training.cautions import warn_of_settings
+from pipeline.training.train_params import warn_of_settings
 
 SECTIONS = ("data",)
 
@@ -27,7 +27,7 @@ SECTIONS = ("data",)
 def _must_withhold_names(samples: list[Sample], task: str) -> bool:
     if len({bool(name) for sample in samples for name in (sample.speaker, *sample.context_speakers)}) < 2:
         return False
-    from pipeline.evaluation.audit.shortcuts import missing_names_predict_the_label
+    from pipeline.evaluation.audit import missing_names_predict_the_label
 
     of_this_corpus = [sample for sample in samples if not sample.corpus]
     parts = [of_this_corpus, samples] if len(of_this_corpus) < len(samples) else [samples]

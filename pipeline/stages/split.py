@@ -3,11 +3,11 @@
 import pyarrow as pa
 
 from pipeline.config.params import Params
-from pipeline.datasets.splits.protocols import make_folds
-from pipeline.datasets.splits.split_params import Split
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
+from pipeline.splits.protocols import make_folds
+from pipeline.splits.split_params import Split
 from pipeline.stages.launching.launch import launch
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import write_rows

@@ -10,10 +10,8 @@ from pipeline.storage.files import new_folder
 from pipeline.storage.folds import read_fold
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
-from pipeline.training.cautions import cautions
-from pipeline.training.cross_validation import describe, plan, train_missing
-from pipeline.training.runs import write_run
-from pipeline.training.train_params import Train
+from pipeline.training.cross_validation import describe, plan, train_missing, write_run
+from pipeline.training.train_params import Train, cautions
 from pipeline.training.warm_start import write_learned_from
 
 SECTIONS = ("model", "train", "runtime")  # and the model's own

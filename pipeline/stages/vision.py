@@ -7,7 +7,7 @@ from pipeline.extraction.video.cropping import crop_extractor, encode_crops
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.launch import launch
-from pipeline.storage.detection_tables import read_detection_info, read_detections
+from pipeline.storage.feature_tables import read_detection_info, read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import writing_store
 from pipeline.storage.workspace import Workspace

@@ -1,17 +1,70 @@
-"""Writes that either finish or leave nothing, and the version stamp of stored files."""
+"""Files that are written whole or not at all, with the version stamp of stored data."""
 
+import csv
 import hashlib
+import io
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import socket
+import time
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+
+import psutil
+from pydantic import TypeAdapter, ValidationError
 
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema import Json
-from pipeline.storage.temporary import temporary_name
+
+# Names for unfinished files that say who is writing them, so that those of a killed run can be removed.
+
+_NAME = re.compile(r"\..+\.(?:(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-)?[0-9a-f]{8}\.tmp")
+# What another machine is writing can be told from what it left only by its age. A study keeps its folder for long.
+FILE_AGE_S, FOLDER_AGE_S = 3600, 14 * 86_400
+
+
+def _host() -> str:
+    """Containers on one machine can share its name, and still number their processes apart."""
+    numbering = Path("/proc/self/ns/pid")
+    namespace = numbering.stat().st_ino if numbering.exists() else 0
+    return f"{zlib.crc32(f'{socket.gethostname()} {namespace}'.encode()):08x}"
+
+
+def temporary_name(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}.tmp")
+
+
+def _is_abandoned(path: Path, name: re.Match[str], by_age: bool) -> bool:
+    if name["host"] != _host():
+        return by_age and time.time() - path.stat().st_mtime > (FOLDER_AGE_S if path.is_dir() else FILE_AGE_S)
+    try:
+        return psutil.Process(int(name["process"])).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def sweep(*folders: Path, by_age: bool = True) -> None:
+    """Remove what killed runs left unfinished anywhere in these folders. Among a user's files, never go `by_age`."""
+    for folder in folders:
+        for parent, subfolders, files in os.walk(folder):
+            for name in filter(None, map(_NAME.fullmatch, [*subfolders, *files])):
+                path = Path(parent, name.string)
+                with suppress(OSError, psutil.Error):  # its writer has just finished, or it is another user's
+                    if not _is_abandoned(path, name, by_age):
+                        continue
+                    if path.is_dir():
+                        shutil.rmtree(path)
+                    else:
+                        path.unlink()
+
+
+# Writes that either finish or leave nothing, and the version stamp of stored files.
 
 FORMAT_VERSION = 1
 
@@ -96,3 +149,31 @@ def read_json(path: Path) -> Json:
 def digest(*parts: Any) -> str:
     """A hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+# Stored values, validated as the record that they stand for.
+
+Stored = TypeVar("Stored")
+
+
+def as_record(kind: type[Stored], values: object, path: Path) -> Stored:
+    """`path` is the file that the values are from."""
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as error:
+        raise unreadable(path) from error
+
+
+# CSV in which users' text stays text.
+
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]
+        for row in rows
+    )
+    return out.getvalue()

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.dataset import Dataset, same_data
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold, SplitDescription, same_data
 from pipeline.schema.sample import Sample
-from pipeline.schema.split_description import SplitDescription
 from pipeline.schema.upgrade import upgrade_split
-from pipeline.storage.feature_descriptions import read_aligned_info
+from pipeline.storage.feature_tables import read_aligned_info
 from pipeline.storage.files import digest
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import read_rows

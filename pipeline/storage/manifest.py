@@ -11,9 +11,8 @@ from typing_extensions import TypedDict
 from pipeline.schema import Json
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Cut, Sample
-from pipeline.storage.files import read_json, write_json
+from pipeline.storage.files import as_record, read_json, write_json
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.storage.validation import as_record
 
 FORMAT_FIELDS = {
     "container": pa.string(),

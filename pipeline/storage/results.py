@@ -1,4 +1,4 @@
-"""A model's held-out outputs, as the report and the studies read them."""
+"""A model's folder under `runs/`: its description, its checkpoints and its held-out outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,30 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from pipeline.schema.checkpoint import TrainingLog
-from pipeline.schema.outside_system import OutsideSystem
-from pipeline.storage.files import read_json, write_json
+from pipeline.schema.checkpoint import CheckpointInfo, OutsideSystem, RunInfo, TrainingLog
+from pipeline.schema.upgrade import upgrade_checkpoint, upgrade_run
+from pipeline.storage.files import as_record, read_json, write_json
 from pipeline.storage.tensors import Arrays, load_tensors, save_tensors
+
+# A model's folder under `runs/`: its description, and a checkpoint for each seed and fold.
+
+
+def read_run(folder: Path) -> RunInfo:
+    path = folder / "run.json"
+    return as_record(RunInfo, upgrade_run(read_json(path)), path)
+
+
+def read_checkpoint(path: Path) -> tuple[Arrays, CheckpointInfo]:
+    weights, stored = load_tensors(path)
+    stored, weights = upgrade_checkpoint(stored, weights)
+    return weights, as_record(CheckpointInfo, stored, path)
+
+
+def write_checkpoint(path: Path, weights: Arrays, info: CheckpointInfo) -> None:
+    save_tensors(path, weights, info.model_dump())
+
+
+# A model's held-out outputs, as the report and the studies read them.
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.storage.temporary import sweep
+from pipeline.storage.files import sweep
 
 
 @dataclass(frozen=True)

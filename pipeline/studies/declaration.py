@@ -13,7 +13,7 @@ from pipeline.datasets.data_params import Data
 from pipeline.messages.errors import DeadpanError
 from pipeline.stages.launching.preflight import check_params
 from pipeline.studies.perturbation import Perturbation
-from pipeline.training.by_fold import can_differ, overridden_in_every_fold
+from pipeline.training.train_params import can_differ, overridden_in_every_fold
 
 FOLDER = Path("studies")
 FULL = "full model"

@@ -4,9 +4,9 @@ from pipeline.evaluation.metrics.scores import TITLES
 from pipeline.reports.document import Figure, Table, interval, number, p_value
 from pipeline.reports.drawing import panels
 from pipeline.reports.latex import ScoreRow, scores_table
-from pipeline.storage.csv_files import csv_text
+from pipeline.storage.files import csv_text
+from pipeline.studies.arms import StudyRow
 from pipeline.studies.declaration import FULL
-from pipeline.studies.rows import StudyRow
 
 SCORES = {
     "f1_macro": TITLES["f1_macro"],

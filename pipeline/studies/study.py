@@ -3,29 +3,79 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from pipeline.cache.entries import Cache
 from pipeline.config.params import Params, flatten, parse_overrides
-from pipeline.datasets.splits.split_params import Split
 from pipeline.evaluation.metrics.scores import TITLES
 from pipeline.evaluation.metrics.statistics import overall
+from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.report_params import Report
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.analyses import plots_for_a_study
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, number, to_markdown
-from pipeline.reports.json_text import diffable_json
 from pipeline.reports.model_plots import as_figure
 from pipeline.reports.notices import notices
 from pipeline.reports.paper import write_figure
+from pipeline.reports.report_files import diffable_json
 from pipeline.reports.wording import counted, interval_method, joined
+from pipeline.runtime.devices import choose
 from pipeline.schema.sample import column_name
-from pipeline.storage.files import stamped, write_text
+from pipeline.splits.split_params import Split
+from pipeline.stages.launching.sequence import scratch_features
+from pipeline.storage.files import stamped, temporary_folder, write_text
+from pipeline.storage.folds import for_validation, read_folds
+from pipeline.storage.results import FoldResult
+from pipeline.storage.store import Store
+from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
-from pipeline.studies.arms import Outcome, train_arms
+from pipeline.studies.arms import Outcome, StudyRow, compared, train_arms
 from pipeline.studies.declaration import FOLDER, FULL, expand, find, read_study
+from pipeline.studies.perturbation import Perturbation, perturbed_features
 from pipeline.studies.presentation import as_csv, as_latex, as_plot, as_table
-from pipeline.studies.rows import StudyRow, compared
 from pipeline.studies.side_reports import KEY, free_name, make_record
-from pipeline.training.cautions import cautions
-from pipeline.training.train_params import Train
+from pipeline.training.fold_training import held_out_outputs
+from pipeline.training.job import FoldJob
+from pipeline.training.loader import Loader
+from pipeline.training.network import Network
+from pipeline.training.train_params import Train, cautions
+
+# A study's `at_test`: the full models, trained once on clean data, and scored on damaged samples.
+
+
+def _tested_on(store: Store, job: FoldJob) -> FoldResult:
+    device, _ = choose(job.runtime)
+    network = Network(job.info, job.workspace.root)
+    network.load(Cache.of(job.workspace, "weights").get(job.key)[0])
+    loader = Loader(store, network.config.views, device)
+    outputs = held_out_outputs(network.to(device), loader, job.test_ids, network.settings.batch_size)
+    answers: Arrays = {name: outputs[name] for name in ("output", "prediction") if name in outputs}
+    return FoldResult(job.seed, job.fold, job.test_ids, answers)
+
+
+def under_perturbations(
+    full: list[Outcome], perturbations: dict[str, Perturbation], workspace: Workspace, on_validation: bool
+) -> tuple[list[Outcome], list[str]]:
+    """An outcome for each perturbation and model; and why any perturbation was skipped."""
+    params = full[0].arm.params
+    samples = list(full[0].samples.values())
+    outcomes = []
+    skipped = []
+    with scratch_features(params, workspace) as clean:
+        folds, dataset, split = read_folds(clean.features)
+        if on_validation:
+            folds = for_validation(folds)
+        for name, perturbation in perturbations.items():
+            if reason := perturbation.skip_reason(dataset):
+                skipped.append(f"Skipped {name}: {reason}.")
+                continue
+            with temporary_folder(workspace.cache_folder / "scratch" / "perturbed") as folder:
+                store = perturbed_features(perturbation, samples, dataset, params, clean, folder)
+                for outcome in full:
+                    results = [_tested_on(store, job) for job in outcome.jobs]
+                    predictions = Predictions.of(results, folds, dataset, split)
+                    arm = replace(outcome.arm, variant=name)
+                    outcomes.append(replace(outcome, arm=arm, results=results, predictions=predictions))
+    return outcomes, skipped
+
 
 TRANSFER = "split.protocol=transfer"
 ON_VALIDATION = (
@@ -94,7 +144,7 @@ def study(name: str | None, settings: list[str], on_validation: bool = False, tr
     )
     perturbed: list[Outcome] = []
     if declared.at_test:
-        from pipeline.studies.robustness import under_perturbations
+        pass
 
         full = [outcome for outcome in outcomes if outcome.arm.variant == FULL]
         perturbed, reasons = under_perturbations(full, declared.at_test, workspace, on_validation)

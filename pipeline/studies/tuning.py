@@ -23,10 +23,9 @@ from pipeline.stages.launching.preflight import check_params
 from pipeline.stages.launching.sequence import scratch_features
 from pipeline.storage.folds import read_folds, split_name
 from pipeline.storage.workspace import Workspace
-from pipeline.training.by_fold import can_differ, with_by_fold
-from pipeline.training.cautions import cautions
 from pipeline.training.cross_validation import plan, result_of, train_missing
 from pipeline.training.job import FoldJob
+from pipeline.training.train_params import can_differ, cautions, with_by_fold
 
 
 class Range(Section):

@@ -6,9 +6,11 @@ from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
 
 import models
 from pipeline.cache.code_versions import code_version, confirm_loaded
@@ -18,20 +20,53 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.messages.progress import progress
 from pipeline.runtime.cluster import on_cluster
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.checkpoint import ModelInfo, Sizes, TrainingLog
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.checkpoint import CheckpointInfo, ModelInfo, RunInfo, Sizes, TrainingLog
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
-from pipeline.storage.feature_descriptions import read_feature_info
+from pipeline.storage.feature_tables import read_feature_info
 from pipeline.storage.folds import for_validation, read_folds, split_name, target_values
-from pipeline.storage.results import FoldResult
+from pipeline.storage.results import FoldResult, write_checkpoint, write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
-from pipeline.training.balancing import balanced
-from pipeline.training.by_fold import of_each_fold
 from pipeline.training.job import FoldJob, Part
-from pipeline.training.train_params import Depth, Train, train_settings
+from pipeline.training.train_params import Depth, Train, of_each_fold, train_settings
 from pipeline.training.warm_start import checked_start
+
+# `train.balance`: loss weights under which speaker, show or file format says nothing of the label.
+
+
+def overlap_weights(groups: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    """Each group gets the class shares of the whole, as far as it has the classes. One of a single class weighs 0."""
+    from sklearn.metrics.cluster import contingency_matrix  # over a second, in each process that trains
+
+    counts = contingency_matrix(groups, labels)
+    group, label = (np.unique(values, return_inverse=True)[1] for values in (np.asarray(groups), labels))
+    within = counts / counts.sum(1, keepdims=True)
+    mixed = 1 - np.square(within).sum(1)
+    return mixed[group] * (counts.sum(0) / counts.sum())[label] / within[group, label]
+
+
+def _group(sample: Sample, by: Sequence[str]) -> str:
+    properties = {"speaker": sample.speaker_key, "show": sample.show.casefold(), "format": sample.formats}
+    return repr([properties[name] for name in by])
+
+
+def balanced(
+    parts: Sequence[list[Sample]], labels: Sequence[ArrayLike], by: Sequence[str], dataset: Dataset
+) -> list[list[float]]:
+    """The weights of the training and the validation part, each with a mean of 1."""
+    if not dataset.classes or dataset.multi_label:
+        kind = "several labels a sample" if dataset.multi_label else "a number"
+        raise DeadpanError(f"train.balance needs one class a sample, and {dataset.task} is {kind}. Set it to [].")
+    groups = [_group(sample, by) for part in parts for sample in part]
+    weights = overlap_weights(groups, np.concatenate(labels))
+    pieces = np.split(weights, [len(parts[0])])
+    if not all(piece.any() for piece in pieces):
+        raise DeadpanError(
+            f"in raw/{dataset.name}, {' and '.join(by)} decide the label of every training or validation sample of a "
+            "fold, so train.balance leaves nothing to learn from. List less in it, or set it to []."
+        )
+    return [(piece / piece.mean()).tolist() for piece in pieces]
 
 
 def _part(samples: list[Sample], dataset: Dataset, shuffle: np.random.Generator | None) -> Part:
@@ -162,3 +197,29 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
 def result_of(job: FoldJob) -> FoldResult:
     outputs, log = Cache.of(job.workspace, "folds").get(job.key)
     return FoldResult(job.seed, job.fold, job.test_ids, outputs, TrainingLog.model_validate(log))
+
+
+# Writing a model's finished jobs into its folder under `runs/`.
+
+
+def write_trained(path: Path, job: FoldJob) -> None:
+    """The checkpoint of a job that kept its weights."""
+    weights, signed = Cache.of(job.workspace, "weights").get(job.key)
+    info = CheckpointInfo(
+        **dict(job.info),
+        seed=job.seed,
+        fold=job.fold,
+        held_out=job.test_ids,
+        epoch=result_of(job).log.best_epoch,
+        signature=signed["signature"],
+    )
+    write_checkpoint(path, weights, info)
+
+
+def write_run(folder: Path, info: ModelInfo, jobs: list[FoldJob], train: Train, cautions: list[str]) -> None:
+    results = [result_of(job) for job in jobs]
+    for job, result in zip(jobs, results, strict=True):
+        write_trained(folder / f"{result.name}.safetensors", job)
+    names = [result.name for result in results]
+    run = RunInfo(**dict(info), seeds=train.seeds, by_fold=train.by_fold, cautions=cautions, folds=names)
+    write_results(folder, results, run)

@@ -10,9 +10,8 @@ from models.common.backbone import Backbone
 from models.common.top_layers import TopLayers
 from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.weights import NO_WEIGHTS
-from pipeline.encoders.weights.pretrained import load_config, load_model
+from pipeline.encoders.weights.pretrained import load_config, load_model, load_text_tower
 from pipeline.encoders.weights.resolving import fetch_again
-from pipeline.encoders.weights.text_tower import load_text_tower
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.checkpoint import EncoderInfo, FeatureInfo, ModelInfo
 from pipeline.training.job import model_config

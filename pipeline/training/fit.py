@@ -1,5 +1,6 @@
 """The training loop."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,22 +8,105 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from models.common.base import task_loss
+from models.common.base import Model, task_loss
+from models.common.batch import Targets
 from pipeline.messages.errors import DivergedError
 from pipeline.messages.progress import progress
 from pipeline.runtime.devices import DTYPES, choose
 from pipeline.schema.checkpoint import TrainingLog
-from pipeline.storage.checkpoints import read_checkpoint
+from pipeline.storage.results import read_checkpoint
 from pipeline.storage.store import Store
-from pipeline.training.job import FoldJob
+from pipeline.training.job import FoldJob, Part
 from pipeline.training.loader import Loader
-from pipeline.training.loss_targets import class_weights, targets_of
 from pipeline.training.network import Network
-from pipeline.training.optimization import EarlyStopping, make_optimizer, make_schedule
 from pipeline.training.train_params import Train
 from pipeline.training.warm_start import first_checkpoint
+
+# The labels of a part of a fold, as the losses take them.
+
+
+def class_weights(part: Part, outputs: int) -> torch.Tensor:
+    """The inverse of each class's frequency. With several labels a sample, the weight of a label's presence."""
+    labels = torch.tensor(part.labels).long()
+    if labels.ndim == 2:
+        present = labels.sum(0)
+        return (len(labels) - present).clamp(min=1) / present.clamp(min=1)
+    return len(labels) / (outputs * torch.bincount(labels, minlength=outputs).clamp(min=1))
+
+
+def targets_of(
+    part: Part, rows: np.ndarray, network: Network, weights: torch.Tensor | None, device: torch.device
+) -> Targets:
+    def taken(column: object) -> torch.Tensor:
+        return torch.tensor(np.asarray(column)[rows], dtype=torch.float32, device=device)
+
+    label = taken(part.labels)
+    if network.target is not None:
+        label = network.target(label)
+    elif not network.multi_label:
+        label = label.long()
+    sample_weights = taken(part.weights) if part.weights else None
+    return Targets(label, taken(part.sarcasm), taken(part.valence), weights, sample_weights)
+
+
+# The optimizer, the schedule of its learning rate, and when to stop.
+
+
+def make_optimizer(network: Network, train: Train) -> torch.optim.AdamW:
+    """Biases and the scales of norms do not decay."""
+    modules = [*network.model.own_learning_rates(), (network.top_layers, train.encoder_lr)]
+    rates = {parameter: rate for module, rate in modules for parameter in module.parameters()}
+    groups = defaultdict(list)
+    for parameter in network.parameters():
+        rate = rates.get(parameter, train.lr * network.config.lr_scale)
+        decay = train.weight_decay if parameter.ndim > 1 else 0.0
+        groups[rate, decay].append(parameter)
+    settings = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+    return torch.optim.AdamW(settings, fused=True)
+
+
+def rate_factor(step: int, steps: int, train: Train) -> float:
+    """What the learning rates are multiplied by at one of so many steps."""
+    rising = round(train.warmup_share * steps)
+    if step < rising:
+        return (step + 1) / (rising + 1)
+    if train.schedule == "constant":
+        return 1.0
+    return (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
+
+
+def make_schedule(optimizer: torch.optim.Optimizer, model: Model, train: Train, steps_per_epoch: int) -> LambdaLR:
+    steps = train.epochs * steps_per_epoch
+    restart = model.warmup_epochs * steps_per_epoch if model.restarts_schedule else 0
+
+    def factor(step: int) -> float:
+        if step < restart:
+            return rate_factor(step, restart, train)
+        return rate_factor(step - restart, steps - restart, train)
+
+    return LambdaLR(optimizer, factor)
+
+
+class EarlyStopping:
+    """Keeps a copy of the weights with the lowest validation loss after the warm-up."""
+
+    def __init__(self, patience: int, warmup_epochs: int) -> None:
+        self.patience = patience
+        self.warmup_epochs = warmup_epochs
+        self.loss = math.inf
+        self.epoch = -1
+        self.weights: dict[str, torch.Tensor] = {}
+
+    def should_stop(self, epoch: int, loss: float, network: torch.nn.Module) -> bool:
+        if epoch <= self.warmup_epochs or loss < self.loss:
+            self.loss = loss
+            self.epoch = epoch
+            self.weights = copy.deepcopy(network.state_dict())
+        return epoch - self.epoch >= self.patience
+
 
 MAX_GRADIENT_NORM = 1.0
 SMALL_MODEL = 2_000_000  # weights; on a CPU, narrow layers lose more by the casts to bf16 than they gain

@@ -9,8 +9,7 @@ from pipeline.storage.tensors import Arrays
 from pipeline.training.fit import Trainer, evaluate
 from pipeline.training.job import FoldJob
 from pipeline.training.loader import Loader
-from pipeline.training.network import Network
-from pipeline.training.signature import signature
+from pipeline.training.network import Network, signature
 from pipeline.training.train_params import train_settings
 
 

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from models.common.batch import LENGTH_STEP, Batch, Stream
 from pipeline.runtime.devices import to_device
-from pipeline.storage.feature_descriptions import read_aligned_info
+from pipeline.storage.feature_tables import read_aligned_info
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
 

@@ -1,24 +1,84 @@
-"""A model with all that stands between it and the cached features, built from what its checkpoint says."""
+"""A model with all that stands between it and the cached features, built from a checkpoint's description."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
 from models.common.base import Dims, Model, Output
 from models.common.batch import Batch, Stream
 from pipeline.schema.checkpoint import ModelInfo
+from pipeline.storage.label_scale import midpoint
 from pipeline.storage.tensors import Arrays
 from pipeline.training.job import FINE_TUNING, model_config
-from pipeline.training.loader import Loader
-from pipeline.training.missing_inputs import BATCH_SIZE, MissingInputShifts, evenly_spread
-from pipeline.training.modality_dropout import with_modalities_dropped
-from pipeline.training.scaling import Scaler, TargetScale, moments
-from pipeline.training.text_imputation import MOST_SAMPLES, TextImputation, line_rows
+from pipeline.training.loader import Loader, collate
+from pipeline.training.missing_inputs import (
+    BATCH_SIZE,
+    MOST_IMPUTATION_SAMPLES,
+    MissingInputShifts,
+    TextImputation,
+    evenly_spread,
+    line_rows,
+    with_modalities_dropped,
+)
 from pipeline.training.train_params import train_settings
+
+# The scales of the inputs and of a regression's labels. Both are fitted on the training part, and stored.
+
+LEAST_DEVIATION = 1e-4  # a feature that varies less is only centred
+
+
+def moments(rows: torch.Tensor) -> torch.Tensor:
+    """The count, the sum and the sum of squares of each feature. Those of several batches add up."""
+    rows = rows.cpu().double()
+    return torch.stack([torch.ones_like(rows).sum(0), rows.sum(0), rows.square().sum(0)])
+
+
+class Scaler(nn.Module):
+    mean: torch.Tensor
+    deviation: torch.Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def fit(self, totals: torch.Tensor) -> None:
+        """From the `moments` of all rows."""
+        count, total, squares = totals
+        mean = total / count.clamp(min=1)
+        deviation = (squares / count.clamp(min=1) - mean**2).clamp(min=0).sqrt()
+        self.mean.copy_(mean)
+        self.deviation.copy_(torch.where(deviation > LEAST_DEVIATION, deviation, 1))
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return (values - self.mean).div_(self.deviation)
+
+
+class TargetScale(nn.Module):
+    """A model learns a regression's labels less their midpoint, in units of their spread."""
+
+    midpoint: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("midpoint", torch.zeros(()))
+        self.register_buffer("spread", torch.ones(()))
+
+    def fit(self, labels: np.ndarray) -> None:
+        self.midpoint.fill_(midpoint(labels))
+        self.spread.fill_(float(labels.std()) or 1)
+
+    def forward(self, labels: torch.Tensor) -> torch.Tensor:
+        return (labels - self.midpoint) / self.spread
+
+
+# A model with all that stands between it and the cached features, built from what its checkpoint says.
 
 
 class Network(nn.Module):
@@ -98,7 +158,7 @@ class Network(nn.Module):
 
         self.eval()
         if self.imputation is not None:
-            batches = loader.batches(evenly_spread(ids, MOST_SAMPLES), BATCH_SIZE)
+            batches = loader.batches(evenly_spread(ids, MOST_IMPUTATION_SAMPLES), BATCH_SIZE)
             self.imputation.fit(self._standardised(batch) for _, batch in batches)
         if self.missing is not None:
             self.missing.fit(logits_of, loader, ids)
@@ -126,3 +186,45 @@ class Network(nn.Module):
         completed = batch if self.training or self.imputation is None else self.imputation(batch)
         output: Output = self.model(completed)
         return output if self.missing is None else replace(output, logits=self.missing(output.logits, batch))
+
+
+# A network's logits for a made-up batch. A checkpoint keeps them, to tell whether code still computes the same.
+
+TOLERANCE = 1e-3  # of a logit; another CPU rounds differently
+# The rows of the line, the rows of each context turn, and whether only the first modality is there.
+SAMPLES = ((7, 3, False), (30, 9, False), (5, 0, False), (11, 2, True))
+
+
+def _sample(network: Network, turns: int, line_rows: int, turn_rows: int, only_first: bool) -> Arrays:
+    """By a formula, since a random generator's numbers may change with its library."""
+    back = np.repeat(np.arange(turns, 0, -1), turn_rows)
+    indices = {
+        "tokens": np.repeat([0, 1], [len(back) + 1, line_rows]),
+        "utterance": np.arange(line_rows),
+        "context": back,
+    }
+    arrays = {"token_ids": 5 + np.arange(len(indices["tokens"])) % 11, "speakers": np.arange(turns + 1) % 2}
+    for number, (modality, scaler) in enumerate(network.scalers.items()):
+        mean, deviation = scaler.get_buffer("mean").numpy(), scaler.get_buffer("deviation").numpy()
+        for view, index in indices.items():
+            phases = np.outer(np.sqrt(np.arange(len(index)) + line_rows + number), np.arange(len(mean)) + len(view))
+            arrays[f"{view}.{modality}"] = (mean + deviation * np.sin(phases)).astype(np.float32)
+            arrays[f"{view}.{modality}.mask"] = np.full(len(index), not (only_first and number))
+            arrays[f"{view}.{modality}.index"] = index
+    return arrays
+
+
+@torch.no_grad()
+def signature(network: Network, info: ModelInfo) -> list[list[float]]:
+    """The network must be on the CPU."""
+    turns = info.features.params["text"]["context_turns"]
+    samples = [_sample(network, turns, *shape) for shape in SAMPLES]
+    batch = collate(samples, network.config.views, list(network.scalers), torch.device("cpu"))
+    with torch.random.fork_rng(devices=[]):  # a model may draw noise
+        torch.default_generator.manual_seed(0)
+        return network.eval()(batch).logits.tolist()
+
+
+def agree(found: object, stored: object) -> bool:
+    ours, theirs = np.asarray(found), np.asarray(stored)
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, TOLERANCE, TOLERANCE, equal_nan=True)

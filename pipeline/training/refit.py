@@ -12,7 +12,7 @@ from pipeline.messages.errors import DeadpanError, DivergedError
 from pipeline.messages.progress import progress
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.checkpoint import CheckpointInfo
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import digest
 from pipeline.storage.folds import read_folds
@@ -23,7 +23,7 @@ from pipeline.storage.workspace import Workspace
 from pipeline.training.cross_validation import training_parts
 from pipeline.training.fit import Trainer
 from pipeline.training.job import FoldJob
-from pipeline.training.signature import signature
+from pipeline.training.network import signature
 from pipeline.training.train_params import train_settings
 
 

@@ -1,11 +1,17 @@
-"""The `train` and `model` sections of `params.yaml`."""
+"""The `train` and `model` sections of `params.yaml`, and settings that differ from fold to fold."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
+import models
+from pipeline.config.params import Params, flatten
 from pipeline.config.section import Section, Share
+from pipeline.messages.errors import DeadpanError, warn
+from pipeline.schema import Json
 from pipeline.schema.checkpoint import ModelInfo
+
+# The `train` and `model` sections of `params.yaml`.
 
 SMALLEST_BATCH = 4  # that min_batches asks for; the losses that compare samples need some
 
@@ -73,3 +79,69 @@ class Depth(Section):
     section = "model"
 
     layers: PositiveInt
+
+
+# `train.by_fold`: settings that differ from fold to fold, because each fold was tuned without its test samples.
+
+NOT_TUNED = ("train.seeds", "train.shuffle_labels", "train.init_from", "train.by_fold", "train.tuned_on")
+
+
+def can_differ(name: str, models: list[str]) -> bool:
+    return name.partition(".")[0] in ("train", "model", *models) and name not in NOT_TUNED
+
+
+def with_by_fold(params: Params, by_fold: list[Json], split: str | None) -> Params:
+    return params.overridden({"train.by_fold": by_fold, "train.tuned_on": split})
+
+
+def overridden_in_every_fold(params: Params, overrides: Json) -> Params:
+    """The overrides also take the place of what was tuned."""
+    train = params[Train]
+    names = flatten(overrides)
+    kept = [{name: value for name, value in flatten(fold).items() if name not in names} for fold in train.by_fold]
+    return with_by_fold(params, kept if any(kept) else [], train.tuned_on).overridden(overrides)
+
+
+def variants(params: Params) -> list[Params]:
+    """One for each entry of `train.by_fold`. A stage sees one model's section, and passes over the others' settings."""
+    found = []
+    for fold in params[Train].by_fold:
+        settings = {name: value for name, value in flatten(fold).items() if name.partition(".")[0] in params.values}
+        found.append(params.overridden(settings))
+    return found
+
+
+def of_each_fold(params: Params, count: int, split: str) -> list[Params]:
+    train = params[Train]
+    if not train.by_fold:
+        return [params] * count
+    if train.tuned_on != split or len(train.by_fold) != count:
+        raise DeadpanError(
+            f"train.by_fold has settings for {len(train.by_fold)} folds of {train.tuned_on}, and this run has {count} "
+            f"folds of {split}, whose test samples they may have been tuned on. Run `deadpan tune` again, or set "
+            "train.by_fold to []."
+        )
+    return variants(params)
+
+
+def names_by_fold(by_fold: list[Json]) -> list[str]:
+    return sorted({name for settings in by_fold for name in flatten(settings)})
+
+
+# Settings that are allowed, and may not do what their user expects.
+
+
+def cautions(model: str, params: Params) -> list[str]:
+    by_fold = params[Train].by_fold
+    each_fold = variants(params) or [params]
+    found = [fold.section(model, models.config_class(model)).caution(fold[Train].epochs) for fold in each_fold]
+    if by_fold:
+        found.append(
+            f"train.by_fold gives each fold its own {', '.join(names_by_fold(by_fold))}, whatever else is set."
+        )
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def warn_of_settings(params: Params) -> None:
+    for message in dict.fromkeys(message for model in params.models for message in cautions(model, params)):
+        warn(message)

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from pipeline.datasets.splits.overlap import marks
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.checkpoint import EncoderInfo, FeatureInfo, StartingPoint
-from pipeline.schema.fold import Fold
-from pipeline.storage.checkpoints import read_run
+from pipeline.schema.dataset import Fold
+from pipeline.splits.seen import marks
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import read_json, write_json
+from pipeline.storage.results import read_run
 
 LEARNED_FROM = "learned_from.json"  # in a model's run: the marks of what its first checkpoint learned from
 

@@ -9,9 +9,9 @@ import pytest
 from pipeline.api import Predictor, Query
 from pipeline.commands.evaluate import evaluate
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.splits.overlap import already_seen
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import Sample
+from pipeline.splits.seen import already_seen
 from tests.support import DEMO, make_clip, table_rows, write_table
 
 LONG = "I just love waiting in the rain"

@@ -14,7 +14,7 @@ import typer
 
 import models
 from models.common.base import Dims
-from pipeline.cli import app
+from pipeline.cli import application
 from pipeline.commands.preset import read_preset
 from pipeline.config.params import parse_overrides
 from pipeline.stages.launching.preflight import check_params
@@ -51,7 +51,7 @@ def todays_commands():
 def test_a_command_has_its_options_and_its_params(words, monkeypatch):
     monkeypatch.chdir(ROOT)
     if words[0] == "deadpan":
-        command = typer.main.get_command(app)
+        command = typer.main.get_command(application(words[1:]))
         arguments = words[1:]
         while hasattr(command, "commands"):
             command = command.commands[arguments.pop(0)]

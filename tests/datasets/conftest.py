@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
 
 
 @pytest.fixture

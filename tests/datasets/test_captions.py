@@ -5,12 +5,12 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline.datasets.subtitles.cue import Cue
-from pipeline.datasets.subtitles.directions import split_directions
-from pipeline.datasets.subtitles.spoken import spoken_lines
-from pipeline.datasets.subtitles.subtitle_source import SubtitleSource, find_cues
+from pipeline.datasets.episodes import SubtitleSource, find_cues
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
+from pipeline.subtitles.directions import split_directions
+from pipeline.subtitles.formats import Cue
+from pipeline.subtitles.spoken import spoken_lines
 from tests.datasets.test_episodes import run, with_tracks
 from tests.support import make_clip
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
 from pipeline.messages.errors import DeadpanError
 from tests.datasets.test_table_shapes import column, save_book
 from tests.support import DEMO

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from pipeline.commands.check import check
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.corpora.released import load_pickle
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.readers.pickles import load_pickle
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
 from tests.support import DEMO, make_clip, table_rows, write_table

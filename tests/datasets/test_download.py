@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.datasets import download
+from pipeline.datasets.corpora import download
 from pipeline.messages.errors import DeadpanError
 from tests.support import DEMO
 

@@ -9,18 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from pympi import Eaf
-from typer.testing import CliRunner
 
 from pipeline.api import Cut, Predictor, Query
-from pipeline.cli import app
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.subtitles.cue import Cue
-from pipeline.datasets.subtitles.spoken import spoken_lines
-from pipeline.datasets.subtitles.subtitle_source import SubtitleSource, find_cues
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.episodes import SubtitleSource, find_cues
 from pipeline.media.sound import read_sound
 from pipeline.messages.errors import DeadpanError
+from pipeline.subtitles.formats import Cue
+from pipeline.subtitles.spoken import spoken_lines
 from tests.media_files import write_media
-from tests.support import DEMO, make_clip, tone, write_table
+from tests.support import DEMO, invoke, make_clip, tone, write_table
 from tests.tiny_encoders import pretrained
 
 SRT = """1
@@ -78,7 +76,7 @@ WHISPER = ["--whisper", "openai/whisper-tiny"]
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return invoke(list(map(str, arguments)), catch_exceptions=False)
 
 
 def lines_of(video, **choice):

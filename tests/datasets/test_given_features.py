@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.api import Predictor
-from pipeline.datasets.precomputed.feature_files import read_matrix
+from pipeline.datasets.given_features import read_matrix
 from pipeline.messages.errors import DeadpanError
 from tests.support import table_rows
 

@@ -4,13 +4,11 @@ import json
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from pipeline.cli import app
-from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.corpora import read_dataset
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
-from tests.support import DEMO, table_rows, write_table
+from tests.support import DEMO, invoke, table_rows, write_table
 
 
 def table(cells, header="label", separator=","):
@@ -88,8 +86,8 @@ def test_several_emotions_in_a_copy_of_mustards_workbook(tmp_path):
 def test_a_refusals_remedy_works_on_the_file(tmp_path, cells, task, message, options, expected):
     (tmp_path / "s.csv").write_text(table(cells))
     command = ["check", str(tmp_path), "--json", "--task", task]
-    assert message in str(CliRunner().invoke(app, command).exception)
-    printed = CliRunner().invoke(app, [*command, *options.split()], catch_exceptions=False).stdout
+    assert message in str(invoke(command).exception)
+    printed = invoke([*command, *options.split()], catch_exceptions=False).stdout
     assert [json.loads(line)[task] for line in printed.splitlines()] == expected
 
 

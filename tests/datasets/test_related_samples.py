@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 
 from pipeline.commands.check import check
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.episodes import to_row, to_samples
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.splits.protocols import make_folds
-from pipeline.datasets.splits.split_params import Split
-from pipeline.datasets.subtitles.cue import Cue
-from pipeline.datasets.subtitles.line_table import to_row, to_samples
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
+from pipeline.splits.protocols import make_folds
+from pipeline.splits.split_params import Split
 from pipeline.storage.folds import read_folds
+from pipeline.subtitles.formats import Cue
 from tests.support import DEFAULTS, table_rows, write_table
 
 DATASET = Dataset("made", "table", "sarcasm", [0, 1], ["text"], "mask")

@@ -9,9 +9,9 @@ from pipeline.commands.check import check
 from pipeline.commands.lines import lines
 from pipeline.datasets import cells
 from pipeline.datasets.clip_checks import attach_clips
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.episodes import SubtitleSource
 from pipeline.datasets.read_options import Reading
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.subtitles.subtitle_source import SubtitleSource
 from pipeline.inference.episode_lines import LineFinder
 from pipeline.media import decoding
 from pipeline.media.pictures import sample_frames, to_rgb

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.datasets.splits.relations import conflicting_labels
 from pipeline.schema.sample import Sample
+from pipeline.splits.relations import conflicting_labels
 from tests.datasets.test_related_samples import DATASET, folds_of, line
 
 EMOTIONS = replace(DATASET, task="emotion", classes=["anger", "fear", "joy"], multi_label=True)

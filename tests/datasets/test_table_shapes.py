@@ -9,14 +9,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from pipeline.cli import app
-from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.corpora import read_dataset
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.manifest import read_manifest
 from tests.media_files import beep, write_media
-from tests.support import table_rows
+from tests.support import invoke, table_rows
 
 TWO = "text,label\nWhat a treat,1\nIt is late,0\n"
 
@@ -209,7 +207,7 @@ def test_clips_that_are_not_used_are_named(read):
 def test_check_prints_what_it_took_and_left(tmp_path):
     (tmp_path / "s.csv").write_text("Said,Verdict,Rater\nSure,1,A\nNo,0,B\n")
     (tmp_path / "prices.csv").write_text("item,price\ntea,2\n")
-    printed = CliRunner().invoke(app, ["check", str(tmp_path), "--column", "text=Said", "--column", "label=Verdict"])
+    printed = invoke(["check", str(tmp_path), "--column", "text=Said", "--column", "label=Verdict"])
     for line in ("`Said` as text, `Verdict` as sarcasm", "columns of s.csv: `Rater`", "the file prices.csv"):
         assert line in printed.stdout
 

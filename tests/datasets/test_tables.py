@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.datasets.characters import clean
-from pipeline.datasets.readers import read_dataset
+from pipeline.datasets.corpora import read_dataset
 from pipeline.messages.errors import DeadpanError
+from pipeline.storage.characters import clean
 
 HEADER = ["id", "text", "label", "context", "context_speakers"]
 ROWS = [

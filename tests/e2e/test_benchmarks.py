@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from pipeline.benchmarks import cold_run, default_path, operations, plain, plain_script, scale, seeded, stored_people
-from pipeline.benchmarks.quality import cosines
+from pipeline.benchmarks.cold_run import cosines
 from pipeline.config.params import Params
 from pipeline.reports.document import to_markdown
 from pipeline.stages.launching.sequence import run_stages

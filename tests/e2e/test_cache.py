@@ -9,13 +9,12 @@ import time
 import pytest
 import torch
 
-from pipeline.commands.cache_size import cache
+from pipeline.commands.cache import cache
 from pipeline.messages.errors import ClipError, DeadpanError, without_traceback
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.devices import claim_gpu
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.storage.files import read_json
-from pipeline.storage.temporary import temporary_name
+from pipeline.storage.files import read_json, temporary_name
 from pipeline.storage.tensors import load_tensors
 from tests.support import DEFAULTS, ROOT, Project, make_clip, table_rows
 

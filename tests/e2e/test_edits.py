@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from pipeline.config.params import Params
-from pipeline.storage.checkpoints import read_run
-from pipeline.storage.results import read_results
+from pipeline.storage.results import read_results, read_run
 from pipeline.storage.store import Store
 from tests.rebuilder import Rebuilder
 from tests.support import ROOT, Project, make_clip, table_rows, write_table

@@ -6,8 +6,7 @@ import signal
 import subprocess
 import sys
 
-from pipeline.commands.detached_head import detached_head
-from pipeline.commands.doctor import doctor
+from pipeline.commands.doctor import detached_head, doctor
 from tests.e2e.test_cluster import wait_for
 from tests.support import COMMIT
 

@@ -6,18 +6,16 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from typer.testing import CliRunner
 
 from models.cuci.analyses import routing_matrices
 from pipeline.api import Query
-from pipeline.cli import app
 from pipeline.commands.explain import explain
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.analyses import embedding_map
 from pipeline.reports.document import Table, to_markdown
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.results import FoldResult
-from tests.support import DEMO, make_clip, table_rows, write_table
+from tests.support import DEMO, invoke, make_clip, table_rows, write_table
 
 pytestmark = pytest.mark.draws
 
@@ -197,7 +195,7 @@ def test_the_timeline_plays_a_line_and_keeps_text_as_text(demo, tmp_path, open_p
     video, texts = make_clip(tmp_path / "a #1.webm", 4), ["First.", MARKUP, "Last."]
     rows = [{"clip": video.name, "text": text, "start": n, "end": n + 0.9} for n, text in enumerate(texts)]
     table, output = write_table(tmp_path / "s.csv", rows), tmp_path / "page.html"
-    CliRunner().invoke(app, ["predict", str(table), "-o", str(output)], catch_exceptions=False)
+    invoke(["predict", str(table), "-o", str(output)], catch_exceptions=False)
     page = open_page(output, video)
     page.locator("svg rect").nth(1).click()
     expect(page.locator("tr.now")).to_contain_text(MARKUP)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pipeline.commands.cache_size import cache
+from pipeline.commands.cache import cache
 from pipeline.extraction.extractor import Extractor
 from pipeline.messages.errors import DeadpanError
 from pipeline.stages import ingest

@@ -11,7 +11,7 @@ import pytest
 from pipeline.api import Predictor
 from pipeline.cache.entries import Cache
 from pipeline.encoders.speech.transformers_speech import TransformersSpeech
-from pipeline.encoders.weights import local
+from pipeline.encoders.weights import resolving
 from pipeline.extraction import extractor
 from pipeline.extraction.speech import frame_features
 from pipeline.messages.errors import ClipError, DeadpanError
@@ -124,14 +124,14 @@ def test_the_features_do_not_depend_on_which_pass_gave_them(two):
     assert two.run("audio").store("audio").fingerprint == together
 
 
-@pytest.mark.parametrize("ignored", [local.HIDDEN + local.PAPERWORK, ()], ids=["today", "release 0.1"])
+@pytest.mark.parametrize("ignored", [resolving.HIDDEN + resolving.PAPERWORK, ()], ids=["today", "release 0.1"])
 def test_a_checkpoint_finds_its_encoder_beside_paperwork(project, tiny, monkeypatch, ignored):
     folder = shutil.copytree(tiny["text.turn_encoder"], project.folder / "bert")
     (folder / "README.md").write_text("A model")
     project.with_table(table_rows(12)).set({"text.turn_encoder": "bert", "models": ["pcmnet"], "split.folds": 2})
     with monkeypatch.context() as patch:
-        patch.setattr(local, "HIDDEN", ignored)
-        patch.setattr(local, "PAPERWORK", ())
+        patch.setattr(resolving, "HIDDEN", ignored)
+        patch.setattr(resolving, "PAPERWORK", ())
         before = project.run().train() and Predictor().predict(text="Sure.").models["pcmnet"].probability
     (folder / ".DS_Store").write_text("icons")
     np.testing.assert_equal(Predictor().predict(text="Sure.").models["pcmnet"].probability, before)

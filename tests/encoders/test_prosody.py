@@ -8,7 +8,7 @@ from pipeline.encoders.speech.prosody import Prosody
 from pipeline.extraction.speech.outside import outside
 from pipeline.media.sound import Sound
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.word_timing import WordTiming
+from pipeline.schema.feature_stores import WordTiming
 from tests.support import make_clip, table_rows, tone
 
 PITCH, RELATIVE_PITCH, SLOPE, VOICING, LOUDNESS, RELATIVE_LOUDNESS, RATE, PAUSE = range(8)

@@ -8,14 +8,14 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support, roc
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.datasets.splits.protocols import make_folds
-from pipeline.datasets.splits.split_params import Split
 from pipeline.evaluation import predictions
 from pipeline.evaluation.baselines.baseline_systems import PROBE_PENALTIES, baselines, shortcut_baselines
 from pipeline.evaluation.metrics import scores as metrics
 from pipeline.evaluation.metrics.ranking import ordered_pairs
 from pipeline.evaluation.metrics.statistics import matched_pairs, overall, paired
-from pipeline.evaluation.predictions_csv import from_csv, to_csv
+from pipeline.evaluation.predictions import from_csv, to_csv
+from pipeline.splits.protocols import make_folds
+from pipeline.splits.split_params import Split
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import read_manifest
 from tests.support import baseline_predictions

@@ -9,10 +9,10 @@ from scipy.io import wavfile
 from pipeline.api import AlignedDataset, collate
 from pipeline.commands.export import export
 from pipeline.config.params import flatten, read_yaml
-from pipeline.datasets.readers import read_dataset
-from pipeline.datasets.readers.released import ReleasedFeatures
+from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.corpora.released import ReleasedFeatures
 from pipeline.datasets.source import Source
-from pipeline.evaluation.audit.shortcuts import find_shortcuts, missing_names_predict_the_label
+from pipeline.evaluation.audit import find_shortcuts, missing_names_predict_the_label
 from pipeline.extraction.loading import Loaded
 from pipeline.extraction.speech import ctc_pass
 from pipeline.messages.errors import DeadpanError

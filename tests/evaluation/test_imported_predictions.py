@@ -6,12 +6,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from pipeline.evaluation.baselines.baseline_files import check_table_names, input_revisions
-from pipeline.evaluation.baselines.baseline_params import Baselines
-from pipeline.evaluation.baselines.imported.prediction_tables import imported_runs
+from pipeline.evaluation.baselines.baseline_params import Baselines, check_table_names, input_revisions
+from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from tests.support import DEFAULTS, table_rows, write_table
 

@@ -15,14 +15,13 @@ from scipy.io import wavfile
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from pipeline.evaluation.baselines.baseline_params import Baselines
-from pipeline.evaluation.baselines.imported.prediction_tables import imported_runs
+from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
-from pipeline.evaluation.baselines.language.replies import read_choice
+from pipeline.evaluation.baselines.language.prompting import read_choice
 from pipeline.evaluation.baselines.on_other_data import language_model_on
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.workspace import Workspace
 from tests import zoo

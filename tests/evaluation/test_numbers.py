@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 
 from pipeline.api import Predictor
-from pipeline.datasets.splits.protocols import make_folds
-from pipeline.datasets.splits.split_params import Split
 from pipeline.evaluation import predictions as stored
 from pipeline.evaluation.baselines.baseline_systems import shortcut_baselines
 from pipeline.evaluation.metrics.statistics import overall, paired
 from pipeline.reports.latex import ScoreRow, scores_table
-from pipeline.reports.mistakes import mistakes
+from pipeline.reports.page import mistakes
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
+from pipeline.splits.protocols import make_folds
+from pipeline.splits.split_params import Split
 from tests.support import DEFAULTS, baseline_predictions, table_rows
 
 

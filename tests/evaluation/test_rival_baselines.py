@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.evaluation.baselines.baseline_systems import feature_baselines, shortcut_baselines
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 
 

@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from pipeline.evaluation.audit.shortcuts import find_shortcuts
+from pipeline.evaluation.assessment import verdicts
+from pipeline.evaluation.audit import find_shortcuts
 from pipeline.evaluation.metrics.statistics import matched_pairs, overall, paired
-from pipeline.evaluation.predictions import FoldPredictions, Predictions, Relations
-from pipeline.evaluation.predictions_csv import from_csv, to_csv
-from pipeline.evaluation.verdict import verdicts
+from pipeline.evaluation.predictions import FoldPredictions, Predictions, Relations, from_csv, to_csv
 from pipeline.reports.shortcut_warnings import as_text
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.results import FoldResult
 

@@ -9,9 +9,9 @@ import pytest
 
 from pipeline.commands.check import check
 from pipeline.datasets.read_options import Reading
-from pipeline.evaluation.audit.shortcuts import find_shortcuts
+from pipeline.evaluation.audit import find_shortcuts
 from pipeline.evaluation.report_params import check_columns
-from pipeline.media.file_format import read_format
+from pipeline.media.probing import read_format
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.shortcut_warnings import as_text
 from pipeline.schema.sample import Sample

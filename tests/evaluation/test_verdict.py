@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.datasets.splits.protocols import make_folds
-from pipeline.datasets.splits.split_params import Split
 from pipeline.evaluation import predictions
+from pipeline.evaluation.assessment import matched_verdicts, strongest, verdicts
 from pipeline.evaluation.baselines.baseline_systems import shortcut_baselines
 from pipeline.evaluation.metrics.statistics import overall, paired
 from pipeline.evaluation.metrics.uncertainty import holm
-from pipeline.evaluation.verdict import matched_verdicts, strongest, verdicts
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
+from pipeline.splits.protocols import make_folds
+from pipeline.splits.split_params import Split
 from pipeline.storage.manifest import read_manifest
 from tests.support import DEFAULTS, baseline_predictions
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.evaluation.audit.data_problems import weak_alignments
+from pipeline.evaluation.run_report import weak_alignments
 from pipeline.extraction.items import Item
 from pipeline.extraction.speech import frame_features
 from pipeline.extraction.speech.ctc_pass import WordAligner
 from pipeline.media.sound import Sound, read_sound
-from pipeline.schema.word_timing import TranscriptWord
-from pipeline.storage.word_table import read_words
+from pipeline.schema.feature_stores import TranscriptWord
+from pipeline.storage.feature_tables import read_words
 from tests.support import DEFAULTS, DEMO, make_clip, tone
 from tests.tiny_encoders import FAST, pretrained, recipe
 

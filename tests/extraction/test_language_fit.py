@@ -2,10 +2,10 @@
 
 import pytest
 
-from pipeline.datasets.languages import language_code, language_option, sample_languages
 from pipeline.extraction.language_fit import language_warnings, line_warnings
 from pipeline.extraction.speech.spelled_numbers import as_spoken
 from pipeline.messages.errors import DeadpanError
+from pipeline.schema.languages import language_code, language_option, sample_languages
 from pipeline.schema.sample import Sample
 
 GERMAN = ["Na toll, der Zug hat 21 Minuten Verspätung.", "Das ist ja wieder ganz wunderbar.", "Ich freue mich."]

@@ -11,7 +11,7 @@ from pipeline.extraction.video.people_choice import chosen_boxes
 from pipeline.extraction.video.tracks import is_cut, link, thumbnail
 from pipeline.media.writing import write_clip
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.detections import Box
+from pipeline.schema.feature_stores import Box
 from pipeline.storage.store import Store
 from tests.support import table_rows, tone
 from tests.tiny_encoders import pretrained

@@ -11,7 +11,7 @@ import transformers as hf
 from PIL import Image
 
 from pipeline.benchmarks import plain
-from pipeline.benchmarks.quality import best_overlaps
+from pipeline.benchmarks.cold_run import best_overlaps
 from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
 from pipeline.encoders.weights import resolving as weights
 from pipeline.extraction.loading import load

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.evaluation.audit.data_problems import weak_alignments
+from pipeline.evaluation.run_report import weak_alignments
 from pipeline.extraction.speech import frame_features
 from pipeline.extraction.speech.alphabet import Alphabet
 from pipeline.extraction.speech.ctc_pass import WordAligner
 from pipeline.extraction.speech.word_times import align_words
 from pipeline.media.sound import Sound, read_sound
-from pipeline.schema.word_timing import TranscriptWord
+from pipeline.schema.feature_stores import TranscriptWord
 from tests.support import DEFAULTS, DEMO, table_rows, tone
 from tests.tiny_encoders import FAST, pretrained, recipe
 

@@ -10,7 +10,7 @@ import torch
 
 from pipeline.api import AlignedDataset, DeadpanError, Predictor, collate, splits
 from pipeline.commands.export import export
-from pipeline.inference.model_answers import Answer, answer_of
+from pipeline.inference.queries import Answer, answer_of
 from pipeline.schema.dataset import Dataset
 from tests.inference.test_pack import deadpan
 from tests.support import make_clip, table_rows, write_table

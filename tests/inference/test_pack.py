@@ -13,27 +13,24 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from huggingface_hub import ModelCard, constants
-from typer.testing import CliRunner
 
 import models
 from pipeline.api import DeadpanError, Predictor
-from pipeline.cli import app
 from pipeline.inference.packs.packing import write_pack
 from pipeline.inference.packs.training_marks import recognised, training_marks
 from pipeline.schema.sample import Sample
-from pipeline.storage.checkpoints import read_checkpoint, read_run, write_checkpoint
 from pipeline.storage.files import read_json, write_json
 from pipeline.storage.manifest import read_manifest
-from pipeline.storage.results import read_results
+from pipeline.storage.results import read_checkpoint, read_results, read_run, write_checkpoint
 from pipeline.storage.store import Store
-from tests.support import DEMO, ROOT, SMALL, Project, make_clip, table_rows, write_table
+from tests.support import DEMO, ROOT, SMALL, Project, invoke, make_clip, table_rows, write_table
 
 CLIP = DEMO / "utterances_final" / "demo_13.mp4"
 COMMIT = "b" * 40
 
 
 def deadpan(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return invoke(list(map(str, arguments)), catch_exceptions=False)
 
 
 def text_project(folder, tiny):

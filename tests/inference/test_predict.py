@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from models.pcmnet import model as pcmnet
 from pipeline.api import AlignedDataset, DeadpanError, Predictor, Query, load_sample
-from pipeline.cli import app
-from pipeline.inference.evidence import without_context
+from pipeline.inference.pages.explanation import without_context
 from pipeline.schema.sample import Sample
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store
-from tests.support import DEMO, ROOT, make_clip, table_rows, write_table
+from tests.support import DEMO, ROOT, invoke, make_clip, table_rows, write_table
 from tests.tiny_encoders import pretrained
 
 CLIP = DEMO / "utterances_final" / "demo_13.mp4"
@@ -59,9 +57,7 @@ def test_the_command_transcribes_and_takes_a_table(demo, tmp_path):
     pretrained("openai/whisper-tiny")
     shutil.copy(CLIP, tmp_path / "a.mp4")
     table = write_table(tmp_path / "many.csv", [{"clip": "a.mp4", "text": ""}, {"clip": "a.mp4", "text": "Fine."}])
-    result = CliRunner().invoke(
-        app, ["predict", str(table), "--json", "--whisper", "openai/whisper-tiny"], catch_exceptions=False
-    )
+    result = invoke(["predict", str(table), "--json", "--whisper", "openai/whisper-tiny"], catch_exceptions=False)
     heard, given = map(json.loads, result.stdout.splitlines())
     assert "standing in the rain" in heard["text"] and heard["transcribed"] and not given["transcribed"]
     assert set(given["models"]) == {"cuci", "pcmnet"}
@@ -139,8 +135,8 @@ def test_what_the_models_could_not_hear_or_read_is_said(demo, tmp_path):
 
 def test_the_terminal_names_the_probability_that_the_timeline_shows(demo):
     arguments = ["predict", str(CLIP), "--text", "Oh, good.", "--model", "cuci"]
-    answer = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)["models"]["cuci"]
-    assert f"(probability of sarcasm {answer['probabilities']['1']:.2f})" in CliRunner().invoke(app, arguments).stdout
+    answer = json.loads(invoke([*arguments, "--json"]).stdout)["models"]["cuci"]
+    assert f"(probability of sarcasm {answer['probabilities']['1']:.2f})" in invoke(arguments).stdout
 
 
 def test_an_encoder_that_the_chosen_model_does_not_read_is_not_needed(demo, query):

@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from pipeline.inference import short_clips
-from pipeline.inference.short_clips import ClipBatch
+from pipeline.inference import transcribe
+from pipeline.inference.transcribe import ClipBatch
 
 WAVES = [np.random.default_rng(0).normal(0, 0.1, length).astype(np.float32) for length in (4000, 20_000)]
 
@@ -23,7 +23,7 @@ def model():
 
 
 def test_with_no_silence_merged_the_logits_are_the_librarys(model, monkeypatch):
-    monkeypatch.setattr(short_clips, "MARGIN_FRAMES", 1500)
+    monkeypatch.setattr(transcribe, "MARGIN_FRAMES", 1500)
     extractor = WhisperFeatureExtractor()
     batch = ClipBatch(model, extractor, WAVES)
     batch.feed([10, 10])

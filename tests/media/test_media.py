@@ -6,8 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from pipeline.media.hdr import to_standard_range
-from pipeline.media.pictures import sample_frames
+from pipeline.media.pictures import sample_frames, to_standard_range
 from pipeline.media.probing import probe
 from pipeline.media.sound import read_sound
 from pipeline.messages.errors import ClipError

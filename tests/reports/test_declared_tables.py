@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.commands.cases import cases
 from pipeline.commands.evaluate import evaluate
-from pipeline.commands.paper_tables import paper
+from pipeline.commands.paper import paper
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.document import Figure

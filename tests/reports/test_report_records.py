@@ -11,11 +11,11 @@ from pipeline.evaluation.predictions import FoldPredictions, Predictions
 from pipeline.evaluation.report_params import Report
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.document import to_markdown
-from pipeline.reports.overview import overview_chart
+from pipeline.reports.figures import overview_chart
 from pipeline.reports.report_files import read_evaluation, read_report
 from pipeline.reports.summary import full_report
 from pipeline.reports.verdict_text import in_plain_words, verdict_blocks
-from pipeline.schema.outside_system import OutsideSystem
+from pipeline.schema.checkpoint import OutsideSystem
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import read_json
 from tests.support import DEFAULTS, ROOT

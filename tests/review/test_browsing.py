@@ -9,7 +9,7 @@ import pytest
 from pipeline.review import uploads
 from pipeline.review.label_scheme import label_scheme
 from pipeline.review.system_scores import answer_of, read_scores
-from pipeline.storage.csv_files import csv_text
+from pipeline.storage.files import csv_text
 from tests.support import COMMIT, make_clip, table_rows
 
 

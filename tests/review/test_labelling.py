@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from pipeline.config.params import Params
+from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.data_params import Data
-from pipeline.datasets.readers import read_dataset
-from pipeline.review.agreement import measure
+from pipeline.review.consensus import measure
 from pipeline.review.label_scheme import label_scheme
 from pipeline.review.label_staleness import unmerged_labels
 from pipeline.storage.files import read_json, write_json, write_text

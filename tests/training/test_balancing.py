@@ -7,9 +7,8 @@ import torch
 from models.common.base import task_loss
 from models.common.batch import Targets
 from pipeline.messages.errors import DeadpanError
-from pipeline.training.balancing import overlap_weights
-from pipeline.training.cross_validation import plan
-from pipeline.training.modality_dropout import with_modalities_dropped
+from pipeline.training.cross_validation import overlap_weights, plan
+from pipeline.training.missing_inputs import with_modalities_dropped
 from pipeline.training.train_params import Train
 from tests.networks import ALL, batch, network, sample
 from tests.support import table_rows

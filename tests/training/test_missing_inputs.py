@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.inference.evidence import without_modality
+from pipeline.inference.pages.explanation import without_modality
 from pipeline.schema.dataset import Dataset
 from pipeline.storage.store import Store, writing_store
 from pipeline.training.fit import evaluate

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.storage.results import read_results
-from pipeline.training.optimization import make_optimizer, make_schedule
+from pipeline.training.fit import make_optimizer, make_schedule
 from pipeline.training.train_params import Train
 from tests import networks
 from tests.support import DEFAULTS, table_rows

@@ -7,8 +7,8 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from pipeline.inference.evidence import without_modality
-from pipeline.training.text_imputation import PENALTY, line_rows, reduced_rank_ridge
+from pipeline.inference.pages.explanation import without_modality
+from pipeline.training.missing_inputs import PENALTY, line_rows, reduced_rank_ridge
 from tests.networks import ALL, batch, network, sample
 
 

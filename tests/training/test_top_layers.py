@@ -11,7 +11,7 @@ from pipeline.encoders.weights.resolving import resolve
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.dataset import Dataset
-from pipeline.storage.checkpoints import read_checkpoint
+from pipeline.storage.results import read_checkpoint
 from pipeline.training.fine_tuning import _top_layers
 from tests.support import table_rows
 

@@ -15,7 +15,7 @@ from pipeline.storage.store import Store
 from pipeline.storage.tensors import load_tensors
 from pipeline.studies.study import study
 from pipeline.training.loader import read_without_context
-from pipeline.training.modality_dropout import with_modalities_dropped
+from pipeline.training.missing_inputs import with_modalities_dropped
 from tests.networks import batch, network
 from tests.networks import sample as noise
 from tests.support import DEMO, make_clip, table_rows, write_table

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from pipeline.datasets.tables.delimited import CsvTable
 from pipeline.datasets.tables.parquet_table import ParquetTable
 from pipeline.datasets.tables.records import JsonTable
-from pipeline.datasets.tables.table import Table
+from pipeline.datasets.tables.table import CsvTable, Table
 from pipeline.datasets.tables.tiers import TIER_SUFFIXES, TierTable, is_tier_export
 from pipeline.datasets.tables.workbook import sheets
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.datasets import cells
-from pipeline.datasets.characters import read_text
 from pipeline.datasets.clip_index import MEDIA_SUFFIXES, is_media
 from pipeline.datasets.tables.table import Contents, Report, Table, check_size, contents_of
+from pipeline.storage.characters import read_text
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab")
 

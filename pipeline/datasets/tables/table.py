@@ -1,5 +1,8 @@
-"""What all kinds of table share."""
+"""What all kinds of table share, and the plainest kind: CSV and TSV."""
 
+import csv
+import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,10 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pipeline.datasets.characters import encoding_of, read_text
 from pipeline.datasets.file_limits import MAX_TABLE_BYTES
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
+from pipeline.storage.characters import encoding_of, read_text
+
+# What all kinds of table share.
 
 HEAD_BYTES = 1 << 16  # in which a header is looked for
 HEAD_ROWS = 30
@@ -141,3 +146,49 @@ class GridTable(Table):
                 rows.append(Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False))))
         written = ("" if cell is None else " ".join(str(cell).split()) for cell in header)
         return Contents(at_header, dict(zip(names, written, strict=True)), rows)
+
+
+# CSV and TSV.
+
+DELIMITERS = ",;\t|"
+
+
+def _lines(text: str) -> str:
+    csv.field_size_limit(MAX_TABLE_BYTES)
+    return re.sub(r"\r*\n|\r", "\n", text)
+
+
+def _reader(text: str, delimiter: str, strict: bool) -> Grid:
+    # Padding after a closing quote would fail the strict reader, which is what finds a quote left open.
+    text = re.sub(rf'(?<=[^"{delimiter}\n]") +(?=[{delimiter}\n])', "", text)
+    return enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict), 1)
+
+
+def _unquoted(text: str, header: int) -> list[list[str]] | None:
+    """The rows of a TSV that was written without quoting, if every line has its header's cells."""
+    rows = [line.split("\t") for line in text.split("\n")]
+    widths = {len(row) for row in rows[header:] if any(map(str.strip, row))}
+    return rows if len(widths) == 1 and widths != {1} else None
+
+
+class CsvTable(GridTable):
+    def heads(self) -> dict[str, Grid]:
+        head = _lines(self.head())
+        return {delimiter: _reader(head, delimiter, strict=False) for delimiter in DELIMITERS}
+
+    def grid(self, way: str, header: int) -> Grid:
+        """Between tabs, a quote that does not close within its line is part of the text."""
+        text = _lines(self.text())
+        rows = []
+        plain = _unquoted(text, header) if way == "\t" and '"' in text else None
+        try:
+            for _, cells in _reader(text, way, strict=True):
+                rows.append(cells)
+        except csv.Error as error:
+            if not plain:
+                raise DeadpanError(
+                    f"{self.path}, row {len(rows) + 1}: its quotes do not pair up ({error}). "
+                    'Put the whole cell in quotes, and write a quote inside it as "".'
+                ) from error
+            rows = plain
+        return enumerate(plain if plain and any("\n" in cell for row in rows for cell in row) else rows, 1)

@@ -7,8 +7,7 @@ from pipeline.encoders.fast import tuned_or_plain
 from pipeline.encoders.fast.calibration import DIALOGUES
 from pipeline.encoders.text import TextEncoder
 from pipeline.encoders.text.transformers_text import TransformersText, probe
-from pipeline.encoders.weights.pretrained import load_config
-from pipeline.encoders.weights.text_tower import load_text_tower
+from pipeline.encoders.weights.pretrained import load_config, load_text_tower
 from pipeline.runtime.batching import Engine
 
 ACCEPTS = ("bert", "albert", "roberta", "xlm-roberta", "camembert")

@@ -10,8 +10,7 @@ from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast import tuned_or_plain
 from pipeline.encoders.text import TextEncoder
 from pipeline.encoders.text.subwords import Subwords, Tokens
-from pipeline.encoders.weights.pretrained import load_tokenizer, require_input
-from pipeline.encoders.weights.text_tower import load_text_tower
+from pipeline.encoders.weights.pretrained import load_text_tower, load_tokenizer, require_input
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.runtime.batching import Engine
 

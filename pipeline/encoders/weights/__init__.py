@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.messages.errors import DeadpanError, explained
-from pipeline.schema.encoder_info import EncoderInfo
+from pipeline.schema.feature_stores import EncoderInfo
 
 NO_WEIGHTS = "code"  # the revision of an encoder that is only code
 OPEN_CLIP_CONFIG = "open_clip_config.json"  # beside a file of weights, it says which network they are for

@@ -1,14 +1,17 @@
 """Loading from a `transformers` folder, with errors that name the encoder."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoTokenizer
+from transformers import MODEL_MAPPING, AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from pipeline.encoders.weights import Weights
 from pipeline.messages.errors import DeadpanError, explained
+
+# Loading from a `transformers` folder, with errors that name the encoder.
 
 UNUSED = ("masked_spec_embed", "mask_token", "pooler.", "num_batches_tracked")  # may be missing: no feature reads them
 
@@ -54,3 +57,22 @@ def require_input(model: Any, names: tuple[str, ...], weights: Weights, param: s
         raise DeadpanError(
             f"{param} is {weights.name}, a model of another role: it reads {model.main_input_name}. Choose another."
         )
+
+
+# The part of a `transformers` model that reads text, for extraction and for fine-tuning.
+
+
+def _tower(model: Any) -> Any:
+    if hasattr(model, "encoder") and hasattr(model, "decoder"):
+        return model.encoder
+    return getattr(model, "text_model", None) or getattr(model, "language_model", None) or model
+
+
+def load_text_tower(weights: Weights, depth: int | None = None, **settings: Any) -> Any:
+    """With `depth`, a model of BERT's make is loaded up to that layer only."""
+    make = MODEL_MAPPING.get(type(load_config(weights)), None)
+    if depth is not None and inspect.isclass(make) and "add_pooling_layer" in inspect.signature(make).parameters:
+        settings |= {"num_hidden_layers": max(depth, 1), "add_pooling_layer": False}
+    tower = load_model(AutoModel, weights, _tower, **settings)
+    tower.config.use_cache = False
+    return tower

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.schema.dataset import Dataset
-from pipeline.schema.report_audit import OutsideSound
+from pipeline.schema.report_data import OutsideSound
 from pipeline.schema.report_scores import Interval
 from pipeline.schema.sample import Sample
 from pipeline.storage.store import Store

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from pipeline.config.params import Params
 from pipeline.evaluation.baselines.baseline_params import Baselines
-from pipeline.evaluation.baselines.imported.prediction_tables import imported_runs
+from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
-from pipeline.evaluation.baselines.outside_run import OutsideRun
+from pipeline.evaluation.predictions import OutsideRun
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
+from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.workspace import Workspace
 

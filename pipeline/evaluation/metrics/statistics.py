@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from pipeline.datasets.splits.related_groups import effective_number
 from pipeline.evaluation.metrics.ranking import mean_auc, ordered_pairs, pairs_by_chance, share
 from pipeline.evaluation.metrics.scores import Scores, bounds, digits
 from pipeline.evaluation.metrics.uncertainty import Estimate
 from pipeline.evaluation.predictions import FoldPredictions, Predictions
 from pipeline.schema.report_scores import FoldScores, Interval, PairedTest, SeedSpread
+from pipeline.splits.related_groups import effective_number
 
 Estimates = dict[str, Estimate]
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from pipeline.extraction.aligned.streams import TimedWords, Track
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.feature_stores import TranscriptWord
 from pipeline.schema.sample import Recording, Sample, Word
-from pipeline.schema.word_timing import TranscriptWord
+from pipeline.storage.feature_tables import read_words
 from pipeline.storage.store import Store
-from pipeline.storage.word_table import read_words
 
 EXTRACTED = {"audio": ("audio", "frames"), "video": ("vision", "vectors")}  # the store, and its array
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.encoders.text.subwords import NO_WORD
 from pipeline.schema.sample import Sample
-from pipeline.storage.floats import compact
+from pipeline.storage.store import compact
 from pipeline.storage.tensors import Arrays
 
 

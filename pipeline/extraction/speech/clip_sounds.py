@@ -17,8 +17,8 @@ from pipeline.extraction.speech.audio_params import Audio
 from pipeline.extraction.speech.trimming import features_item
 from pipeline.messages.errors import warn
 from pipeline.runtime.runtime_params import Runtime
+from pipeline.schema.feature_stores import ClipTiming, TranscriptWord, WordTiming
 from pipeline.schema.sample import Sample
-from pipeline.schema.word_timing import ClipTiming, TranscriptWord, WordTiming
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 

@@ -25,7 +25,7 @@ from pipeline.extraction.speech.word_times import align_words, spread_evenly
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.sound import Sound
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.word_timing import ClipTiming
+from pipeline.schema.feature_stores import ClipTiming
 
 
 def not_an_aligner(name: str) -> DeadpanError:

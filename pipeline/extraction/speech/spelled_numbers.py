@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from num2words import num2words
 
-from pipeline.datasets.languages import ENGLISH, sample_languages
+from pipeline.schema.languages import ENGLISH, sample_languages
 from pipeline.schema.sample import Sample
 
 _NUMBER = re.compile(r"[0-9]{1,3}(?:[.,][0-9]{3})+(?![0-9])|[0-9]+")

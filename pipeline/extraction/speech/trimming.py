@@ -1,7 +1,7 @@
 """What of a clip the speech encoder hears."""
 
 from pipeline.extraction.items import Item
-from pipeline.schema.word_timing import ClipTiming
+from pipeline.schema.feature_stores import ClipTiming
 
 
 def features_item(clip: Item, timing: ClipTiming, trim: bool) -> Item:

@@ -10,7 +10,7 @@ from pipeline.extraction.speech.spoken_forms import phrases
 from pipeline.extraction.speech.word_edges import WordEdges, WordLetters
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.sound import Sound
-from pipeline.schema.word_timing import WordTiming
+from pipeline.schema.feature_stores import WordTiming
 
 
 def spread_evenly(words: list[str], start_s: float, end_s: float, fit: float | None = None) -> list[WordTiming]:

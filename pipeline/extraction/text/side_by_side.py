@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.encoders.text.subwords import NO_WORD
 from pipeline.extraction.text.views import View
-from pipeline.storage.floats import compact
+from pipeline.storage.store import compact
 
 
 def _word_means(other: View, words: int) -> np.ndarray:

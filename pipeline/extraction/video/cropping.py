@@ -23,7 +23,7 @@ from pipeline.extraction.video.people_choice import boxes_of, chosen_boxes
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.messages.errors import ClipError, DeadpanError
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.detections import Box, ClipDetections
+from pipeline.schema.feature_stores import Box, ClipDetections
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 

@@ -15,7 +15,7 @@ from pipeline.extraction.video.people_choice import boxes_of, frames_of, speaker
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.detections import ClipDetections
+from pipeline.schema.feature_stores import ClipDetections
 from pipeline.storage.workspace import Workspace
 
 EXACT_BOXES = "pipeline.extraction.video.exact_boxes"

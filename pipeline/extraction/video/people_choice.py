@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from pipeline.schema.detections import Box, ClipDetections, SampledFrame
+from pipeline.schema.feature_stores import Box, ClipDetections, SampledFrame
 from pipeline.storage.tensors import Arrays
 
 SPEAKS = 0.5  # the least `speaking` of a speaker

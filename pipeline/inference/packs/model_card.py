@@ -12,9 +12,8 @@ from pipeline.reports.notices import notices
 from pipeline.reports.score_tables import main_scores
 from pipeline.reports.verdict_text import in_plain_words, verdict_blocks
 from pipeline.reports.wording import class_title, counted, joined
-from pipeline.schema.checkpoint import FeatureInfo, RunInfo
+from pipeline.schema.checkpoint import FeatureInfo, PackInfo, RunInfo
 from pipeline.schema.dataset import Dataset
-from pipeline.schema.pack_info import PackInfo
 from pipeline.schema.report_data import ReportData
 
 YOLO_FAMILY = "pipeline.encoders.people.yolo"

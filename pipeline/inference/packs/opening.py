@@ -12,7 +12,7 @@ import pipeline
 from pipeline.cache.code_versions import code_version, own_module
 from pipeline.inference.packs import INFO_FILE
 from pipeline.messages.errors import DeadpanError, is_out_of_memory
-from pipeline.schema.pack_info import PackInfo
+from pipeline.schema.checkpoint import PackInfo
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import read_json
 

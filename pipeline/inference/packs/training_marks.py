@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from pipeline.datasets.splits.overlap import already_seen, marks
-from pipeline.schema.pack_info import TrainingMarks
+from pipeline.schema.checkpoint import TrainingMarks
 from pipeline.schema.sample import Sample
+from pipeline.splits.seen import already_seen, marks
 from pipeline.storage.files import digest
 
 UNNAMED = "a training sample"

@@ -8,9 +8,8 @@ from itertools import cycle
 from pathlib import Path
 from urllib.parse import quote
 
-from pipeline.inference.model_answers import Answer, Prediction, present_labels
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.queries import Query
+from pipeline.inference.queries import Answer, Prediction, Query, present_labels
 from pipeline.reports.document import Notice, to_html
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Label, label_text

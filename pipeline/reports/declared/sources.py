@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.cache.receipts import require_finished
-from pipeline.evaluation.predictions import Predictions
-from pipeline.evaluation.predictions_csv import from_csv
+from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.reports.report_files import read_evaluation, read_report, validated
 from pipeline.schema.report_data import ReportData, Results

@@ -5,9 +5,7 @@ from pydantic import BaseModel
 import models
 from pipeline.config.params import Params, flatten
 from pipeline.datasets.data_params import Data
-from pipeline.datasets.splits.split_params import Split
-from pipeline.evaluation.baselines.baseline_files import check_table_names
-from pipeline.evaluation.baselines.baseline_params import Baselines
+from pipeline.evaluation.baselines.baseline_params import Baselines, check_table_names
 from pipeline.evaluation.report_params import Report
 from pipeline.extraction.aligned.align_params import Align
 from pipeline.extraction.speech.audio_params import Audio
@@ -15,8 +13,8 @@ from pipeline.extraction.text.text_params import Text
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.messages.errors import DeadpanError, listing
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.training.by_fold import can_differ, with_by_fold
-from pipeline.training.train_params import Depth, Train
+from pipeline.splits.split_params import Split
+from pipeline.training.train_params import Depth, Train, can_differ, with_by_fold
 
 SECTIONS = (Data, Text, Audio, Vision, Align, Split, Depth, Train, Baselines, Report, Runtime)
 

@@ -12,10 +12,8 @@ from pipeline.cache.code_versions import Module, imported_modules
 from pipeline.cache.receipts import ASKED
 from pipeline.config.params import Params, flatten
 from pipeline.encoders.weights.families import ROLES
-from pipeline.encoders.weights.local import local_revision
-from pipeline.encoders.weights.resolving import local_path
-from pipeline.evaluation.baselines.baseline_files import input_revisions
-from pipeline.evaluation.baselines.baseline_params import Baselines
+from pipeline.encoders.weights.resolving import local_path, local_revision
+from pipeline.evaluation.baselines.baseline_params import Baselines, input_revisions
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema import Json
 from pipeline.stages.launching.stage_code import STAGE_OF_ROLE, loaded_by_name
@@ -23,9 +21,8 @@ from pipeline.stages.launching.stage_file import read_stages
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import digest, new_folder, write_bytes, write_json
 from pipeline.storage.workspace import Workspace
-from pipeline.training.by_fold import variants
 from pipeline.training.job import training_modules
-from pipeline.training.train_params import Train
+from pipeline.training.train_params import Train, variants
 from pipeline.training.warm_start import first_checkpoint
 
 OTHER_STAGES = ("split", "align", "baselines", "report")

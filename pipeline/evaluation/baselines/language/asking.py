@@ -6,16 +6,14 @@ from contextlib import closing
 import numpy as np
 
 from pipeline.evaluation.baselines.baseline_params import Baselines
-from pipeline.evaluation.baselines.language.prompting import Prompt, Question, draw_examples
-from pipeline.evaluation.baselines.language.replies import Reply
-from pipeline.evaluation.baselines.outside_run import OutsideRun
+from pipeline.evaluation.baselines.language.prompting import Prompt, Question, Reply, draw_examples
+from pipeline.evaluation.predictions import OutsideRun
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.messages.progress import progress
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.schema.dataset import Dataset
-from pipeline.schema.fold import Fold
-from pipeline.schema.outside_system import AnswerCounts, OutsideSystem
-from pipeline.storage.csv_files import csv_text
+from pipeline.schema.checkpoint import AnswerCounts, OutsideSystem
+from pipeline.schema.dataset import Dataset, Fold
+from pipeline.storage.files import csv_text
 from pipeline.storage.folds import target_values
 from pipeline.storage.results import FoldResult
 from pipeline.storage.tensors import Arrays

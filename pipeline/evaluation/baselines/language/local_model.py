@@ -12,8 +12,7 @@ from pipeline.cache.code_versions import code_version, library_versions
 from pipeline.cache.entries import Cache
 from pipeline.encoders.weights.pretrained import load_config, load_model, load_tokenizer
 from pipeline.encoders.weights.resolving import resolve
-from pipeline.evaluation.baselines.language.prompting import Question
-from pipeline.evaluation.baselines.language.replies import Reply
+from pipeline.evaluation.baselines.language.prompting import Question, Reply
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.runtime.devices import DTYPES, choose
 from pipeline.runtime.runtime_params import Runtime

@@ -1,0 +1,19 @@
+"""Open a local page to watch the errors, label lines, and try a clip."""
+
+from typing import Annotated
+
+from typer import Option
+
+from pipeline.review.server import serve
+
+
+def command(
+    port: Annotated[int, Option(min=0, max=65535, help="On this machine's loopback. 0 takes any free one.")] = 8765,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,C", help="Classes to label with, besides those that the dataset has.")
+    ] = None,
+) -> None:
+
+    names = [name for name in (classes or "").split(",") if name.strip()]
+    serve(port, open_browser=not no_browser, extra_classes=names)

@@ -1,1 +1,0 @@
-"""From what a reader returns to the manifest: the classes, the media and the fingerprints."""

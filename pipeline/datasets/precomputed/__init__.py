@@ -1,1 +1,0 @@
-"""A user's own features, in place of an encoder's."""

@@ -1,1 +1,0 @@
-"""Tables of predictions that other systems made."""
