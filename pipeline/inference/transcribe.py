@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -18,9 +18,8 @@ from transformers import AutoProcessor, DynamicCache, EncoderDecoderCache, Whisp
 
 from pipeline.encoders.weights.pretrained import load_model, load_pretrained
 from pipeline.encoders.weights.resolving import resolve
-from pipeline.extraction.speech.frame_features import SILENCE
 from pipeline.media.decoding import SAMPLE_RATE, Span
-from pipeline.media.sound import Sound, read_sound
+from pipeline.media.sound import Sound, at_standard_level, read_sound
 from pipeline.messages.errors import ClipError, DeadpanError
 from pipeline.messages.progress import progress
 from pipeline.schema.languages import ENGLISH, language_code, language_name
@@ -145,14 +144,16 @@ def _load(name: str, root: Path, device: torch.device) -> tuple[Any, Any]:
 
 
 def clip_sound(clip: Path, span: Span | None) -> Sound:
+    """Reads the sound at the standard level, so that a transcript does not depend on the file's gain."""
     try:
-        return read_sound(clip, span)
+        sound = read_sound(clip, span)
     except ClipError as error:
         raise DeadpanError(f"{clip}: {error}. Use another file.") from error
+    return replace(sound, wave=at_standard_level(sound.wave))
 
 
 def _is_silent(wave: np.ndarray) -> bool:
-    return not len(wave) or bool(np.abs(wave).max() < SILENCE)
+    return not wave.any()
 
 
 def _batches(waves: Sequence[np.ndarray]) -> Iterator[list[int]]:

@@ -13,6 +13,9 @@ from pipeline.media.probing import probe
 
 GAP_S = 0.03  # a longer jump in the timestamps is filled with silence
 CANCELLED = 0.05  # of two channels' power that is left in their mean; unrelated ones leave half
+STANDARD_RMS = 0.05  # of full scale: -26 dB, the usual level of recorded speech
+FAINTEST_PEAK = 1e-7  # under one step of 24-bit sound; lossy codecs decode silence to less
+DITHER_PEAK = 1e-4  # three steps of 16-bit sound
 NORMALISED_MIX = {"rematrix_maxval": "1"}  # for floats, FFmpeg would let loudness grow with the number of channels
 
 
@@ -23,6 +26,14 @@ class Sound:
     clip_s: float
 
 
+def at_standard_level(wave: np.ndarray) -> np.ndarray:
+    """Scales a wave to `STANDARD_RMS`, so that neither a file's gain nor its downmix shows. Silence stays silent."""
+    if not len(wave) or np.abs(wave).max() < FAINTEST_PEAK:
+        return np.zeros_like(wave)
+    rms = np.sqrt(np.square(wave, dtype=float).mean())
+    return (wave * (STANDARD_RMS / rms)).astype(np.float32)
+
+
 class _Mixer:
     """Resamples frames whose rate or channels may change. It mixes the channels, or keeps only one."""
 
@@ -31,6 +42,7 @@ class _Mixer:
         self._source = ("", "", 0)
         self._resampler = av.AudioResampler()
         self._powers = np.zeros(3)  # of stereo: left, right, and their mean
+        self.is_16_bit = False
 
     def _waves(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
         for piece in self._resampler.resample(frame):
@@ -43,24 +55,25 @@ class _Mixer:
         self._powers += np.square([*rows, rows.mean(0)]).sum(1)
 
     def __call__(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
-        """None ends the sound."""
+        """Yields the mono samples that a frame completes. None flushes the rest at the end of the sound."""
         if frame and (source := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._source:
             yield from self._waves(None)
             layout = "mono" if self._channel is None else frame.layout
             self._source = source
+            self.is_16_bit = frame.format.bits == 16
             self._resampler = av.AudioResampler("fltp", layout, SAMPLE_RATE, options=NORMALISED_MIX)
         if frame and frame.layout.nb_channels == 2:
             self._measure(frame)
         yield from self._waves(frame)
 
     def better_channel(self) -> int | None:
-        """The louder one, where two are of opposite phase and their mix is next to nothing."""
+        """Returns the louder of two channels that cancel each other in their mix, or None if the mix will do."""
         *channels, mixed = self._powers
         return int(np.argmax(channels)) if mixed < CANCELLED * np.mean(channels) else None
 
 
 def _joined(frames: Timed, span: Span, longest_gap_s: float, mixer: _Mixer) -> tuple[np.ndarray, float]:
-    """A wave that covers the span, and the time of its start."""
+    """Joins the frames into a wave that covers the span, and returns it with the time of its start."""
     pieces = [np.zeros(0, np.float32)]
     start_s = None
     end_s = 0.0
@@ -82,6 +95,7 @@ def _joined(frames: Timed, span: Span, longest_gap_s: float, mixer: _Mixer) -> t
 
 
 def read_sound(path: Path, span: Span | None = None) -> Sound:
+    """Decodes the sound at the file's own level. A 16-bit file that holds only dither reads as silence."""
     clip_s = span[1] - span[0] if span else probe(path)
     first_s, last_s = span or (0.0, math.inf)
 
@@ -95,4 +109,6 @@ def read_sound(path: Path, span: Span | None = None) -> Sound:
     if span:
         first, last = (max(0, round((edge - start_s) * SAMPLE_RATE)) for edge in span)
         wave = wave[first:last]
+    if mixed.is_16_bit and np.abs(wave).max(initial=0) < DITHER_PEAK:
+        wave = np.zeros_like(wave)
     return Sound(wave, max(0.0, start_s - first_s) if len(wave) else 0.0, clip_s)
