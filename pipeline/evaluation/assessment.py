@@ -10,6 +10,7 @@ from math import ceil
 import numpy as np
 
 from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS, baseline_title
+from pipeline.evaluation.baselines.outside_runs import is_scored
 from pipeline.evaluation.metrics.ranking import mean_auc
 from pipeline.evaluation.metrics.scores import SECONDARY, calibration, digits, gain, headline, per_class
 from pipeline.evaluation.metrics.statistics import (
@@ -290,8 +291,8 @@ def assess(
 ) -> Assessment:
     """`titles` are those of the models. `others` are the baselines and the outside systems."""
     described = {name: system.outside for name, system in others.items() if system.outside}
-    outside = {name: others[name] for name in described}
-    baselines = {name: system for name, system in others.items() if name not in outside}
+    outside = {name: others[name] for name, system in described.items() if is_scored(system)}
+    baselines = {name: system for name, system in others.items() if name not in described}
     systems = {**models, **outside, **baselines}
     first = next(iter(models.values()))
     rival = strongest(baselines)
@@ -306,12 +307,13 @@ def assess(
             scores[name] = scores[name].model_copy(update={"calibration": calibrated})
 
     verdict = verdicts(models, baselines[rival], report.resamples)
-    outside_titles = {name: system.title for name, system in described.items()}
+    outside_titles = {name: described[name].title for name in outside}
     return Assessment(
         models=dict(titles),
         outside=outside_titles,
         titles={**titles, **outside_titles, **{name: baseline_title(name) for name in baselines}},
         outside_notes=[note for system in described.values() for note in system.notes],
+        unscored={name: system.title for name, system in described.items() if name not in outside},
         metric=headline(first.class_count),
         strongest_baseline=rival,
         verdict=verdict,

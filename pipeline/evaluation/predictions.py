@@ -6,22 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.evaluation.baselines.outside_runs import is_scored
 from pipeline.evaluation.metrics.scores import Scores, score, without_meaning
 from pipeline.schema.checkpoint import OutsideSystem
 from pipeline.schema.dataset import FEWEST_OF_A_CLASS, Dataset, Fold, SplitDescription
 from pipeline.schema.report_data import SampleClusters
 from pipeline.schema.sample import Label, Sample, label_text
-from pipeline.storage.files import csv_text, write_text
+from pipeline.storage.files import csv_text
 from pipeline.storage.folds import target_values
 from pipeline.storage.label_scale import midpoint
-from pipeline.storage.results import FoldResult, write_results
-
-# A system's predictions for the test samples. S seeds, N samples, C classes.
+from pipeline.storage.results import FoldResult
 
 DECIMALS = 4
 PRESENT = 0.5  # with several labels a sample, the probability from which a label counts as predicted
@@ -250,8 +248,6 @@ class Predictions:
         )
 
 
-# `predictions.csv`: a row for each system, seed and test sample. A sample without a label has an empty cell.
-
 Row = dict[str, str]
 
 
@@ -265,6 +261,8 @@ def _rows(system: Predictions, fold: FoldPredictions, seed: int) -> Iterator[lis
 
 
 def to_csv(systems: Mapping[str, Predictions]) -> str:
+    """Writes `predictions.csv`: a row for each scored system, seed and test sample. A withheld label is empty."""
+    systems = {name: system for name, system in systems.items() if is_scored(system.outside)}
     classes = next(iter(systems.values())).classes or []
     rows: list[list[Any]] = [["model", "seed", "fold", "id", "label", "prediction", *(f"p_{c}" for c in classes)]]
     for name, system in systems.items():
@@ -302,18 +300,3 @@ def from_csv(text: str, classes: list[Label] | None, multi_label: bool = False) 
         folds = [_fold(list(by_seed.values()), names, multi_label) for by_seed in by_fold.values()]
         systems[name] = Predictions(folds, list(by_fold[0]), classes)
     return systems
-
-
-# The results of a system that was not trained here.
-
-
-@dataclass(frozen=True)
-class OutsideRun:
-    system: OutsideSystem
-    results: list[FoldResult]
-    files: dict[str, str] = field(default_factory=dict)  # for the user to read, by name
-
-    def write(self, folder: Path) -> None:
-        write_results(folder, self.results, self.system)
-        for name, text in self.files.items():
-            write_text(folder / name, text)

@@ -68,7 +68,7 @@ def write_results(folder: Path, stem: str, title: str, results: Results) -> None
         for name in names
     ]
     others = [metric for metric in in_order(rows[0].scores) if metric not in (results.metric, *SECONDARY)]
-    sentences = [f"Results for {title}.", *caveats(results)]
+    sentences = [f"Results for {title}.", *caveats(results), *results.outside_notes]
     if results.outside:
         sentences.append(
             f"Not trained here, and may have seen the test samples: {'; '.join(results.outside.values())}."

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import rapidjson
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
@@ -26,20 +25,19 @@ from pipeline.schema.report_data import (
 from pipeline.schema.report_scores import OverallScores, ReportRecord
 from pipeline.storage.files import read_json, unstamped
 
-# JSON that is laid out for a diff.
-
-
-def _folded(value: Any, depth: int) -> Any:
-    if depth and isinstance(value, dict):
-        return {str(key): _folded(member, depth - 1) for key, member in value.items()}
-    if depth and isinstance(value, list) and any(isinstance(member, dict) for member in value):
-        return [_folded(member, depth - 1) for member in value]
-    return rapidjson.RawJSON(json.dumps(value, ensure_ascii=False, allow_nan=False))
-
 
 def diffable_json(value: Any, depth: int) -> str:
-    """Each plain list, and all that lies `depth` levels down, takes one line."""
-    return str(rapidjson.dumps(_folded(value, depth), indent=1, ensure_ascii=False)) + "\n"
+    """Lays JSON out for a diff: each plain list, and all that lies `depth` levels down, takes one line."""
+    import rapidjson  # the pull request's workflow reads reports without it
+
+    def folded(value: Any, depth: int) -> Any:
+        if depth and isinstance(value, dict):
+            return {str(key): folded(member, depth - 1) for key, member in value.items()}
+        if depth and isinstance(value, list) and any(isinstance(member, dict) for member in value):
+            return [folded(member, depth - 1) for member in value]
+        return rapidjson.RawJSON(json.dumps(value, ensure_ascii=False, allow_nan=False))
+
+    return str(rapidjson.dumps(folded(value, depth), indent=1, ensure_ascii=False)) + "\n"
 
 
 # Reading a stored report into its record.

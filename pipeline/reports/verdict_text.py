@@ -84,11 +84,11 @@ def _against_outside(results: Results, test: Comparison) -> str:
 
 def _outside_blocks(results: Results) -> list[Block]:
     if not results.outside:
-        return []
+        return [Notice(note) for note in results.outside_notes]
     blocks: list[Block] = [Paragraph(f"{ABOUT_OUTSIDE_SYSTEMS} Against them, in {TITLES[results.metric]}:")]
     for model in results.models:
         blocks.append(Notice(" ".join(_against_outside(results, t) for t in results.outside_verdict if t.a == model)))
-    return [*blocks, *map(Paragraph, results.outside_notes)]
+    return [*blocks, *map(Notice, results.outside_notes)]
 
 
 def _who_beats_the_baselines(results: Results) -> str:
@@ -129,6 +129,8 @@ def in_plain_words(results: Results) -> Paragraph:
         sentences.append(f"The label can be guessed in part from the {joined(names)}.")
     if results.outside:
         sentences.append(_standing_against_outside(results))
+    if results.unscored:
+        sentences.append(f"Too many lines went unanswered to score {joined(list(results.unscored.values()))}.")
     return Paragraph(" ".join(sentences))
 
 

@@ -139,12 +139,9 @@ class Assessment(ReportRecord):
     """Every score and test of some systems on the same test samples."""
 
     models: dict[str, str]  # the title of each trained model, by name
-    outside: dict[str, str] = Field(
-        default_factory=dict
-    )  # the same for the systems that were not fitted on these folds
-    outside_notes: list[str] = Field(
-        default_factory=list
-    )  # whole sentences, like how many questions a language model refused
+    outside: dict[str, str] = {}  # the same for the systems that were not fitted on these folds
+    unscored: dict[str, str] = {}  # the same for outside systems that left too many lines unanswered
+    outside_notes: list[str] = []  # whole sentences, like how many lines a language model refused
     titles: dict[str, str] = Field(default_factory=dict)  # of every system, for other programs to show
     metric: str  # the one that the verdict judges by
     strongest_baseline: str  # never an outside system

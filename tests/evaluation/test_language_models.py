@@ -14,10 +14,12 @@ from PIL import Image
 from scipy.io import wavfile
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from pipeline.cache.entries import Cache
 from pipeline.evaluation.baselines.baseline_params import Baselines
 from pipeline.evaluation.baselines.imported import imported_runs
+from pipeline.evaluation.baselines.language import served_model
 from pipeline.evaluation.baselines.language.asking import language_model_run
-from pipeline.evaluation.baselines.language.prompting import read_choice
+from pipeline.evaluation.baselines.language.replies import read_choice
 from pipeline.evaluation.baselines.on_other_data import language_model_on
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.runtime_params import Runtime
@@ -25,7 +27,7 @@ from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.workspace import Workspace
 from tests import zoo
-from tests.support import DEFAULTS, make_clip
+from tests.support import DEFAULTS, make_clip, table_rows
 
 SARCASM = Dataset("made", "table", "sarcasm", [0, 1], ["text"], "mask")
 TRAIN = [Sample(f"t{n}", f"train {n}", labels={"sarcasm": int(n < 7)}) for n in range(10)]
@@ -43,8 +45,8 @@ def ask(folder, fold, dataset=SARCASM, **section):
     )
 
 
-def completion(text, **message):
-    return 200, {"choices": [{"index": 0, "finish_reason": "stop", "message": {"content": text, **message}}]}
+def completion(text, finish_reason="stop", **message):
+    return 200, {"choices": [{"index": 0, "finish_reason": finish_reason, "message": {"content": text, **message}}]}
 
 
 @pytest.fixture
@@ -59,6 +61,9 @@ def server(monkeypatch):
             text = content if isinstance(content, str) else content[-1]["text"]
             line = text.split("Last line: ")[-1].split("\n")[0]
             status, response = mock.script[line].pop(0) if mock.script.get(line) else completion(line)
+            if mock.tokens is not None:
+                parts = [] if isinstance(content, str) else content
+                response["usage"] = {"prompt_tokens": 30 + sum(mock.tokens.get(part["type"], 0) for part in parts)}
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
@@ -72,6 +77,7 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
         mock.requests = []
         mock.script = {}
+        mock.tokens = {"input_audio": 10, "image_url": 85}  # that it counts for each part; None for no count
         mock.params = {"language_model": "chat", "server": f"http://127.0.0.1:{mock.server_port}/v1"}
         threading.Thread(target=mock.serve_forever, args=(0.01,)).start()
         yield mock
@@ -88,6 +94,21 @@ def server(monkeypatch):
         ("No, wait. The tone mocks him.\nFinal answer: yes", 1),
         ('{"answer": true}', 1),
         ("0", 0),
+        ('Yes. The last line "No, …" is sarcastic.', 1),
+        ("No. The last line “Yes!” is sincere.", 0),
+        ("Yes, 'No, thanks' mocks the offer.", 1),
+        ('The last line "No, really" is sarcastic.', 1),
+        ("Yes the speaker is being sarcastic", 1),
+        ("No it's a plain request", 0),
+        ("The speaker is not being sarcastic.", 0),
+        ('The answer is "yes".', 1),
+        ('"No, it is sincere."', 0),
+        ('{"sarcastic": false}', 0),
+        ('{"reason": "No, he means the opposite.", "answer": "yes"}', 1),
+        ("[THINK]No.[/THINK]Yes", 1),
+        ('The last line "No." could be read either way.', None),
+        ("No the speaker is being sarcastic", None),
+        ("No doubt some would say so.", None),
         ("I have no idea.", None),
         ("No one could tell whether it is sarcastic.", None),
         ("Yes and no.", None),
@@ -98,18 +119,74 @@ def test_a_reply_counts_only_where_it_gives_one_answer(reply, choice):
     assert read_choice(reply, ["no", "yes"]) == choice
 
 
-def test_refusals_and_unreadable_answers_are_counted_and_scored_as_the_majority(server, tmp_path):
+def test_a_few_unanswered_lines_are_counted_and_get_the_commonest_answer(server, tmp_path):
     server.script = {
         "declined": [completion(None, refusal="No.")],
         "filtered": [(400, {"error": {"code": "content_filter", "message": "filtered"}})],
+        "blocked": [(200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]})],
     }
-    fold = fold_of("No", "Yes", "declined", "filtered", "I'm sorry, I can't help with that.", "Bananas")
+    fold = fold_of("Yes", *["No"] * 94, "declined", "filtered", "blocked", "Sorry, I can't help with that.", "Bananas")
     run = ask(tmp_path, fold, **server.params)
-    assert run.results[0].predictions.tolist() == [0, 1, 1, 1, 1, 1]
-    assert (run.system.answers.refused, run.system.answers.unreadable, run.system.title) == (3, 1, "chat, zero-shot")
     run.write(tmp_path)
-    again = imported_runs([tmp_path / "answers.csv"], [fold], SARCASM, [sample.id for sample in fold.test])
-    assert again["answers"].results[0].predictions.tolist() == [0, 1, 1, 1, 1, 1]
+    again = imported_runs([tmp_path / "answers.csv"], [fold], SARCASM, [sample.id for sample in fold.test])["answers"]
+    for each in (run, again):
+        assert each.results[0].predictions.tolist() == [1] + [0] * 99
+        assert "5 of 100 lines unanswered (4 refused, 1 unreadable). These are scored" in each.system.notes[0]
+    assert "s99,0,,unreadable,Bananas" in run.files["answers.csv"]
+
+
+def test_a_system_with_many_unanswered_lines_gets_no_score_also_when_imported(server, project):
+    rows = table_rows(40, text=lambda n: f"Hm {n}" if n < 3 else f"{['No', 'Yes'][n % 2]}, {n}")
+    marked = [f"s{n},{n % 2},{'unreadable' if n < count else 'answered'}" for count in (2, 3) for n in range(40)]
+    for name, lines in (("few", marked[:40]), ("many", marked[40:])):
+        (project.folder / f"{name}.csv").write_text("\n".join(["id,prediction,status", *lines]))
+    project.set({"baselines": server.params | {"predictions": ["few.csv", "many.csv"]}})
+    project.with_table(rows).set({"models": ["lmf"], "split.folds": 2}).build()
+    assert project.report("metrics.json").keys() & {"few", "many", "zero_shot"} == {"few"}
+    assert [test["b"] for test in project.report("details.json")["outside_verdict"]] == ["few"]
+    assert "zero_shot" not in project.report("predictions.csv")
+    for file in ("summary.md", "paper/results.tex"):
+        assert project.report(file).count("so it gets no score and no verdict") == 2
+        assert "few left 2 of 40 lines unanswered" in project.report(file)
+
+
+def test_a_reply_that_was_cut_off_counts_only_as_a_bare_answer(server, tmp_path):
+    server.script = {"a": [completion("Yes", "length")], "b": [completion("Let me see. No, wait, the", "length")]}
+    run = ask(tmp_path, fold_of("a", "b"), **server.params)
+    assert "s0,0,1,answered" in run.files["answers.csv"] and "s1,0,,cut off" in run.files["answers.csv"]
+    assert "baselines.max_tokens" in run.system.notes[1]
+
+
+def test_a_cached_reply_that_may_have_been_cut_off_is_asked_again(server, tmp_path):
+    fold = fold_of("Yes", "No, wait, the")
+    ask(tmp_path, fold, **server.params)
+    cache = Cache.of(Workspace.at(tmp_path), "answers")
+    for path in cache.folder.rglob("*.safetensors"):
+        cache.put(path.stem, {}, {"text": cache.get(path.stem)[1]["text"], "refused": False, "without_media": False})
+    ask(tmp_path, fold, **server.params)
+    assert len(server.requests) == 3 and "No, wait" in str(server.requests[2])
+
+
+def test_a_reply_in_parts_is_read_without_its_thinking(server, tmp_path):
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "No."}]}, {"type": "text", "text": "Yes"}]
+    server.script = {"a": [completion(parts)]}
+    assert ask(tmp_path, fold_of("a"), **server.params).results[0].predictions.tolist() == [1]
+
+
+def test_a_server_that_refuses_max_tokens_gets_max_completion_tokens(server, tmp_path):
+    server.script = {"Yes": [(400, {"error": {"message": "Use 'max_completion_tokens' instead."}})]}
+    assert ask(tmp_path, fold_of("Yes", "No"), **server.params, max_tokens=9).results[0].predictions.tolist() == [1, 0]
+    limits = [{name: value for name, value in sent.items() if name.startswith("max_")} for sent in server.requests]
+    assert limits == [{"max_tokens": 9}, *[{"max_completion_tokens": 9}] * 2]
+
+
+def test_retries_outlast_a_minutes_quota_but_not_an_empty_account(server, tmp_path, monkeypatch):
+    assert sum(served_model.QUOTA_PAUSES_S) > 60
+    monkeypatch.setattr(served_model, "QUOTA_PAUSES_S", [0 for _ in served_model.QUOTA_PAUSES_S])
+    server.script = {"Yes": [(429, {})] * 25, "No": [(429, {"error": {"code": "insufficient_quota"}})] * 7}
+    assert ask(tmp_path, fold_of("Yes"), **server.params).results[0].predictions.tolist() == [1]
+    with pytest.raises(DeadpanError, match="Check your quota"):
+        ask(tmp_path, fold_of("No"), **server.params)
 
 
 def test_a_rate_limit_is_waited_out_and_a_stopped_run_resumes(server, tmp_path):
@@ -177,6 +254,22 @@ def test_sound_and_frames_go_only_when_asked_for(server, tmp_path):
     assert [image.getpixel((32, 24))[0] for image in images] == pytest.approx([60, 75, 90, 105], abs=5)
 
 
+def test_a_row_names_only_the_media_that_the_server_read(server, tmp_path):
+    make_clip(tmp_path / "raw" / "made" / "a.mp4")
+    fold = Fold(TRAIN, [], [Sample("b", "No"), Sample("a", "Yes", clip="a.mp4", clip_sha256="a")])
+    both = server.params | {"send": ["audio", "video"]}
+    server.tokens["input_audio"] = 0
+    with pytest.raises(DeadpanError, match="drops the audio"):
+        ask(tmp_path, fold, **both)
+    server.tokens["input_audio"] = 10
+    assert ask(tmp_path, fold, **both).system.title == "chat, zero-shot, with audio and video"
+    server.requests.clear()
+    assert ask(tmp_path, fold, **both).system.title.endswith("with audio and video") and not server.requests
+    server.tokens = None
+    system = ask(tmp_path, fold, **server.params, send=["audio"]).system
+    assert system.title == "chat, zero-shot" and "shows that it read any audio" in system.notes[-1]
+
+
 def test_with_several_labels_each_class_is_a_question(server, tmp_path):
     several = Dataset("made", "table", "emotion", ["fear", "joy"], ["text"], "mask", multi_label=True)
     server.script = {"Hooray": [completion("No"), completion("Yes")]}
@@ -207,11 +300,12 @@ def test_a_local_model_reads_a_plain_sentiment(tmp_path):
     assert run.results[0].arrays["output"].argmax(1).tolist() == list(lines.values())
 
 
-@pytest.mark.parametrize("chat", [False, True])
-def test_a_causal_models_probabilities_follow_from_its_own_loss(tmp_path, chat):
+@pytest.mark.parametrize(("chat", "thought"), [(False, ""), (True, ""), (True, "<think>")])
+def test_a_causal_models_probabilities_follow_from_its_own_loss(tmp_path, chat, thought):
     path = zoo.save("gpt2", tmp_path)
     if chat:
-        (path / "chat_template.jinja").write_text("{% for m in messages %}user {{ m.content }} bot {% endfor %}")
+        template = "{% for m in messages %}user {{ m.content }} bot {% endfor %}" + thought
+        (path / "chat_template.jinja").write_text(template)
     dataset = Dataset("made", "table", "emotion", ["joy", "lazy fear"], ["text"], "mask")
     sample = Sample("a", "Oh, great.", "SHELDON", ["It broke."], ["PENNY"], labels={"emotion": "joy"})
     run = ask(tmp_path, Fold([sample], [], [sample]), dataset, language_model=str(path))
@@ -219,7 +313,9 @@ def test_a_causal_models_probabilities_follow_from_its_own_loss(tmp_path, chat):
     assert "It broke." in prompt and "SHELDON" not in prompt and "PENNY" not in prompt
     tokenizer = AutoTokenizer.from_pretrained(path)
     model = AutoModelForCausalLM.from_pretrained(path)
-    asked = tokenizer(f"user {prompt} bot " if chat else f"{prompt}\nAnswer:", add_special_tokens=not chat).input_ids
+    turn = f"user {prompt} bot " + ("<think>\n</think>\n\n" if thought else "")
+    asked = tokenizer(turn if chat else f"{prompt}\nAnswer:", add_special_tokens=not chat).input_ids
+    assert any("empty thought" in note for note in run.system.notes) == bool(thought)
 
     def log_likelihood(answer):
         tokens = tokenizer(answer, add_special_tokens=False).input_ids

@@ -13,9 +13,11 @@ from pipeline.encoders.weights.resolving import local_path, local_revision
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.file_hashes import file_sha256
 
-# The `baselines` section of `params.yaml`.
-
 KEY_VARIABLE = "OPENAI_API_KEY"
+BUILT_IN = re.compile(
+    r"chance|majority|shortcuts_all|(speaker|show|length|format|laugh)_only|(probe|svm)_(text|audio|video|all|context)"
+    r"|zero_shot|few_shot|index\.json|\.*"
+)
 
 
 class Baselines(Section):
@@ -57,14 +59,6 @@ class Baselines(Section):
         return "few_shot" if self.examples else "zero_shot"
 
 
-# The user's files that the `baselines` section names.
-
-BUILT_IN = re.compile(
-    r"chance|majority|shortcuts_all|(speaker|show|length|format|laugh)_only|(probe|svm)_(text|audio|video|all|context)"
-    r"|zero_shot|few_shot|index\.json|\.*"
-)
-
-
 def named_file(name: str, root: Path, param: str) -> Path:
     path = root / Path(name).expanduser()
     if not path.is_file():
@@ -77,7 +71,7 @@ def table_paths(section: Baselines, root: Path) -> list[Path]:
 
 
 def check_free_names(tables: Iterable[tuple[str, Path]], taken: Iterable[str]) -> None:
-    """Each system of a table needs a name that no other has. Some file systems ignore letter case."""
+    """Refuses a table's system whose name another has, in any letter case, which some file systems ignore."""
     seen = {name.casefold() for name in taken}
     for name, path in tables:
         if name.casefold() in seen or BUILT_IN.fullmatch(name.casefold()):
@@ -90,7 +84,7 @@ def check_table_names(section: Baselines, models: Iterable[str]) -> None:
 
 
 def input_revisions(section: Baselines, root: Path) -> dict[str, str]:
-    """A hash of each file or folder, by its param and its name there."""
+    """Hashes each of the user's files and folders that the section names."""
     tables = zip(section.predictions, table_paths(section, root), strict=True)
     revisions = {f"predictions {name}": file_sha256(path) for name, path in tables}
     if section.prompt:

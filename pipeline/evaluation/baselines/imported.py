@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,14 @@ from pipeline.datasets import cells
 from pipeline.datasets.tables import TABLE_SUFFIXES, open_tables
 from pipeline.datasets.tables.table import Contents, Row, is_blank
 from pipeline.evaluation.baselines.baseline_params import check_free_names
-from pipeline.evaluation.predictions import OutsideRun
+from pipeline.evaluation.baselines.outside_runs import OutsideRun, unanswered_notes, with_stand_ins
 from pipeline.messages.errors import DeadpanError, listing, shortened, warn
-from pipeline.schema.checkpoint import OutsideSystem
+from pipeline.schema.checkpoint import AnswerCounts, OutsideSystem
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Label, column_name
 from pipeline.storage.folds import target_values
 from pipeline.storage.results import FoldResult
 from pipeline.storage.tensors import Arrays
-
-# Which column of a table of predictions holds what.
 
 IDS = ("id", "sample_id", "utterance_id", "clip_id", "video_id", "key", "hid", "uid", "sample")
 PREDICTIONS = (
@@ -35,12 +34,18 @@ FOLDS = ("fold", "fold_id", "cv_fold")
 SEEDS = ("seed", "random_seed", "run")
 SYSTEMS = ("model", "system")
 CONFIDENCE = "confidence"
+STATUS = "status"
+UNANSWERED = ("refused", "unreadable", "cut off", "unanswered")  # in the column STATUS
+REPLY = "reply"  # a language model's own words, which are for people to read
 CLASS_FORMS = ("p_{}", "p{}", "prob_{}", "proba_{}", "probability_{}", "score_{}", "{}_prob", "{}_probability")
+ROUNDING = 0.005  # of a probability that is written with two decimals
+NO_LABELS = ("none", "(none)")
+NAMED_IDS = 10  # in a message
 
 
 @dataclass(frozen=True)
 class PredictionColumns:
-    """By their normalised names."""
+    """Which column of a table holds what, each by its normalised name."""
 
     id: str
     fold: str | None
@@ -50,6 +55,7 @@ class PredictionColumns:
     by_class: dict[int, str]  # the probability of each class, by the class's number
     probability: str | None  # of the class that means yes
     confidence: str | None  # the probability of the class that was predicted
+    status: str | None  # whether the row was answered
     unread: list[str]
 
 
@@ -70,18 +76,18 @@ def _class_columns(number: int, label: Label, dataset: Dataset) -> list[str]:
 
 
 def label_columns(dataset: Dataset) -> list[str]:
-    """These hold predictions in a submission file, and true labels in most others."""
+    """Names the columns that hold predictions in a submission file, and true labels in most other files."""
     return [column_name(dataset.task), "label", "labels"]
 
 
 def known_columns(dataset: Dataset) -> list[str]:
     of_classes = [name for n, label in enumerate(dataset.classes or []) for name in _class_columns(n, label, dataset)]
-    fixed = [*IDS, *PREDICTIONS, *ANSWERS, *PROBABILITIES, *FOLDS, *SEEDS, *SYSTEMS, CONFIDENCE]
+    fixed = [*IDS, *PREDICTIONS, *ANSWERS, *PROBABILITIES, *FOLDS, *SEEDS, *SYSTEMS, CONFIDENCE, STATUS]
     return [*fixed, *of_classes, *label_columns(dataset)]
 
 
 def find_columns(headers: dict[str, str], where: str, dataset: Dataset) -> PredictionColumns:
-    """`headers` are as they are written, by their normalised names."""
+    """Finds each column's role. `headers` holds the headers as they are written, by their normalised names."""
     written = ", ".join(filter(None, headers.values())) or "none"
 
     def one_of(names: tuple[str, ...] | list[str]) -> str | None:
@@ -122,15 +128,10 @@ def find_columns(headers: dict[str, str], where: str, dataset: Dataset) -> Predi
     fold = one_of(FOLDS)
     seed = one_of(SEEDS)
     system = one_of(SYSTEMS)
-    used = {id_, fold, seed, system, prediction, probability, confidence, *by_class.values()}
+    status = STATUS if STATUS in headers else None
+    used = {id_, fold, seed, system, prediction, probability, confidence, status, REPLY, *by_class.values()}
     unread = [header for name, header in headers.items() if name not in used and not re.fullmatch(r"|unnamed_0", name)]
-    return PredictionColumns(id_, fold, seed, system, prediction, by_class, probability, confidence, unread)
-
-
-# The answers in the rows of a table of predictions. C is the number of classes.
-
-ROUNDING = 0.005  # of a probability that is written with two decimals
-NO_LABELS = ("none", "(none)")
+    return PredictionColumns(id_, fold, seed, system, prediction, by_class, probability, confidence, status, unread)
 
 
 def read_column(rows: Sequence[Row], column: str, parse: Callable[[Any], Any], may_be_empty: bool = False) -> list[Any]:
@@ -139,7 +140,9 @@ def read_column(rows: Sequence[Row], column: str, parse: Callable[[Any], Any], m
     for row in rows:
         cell = cells.unguarded(row.cells.get(column))
         if is_blank(cell) and not may_be_empty:
-            problems.append(f"{row.where}: `{column}` is empty; fill it in")
+            problems.append(
+                f"{row.where}: `{column}` is empty; fill it in, or mark the row `unanswered` in a `status` column"
+            )
             continue
         try:
             values.append(parse(cell))
@@ -159,7 +162,7 @@ def _probability(cell: Any) -> float:
 
 
 def _sentiment_codes(numbers: set[float], dataset: Dataset) -> dict[float, str]:
-    """Only where the column's numbers allow one reading. Other programs order other classes in their own way."""
+    """Returns the sentiment that each number stands for, if the column's numbers allow only one reading."""
     if dataset.classes == ["negative", "positive"] and numbers <= {0, 1}:
         return {0: "negative", 1: "positive"}
     if -1 in numbers:
@@ -229,7 +232,7 @@ def _predictions(rows: Sequence[Row], column: str, dataset: Dataset) -> Arrays:
 
 
 def _may_be_confidence(probabilities: np.ndarray, says_yes: np.ndarray | None) -> bool:
-    """Many programs write the probability of whichever class they predicted, which is never under a half."""
+    """Whether these could be the probabilities of the predicted class, which many programs write in place of yes's."""
     if probabilities.min() < 0.5:
         return False
     if says_yes is None:
@@ -238,12 +241,12 @@ def _may_be_confidence(probabilities: np.ndarray, says_yes: np.ndarray | None) -
 
 
 def read_answers(rows: Sequence[Row], columns: PredictionColumns, dataset: Dataset, table: str) -> Arrays:
-    """A row's `prediction`, its C probabilities as `output`, or both."""
+    """Returns each row's `prediction`, its probability for each class as `output`, or both."""
     arrays = _predictions(rows, columns.prediction, dataset) if columns.prediction else {}
     positive = positive_class(dataset)
 
     def is_filled(*names: str) -> bool:
-        """In a table of several systems, some have no probabilities."""
+        """Whether this system uses these columns. In a table of several systems, some have no probabilities."""
         return not arrays or any(not row.is_empty(name) for row in rows for name in names)
 
     if columns.by_class and is_filled(*columns.by_class.values()):
@@ -265,12 +268,9 @@ def read_answers(rows: Sequence[Row], columns: PredictionColumns, dataset: Datas
     return arrays
 
 
-NAMED_IDS = 10
-
-
 @dataclass(frozen=True)
 class _Key:
-    """What a row is about."""
+    """The sample, fold and seed that a row answers for."""
 
     id: str
     fold: str | None
@@ -339,13 +339,13 @@ def _fold_names(keys: list[_Key], folds: Sequence[Fold], table: str) -> list[str
         if written == set(names):
             return names
     raise DeadpanError(
-        f"{table} answers for a sample in several folds, and its folds are not the {len(folds)} here, numbered from 0 "
-        "or from 1. Keep only each sample's test prediction."
+        f"{table} answers for a sample in several folds, and its folds are not the project's {len(folds)}, numbered "
+        "from 0 or from 1. Keep only each sample's test prediction."
     )
 
 
 def _has_other_folds(keys: list[_Key], folds: Sequence[Fold]) -> bool:
-    """Whatever they are called."""
+    """Whether the table's folds group the samples otherwise than the project's do, whatever their names."""
     fold_of = {sample.id: number for number, fold in enumerate(folds) for sample in fold.test}
     pairs = {(key.seed, key.fold, fold_of[key.id]) for key in keys if key.id in fold_of}
     theirs = {(seed, fold) for seed, fold, _ in pairs}
@@ -383,6 +383,12 @@ def _refuse_true_labels(results: list[FoldResult], folds: Sequence[Fold], datase
     raise DeadpanError(f"{where} holds the true labels. Name the column with the system's answers `prediction`.")
 
 
+def _statuses(rows: list[Row], columns: PredictionColumns) -> list[str]:
+    """Returns for each row one of `UNANSWERED`, or "answered". Other programs use the column for other things."""
+    words = [str(row.cells.get(columns.status or "")).replace("_", " ").strip().casefold() for row in rows]
+    return [word if word in UNANSWERED else "answered" for word in words]
+
+
 def _run(
     title: str,
     table: str,
@@ -405,7 +411,12 @@ def _run(
     if missing := [key for key in tested if key not in row_of]:
         _refuse_missing(missing, unknown, table)
 
-    answers = read_answers([row_of[key] for key in tested], columns, dataset, table)
+    tested_rows = [row_of[key] for key in tested]
+    statuses = _statuses(tested_rows, columns)
+    answered = np.array(statuses) == "answered"
+    if not answered.any():
+        raise DeadpanError(f"{table} marks every test sample as unanswered, so it cannot be scored. Leave it out.")
+    answers = with_stand_ins(read_answers(list(compress(tested_rows, answered)), columns, dataset, table), answered)
     position = {key: number for number, key in enumerate(tested)}
     results = []
     for (seed_number, number), part in wanted.items():
@@ -415,22 +426,27 @@ def _run(
     if columns.prediction in label_columns(dataset):
         _refuse_true_labels(results, folds, dataset, f"{table}: `{columns.prediction}`")
 
-    notes = []
+    refused = statuses.count("refused")
+    unreadable = int((~answered).sum()) - refused
+    counts = AnswerCounts(asked=len(statuses), refused=refused, unreadable=unreadable, cut=0, without_media=0)
+    notes = unanswered_notes(title, counts)
+    for note in notes:
+        warn(note)
     if unknown:
         warn(listing(f"no sample has these ids of {table}, so they are not scored:", shortened(unknown, NAMED_IDS)))
         notes.append(f"{title}: the dataset lacks {len(unknown):,} of the table's ids, which are not scored.")
     if fold_names:
-        notes.append(f"{title} answers for samples in several folds. Only the fold that tests a sample here counts.")
+        notes.append(f"{title} answers for samples in several folds. Only the fold that tests a sample counts.")
     elif columns.fold and len(folds) > 1 and _has_other_folds(keys, folds):
         notes.append(f"{title} was tested on other folds than these, so it was trained on other samples.")
         warn(notes[-1])
-    return OutsideRun(OutsideSystem(title=title, notes=notes), results)
+    return OutsideRun(OutsideSystem(title=title, notes=notes, answers=counts), results)
 
 
 def imported_runs(
     paths: Sequence[Path], folds: Sequence[Fold], dataset: Dataset, ids: Collection[str], taken: Iterable[str] = ()
 ) -> dict[str, OutsideRun]:
-    """By the systems' names, which must not be `taken`. `ids` are the whole dataset's, tested or not."""
+    """Reads the tables' systems by their names, none of which may be `taken`. `ids` are all of the dataset's."""
     ids = set(ids)
     runs = {}
     names = []

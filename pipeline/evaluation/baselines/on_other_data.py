@@ -8,7 +8,7 @@ from pipeline.config.params import Params
 from pipeline.evaluation.baselines.baseline_params import Baselines
 from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
-from pipeline.evaluation.predictions import OutsideRun
+from pipeline.evaluation.baselines.outside_runs import OutsideRun
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.dataset import Dataset, Fold
@@ -19,7 +19,7 @@ from pipeline.storage.workspace import Workspace
 def tables_on(
     samples: list[Sample], ids: Collection[str], tables: Sequence[Path], dataset: Dataset, models: Iterable[str]
 ) -> dict[str, OutsideRun]:
-    """`samples` are those to score, and `ids` also those that are left out."""
+    """Imports the tables' answers for `samples`. `ids` also holds the samples that are left out of the scores."""
     if absent := [path for path in tables if not path.is_file()]:
         raise DeadpanError(f"--predictions names {absent[0]}, which is not a file. Check the path.")
     return imported_runs(tables, [Fold([], [], samples)], dataset, ids, models)
@@ -34,7 +34,7 @@ def language_model_on(
     workspace: Workspace,
     ask_server: bool,
 ) -> dict[str, OutsideRun]:
-    """The clips of `samples` are in `folder`. Examples come from `trained_on`, a fold of the project's `dataset`.
+    """Asks the language model about `samples`, whose clips are in `folder`, with examples from the fold `trained_on`.
 
     A server was named for the project's own data, so other data go there only on request.
     """

@@ -1,1 +1,1 @@
-"""A language model that is asked for the label, and trained on nothing here."""
+"""A language model that is asked for the label, and is not trained on the project's data."""

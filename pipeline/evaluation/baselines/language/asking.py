@@ -1,20 +1,22 @@
 """Asking a language model about each fold's test samples, and counting what it did not answer."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 from pipeline.evaluation.baselines.baseline_params import Baselines
-from pipeline.evaluation.baselines.language.prompting import Prompt, Question, Reply, draw_examples
-from pipeline.evaluation.predictions import OutsideRun
+from pipeline.evaluation.baselines.language.prompting import Prompt, Question, draw_examples
+from pipeline.evaluation.baselines.language.replies import Reply
+from pipeline.evaluation.baselines.outside_runs import OutsideRun, unanswered_notes, with_stand_ins
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.messages.progress import progress
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.checkpoint import AnswerCounts, OutsideSystem
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.storage.files import csv_text
-from pipeline.storage.folds import target_values
 from pipeline.storage.results import FoldResult
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
@@ -48,57 +50,72 @@ def _collect(replies: Iterator[Reply], questions: list[Question], name: str) -> 
     return collected
 
 
-def _arrays(replies: list[Reply], fold: Fold, dataset: Dataset) -> Arrays:
-    """Where there is no answer, the commonest one of the training part stands in, so every test sample is scored."""
-    labels = target_values(fold.train, dataset).reshape(len(fold.train), -1)
-    commonest = np.array([np.bincount(column).argmax() for column in labels.T])
-    choices = np.array([-1 if reply.choice is None else reply.choice for reply in replies]).reshape(len(fold.test), -1)
-    choices = np.where(choices < 0, commonest, choices)
+def _status(replies: list[Reply]) -> str:
+    """Says whether a line was answered, from the replies to all the questions about it."""
+    if any(reply.refused for reply in replies):
+        return "refused"
+    if any(reply.cut_off for reply in replies):
+        return "cut off"
+    return "unreadable" if any(reply.choice is None for reply in replies) else "answered"
+
+
+def _arrays(lines: list[list[Reply]], dataset: Dataset) -> Arrays:
+    answered = np.array([_status(replies) == "answered" for replies in lines])
+    choices = np.array([[reply.choice or 0 for reply in replies] for replies in lines])
+    if answered.any():
+        choices = with_stand_ins({"prediction": choices[answered]}, answered)["prediction"]
     arrays = {"prediction": choices if dataset.multi_label else choices[:, 0]}
-    if probabilities := [reply.probabilities for reply in replies if reply.probabilities is not None]:
-        output = np.stack(probabilities)
-        arrays["output"] = output[:, 1].reshape(choices.shape) if dataset.multi_label else output
+    if lines[0][0].probabilities is not None:
+        output = np.array([[reply.probabilities for reply in replies] for replies in lines])
+        arrays["output"] = output[:, :, 1] if dataset.multi_label else output[:, 0]
     return arrays
 
 
-def _describe(section: Baselines, replies: list[Reply]) -> OutsideSystem:
+def _describe(section: Baselines, lines: list[list[Reply]]) -> OutsideSystem:
+    first = lines[0][0]
     title = f"{section.language_model}, {section.examples or 'zero'}-shot"
-    if section.send:
-        title += f", with {' and '.join(section.send)}"
+    if first.modalities:
+        title += f", with {' and '.join(first.modalities)}"
+    statuses = Counter(map(_status, lines))
     counts = AnswerCounts(
-        asked=len(replies),
-        refused=sum(reply.refused for reply in replies),
-        unreadable=sum(reply.choice is None and not reply.refused for reply in replies),
-        cut=sum(reply.cut for reply in replies),
-        without_media=sum(reply.without_media for reply in replies),
+        asked=len(lines),
+        refused=statuses["refused"],
+        unreadable=statuses["unreadable"] + statuses["cut off"],
+        cut=sum(any(reply.prompt_cut for reply in replies) for replies in lines),
+        without_media=sum(replies[0].without_media for replies in lines),
     )
-    of_all = f"of {counts.asked:,} questions"
+    of_all = f"of {counts.asked:,} lines"
     notes = []
-    if counts.refused or counts.unreadable:
-        notes.append(
-            f"{title}: {counts.refused:,} {of_all} were refused, and {counts.unreadable:,} got an unreadable answer. "
-            "These are scored as the commonest class of the training part."
-        )
+    if statuses["cut off"]:
+        notes.append(f"{statuses['cut off']:,} replies were cut off at baselines.max_tokens. Raise it to read them.")
     if counts.cut:
-        notes.append(f"{title}: {counts.cut:,} {of_all} were longer than the model reads, and lost their start.")
+        notes.append(f"{counts.cut:,} {of_all} had a prompt longer than the model reads, and lost their start.")
     if counts.without_media:
-        notes.append(f"{title}: {counts.without_media:,} {of_all} went without sound or frames that the clip lacks.")
+        notes.append(f"{counts.without_media:,} {of_all} went without sound or frames that the clip lacks.")
+    if unconfirmed := sorted({*section.send} - {*first.modalities}):
+        notes.append(f"no count of tokens from the server shows that it read any {' or '.join(unconfirmed)}.")
+    if first.thought_skipped:
+        notes.append("it thinks before it answers, and was scored after an empty thought.")
+    notes = [*unanswered_notes(title, counts), *(f"{title}: {note}" for note in notes)]
     return OutsideSystem(title=title, notes=notes, answers=counts)
 
 
-def _answer_rows(result: FoldResult, replies: list[Reply], dataset: Dataset) -> Iterator[list[object]]:
-    """In the form that `baselines.predictions` reads."""
+def _answers_csv(results: list[FoldResult], lines: list[list[Reply]], dataset: Dataset) -> str:
+    """Lists every reply, in the form that `baselines.predictions` reads. An unanswered line has no prediction."""
     classes = dataset.classes or []
-    per_sample = len(replies) // len(result.ids)
-    for number, (id_, prediction) in enumerate(zip(result.ids, result.predictions, strict=True)):
-        about = replies[number * per_sample : (number + 1) * per_sample]
-        chosen = np.flatnonzero(prediction) if dataset.multi_label else [prediction]
-        status = "answered"
-        if any(reply.choice is None for reply in about):
-            status = "refused" if any(reply.refused for reply in about) else "unreadable"
-        probabilities = result.arrays["output"][number].astype(float).round(4) if "output" in result.arrays else []
-        label = "|".join(str(classes[position]) for position in chosen)
-        yield [id_, result.fold, label, status, " | ".join(reply.text for reply in about), *probabilities]
+    has_probabilities = "output" in results[0].arrays
+    header = ["id", "fold", "prediction", "status", "reply"]
+    rows: list[list[Any]] = [header + [f"p_{label}" for label in classes if has_probabilities]]
+    remaining = iter(lines)
+    for result in results:
+        for number, (id_, prediction) in enumerate(zip(result.ids, result.predictions, strict=True)):
+            replies = next(remaining)
+            status = _status(replies)
+            chosen = np.flatnonzero(prediction) if dataset.multi_label else [prediction]
+            label = "|".join(str(classes[position]) for position in chosen) if status == "answered" else ""
+            probabilities = result.arrays["output"][number].astype(float).round(4) if has_probabilities else []
+            rows.append([id_, result.fold, label, status, " | ".join(reply.text for reply in replies), *probabilities])
+    return csv_text(rows)
 
 
 def language_model_run(
@@ -111,25 +128,24 @@ def language_model_run(
     if section.send and not any(sample.clip_sha256 for fold in folds for sample in fold.test):
         raise DeadpanError("baselines.send needs clips, and no test sample has one. Add them, or set it to [].")
     prompt = Prompt(section, dataset, workspace.root)
-    by_fold = []
+    questions = []
     for fold in folds:
         examples = draw_examples(fold.train, section.examples, dataset)
-        by_fold.append([question for sample in fold.test for question in prompt.questions(sample, examples)])
-    questions = [question for of_fold in by_fold for question in of_fold]
+        questions += [question for sample in fold.test for question in prompt.questions(sample, examples)]
     with closing(_replies(questions, section, runtime, dataset, workspace)) as stream:
         replies = _collect(stream, questions, str(section.language_model))
 
+    per_line = len(dataset.classes) if dataset.multi_label else 1
+    lines = [replies[start : start + per_line] for start in range(0, len(replies), per_line)]
+    arrays = _arrays(lines, dataset)
     results = []
-    rows: list[list[object]] = [["id", "fold", "prediction", "status", "reply"]]
-    if not section.server:
-        rows[0] += [f"p_{label}" for label in dataset.classes]
-    remaining = iter(replies)
-    for number, (fold, of_fold) in enumerate(zip(folds, by_fold, strict=True)):
-        fold_replies = [next(remaining) for _ in of_fold]
-        ids = [sample.id for sample in fold.test]
-        results.append(FoldResult(0, number, ids, _arrays(fold_replies, fold, dataset)))
-        rows += _answer_rows(results[-1], fold_replies, dataset)
-    system = _describe(section, replies)
+    start = 0
+    for number, fold in enumerate(folds):
+        of_fold = {name: values[start : start + len(fold.test)] for name, values in arrays.items()}
+        results.append(FoldResult(0, number, [sample.id for sample in fold.test], of_fold))
+        start += len(fold.test)
+    system = _describe(section, lines)
     for note in system.notes:
         warn(note)
-    return OutsideRun(system, results, {"answers.csv": csv_text(rows), "prompt.txt": questions[0].as_text() + "\n"})
+    files = {"answers.csv": _answers_csv(results, lines, dataset), "prompt.txt": questions[0].as_text() + "\n"}
+    return OutsideRun(system, results, files)

@@ -12,7 +12,8 @@ from pipeline.cache.code_versions import code_version, library_versions
 from pipeline.cache.entries import Cache
 from pipeline.encoders.weights.pretrained import load_config, load_model, load_tokenizer
 from pipeline.encoders.weights.resolving import resolve
-from pipeline.evaluation.baselines.language.prompting import Question, Reply
+from pipeline.evaluation.baselines.language.prompting import Question
+from pipeline.evaluation.baselines.language.replies import THOUGHT_TAGS, Reply
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.runtime.devices import DTYPES, choose
 from pipeline.runtime.runtime_params import Runtime
@@ -40,8 +41,31 @@ class LocalModel:
     def _tokens(self, text: str, special: bool = False) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=special, verbose=False).input_ids)
 
+    def _chat(self, messages: list[dict[str, str]]) -> str:
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        return str(self._tokenizer.apply_chat_template(messages, **options))
+
+    @cached_property
+    def _empty_thought(self) -> str:
+        """The text that takes a chat model past its thought, to where it answers. Empty if it answers at once.
+
+        Either the chat template opens the thought, or the model does so with its first token.
+        """
+        if self._model.config.is_encoder_decoder or not self._tokenizer.chat_template:
+            return ""
+        chat = self._chat([{"role": "user", "content": "Is water wet?"}])
+        with torch.inference_mode():
+            logits = self._model(torch.tensor([self._tokens(chat)], device=self._device)).logits
+        first_token = self._tokenizer.decode([int(logits[0, -1].argmax())]).strip()
+        for opening, closing in THOUGHT_TAGS.items():
+            if chat.rstrip().lower().endswith(opening.lower()):
+                return f"\n{closing}\n\n"
+            if first_token == opening:
+                return f"{opening}\n\n{closing}\n\n"
+        return ""
+
     def _encode(self, question: Question) -> tuple[list[int], list[list[str]]]:
-        """The prompt's tokens, and each answer as this kind of model would write it."""
+        """Returns the prompt's tokens, and the spellings of each answer that this kind of model would write."""
         if self._model.config.is_encoder_decoder:
             return self._tokens(question.as_text(), special=True), [[answer] for answer in question.answers]
         if not self._tokenizer.chat_template:
@@ -52,14 +76,12 @@ class LocalModel:
             messages.append({"role": "user", "content": turn.text})
             if turn.answer is not None:
                 messages.append({"role": "assistant", "content": turn.answer})
-        chat = self._tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-        return self._tokens(chat), [sorted({answer, answer.capitalize()}) for answer in question.answers]
+        prompt = self._tokens(self._chat(messages) + self._empty_thought)
+        return prompt, [sorted({answer, answer.capitalize()}) for answer in question.answers]
 
     @torch.inference_mode()
     def _log_likelihoods(self, prompt: list[int], answers: list[list[int]]) -> list[float]:
-        """Answers that differ only in their last token share one pass."""
+        """Returns each answer's log-likelihood. Answers that differ only in their last token share one pass."""
         model = self._model
         encoded = None
         if model.config.is_encoder_decoder:
@@ -78,7 +100,7 @@ class LocalModel:
         return totals
 
     def _probabilities(self, question: Question) -> tuple[np.ndarray, bool]:
-        """And whether the start of the prompt had to go."""
+        """Returns each class's probability, and whether the prompt lost its start to fit the model."""
         prompt, spellings = self._encode(question)
         answers = [self._tokens(spelling) for of_class in spellings for spelling in of_class]
         limit = self._tokenizer.model_max_length
@@ -96,10 +118,11 @@ class LocalModel:
         if not self._cache.holds(key):
             with explained(f"{self._weights.name} cannot answer a question", f"Choose another {PARAM}."):
                 probabilities, cut = self._probabilities(question)
-            self._cache.put(key, {"output": probabilities}, {"cut": cut})
+            self._cache.put(key, {"output": probabilities}, {"cut": cut, "thought_skipped": bool(self._empty_thought)})
         arrays, meta = self._cache.get(key)
         choice = int(arrays["output"].argmax())
-        return Reply(choice, question.answers[choice], arrays["output"], cut=meta["cut"])
+        text = question.answers[choice]
+        return Reply(choice, text, arrays["output"], prompt_cut=meta["cut"], thought_skipped=meta["thought_skipped"])
 
     def replies(self, questions: list[Question]) -> Iterator[Reply]:
         return map(self._reply, questions)

@@ -1,6 +1,5 @@
-"""What a language model is asked, and how its reply is read."""
+"""What a language model is asked. It is told no speaker's name, and no label but those of training examples."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -8,10 +7,8 @@ from pathlib import Path
 
 import jinja2
 import jinja2.meta
-import numpy as np
 from jinja2.sandbox import SandboxedEnvironment
 
-from pipeline.datasets import cells
 from pipeline.evaluation.baselines.baseline_params import Baselines, named_file
 from pipeline.messages.errors import DeadpanError, explained, warn
 from pipeline.schema.dataset import Dataset
@@ -19,8 +16,6 @@ from pipeline.schema.sample import Label, Sample
 from pipeline.storage.characters import read_text
 from pipeline.storage.files import digest
 from pipeline.storage.folds import target_values
-
-# What a language model is asked. It is told no speaker's name, and no label but those of training examples.
 
 DEFAULT_PROMPT = Path(__file__).with_name("prompt.txt")
 MAX_PROMPT_BYTES = 1 << 20
@@ -43,13 +38,13 @@ class Question:
     answers: list[str]  # the word for each class; with several labels a sample, for no and for yes
 
     def as_text(self) -> str:
-        """For a model that is not a chat model."""
+        """Joins the turns into one text, for a model that is not a chat model."""
         *examples, asked = self.turns
         return "\n\n".join([*(f"{turn.text}\nAnswer: {turn.answer}" for turn in examples), asked.text])
 
 
 def draw_examples(train: list[Sample], count: int, dataset: Dataset) -> list[Sample]:
-    """The same on every run. The classes take turns, and the order is then shuffled so that it tells nothing."""
+    """Draws the same training samples on every run, evenly over the classes, in an order that tells nothing."""
     if count > len(train):
         raise DeadpanError(f"baselines.examples is {count}, and a fold trains on only {len(train)} samples. Lower it.")
     by_label = defaultdict(list)
@@ -108,7 +103,7 @@ class Prompt:
         return [by_class[label] for label in classes]
 
     def _fill(self, sample: Sample, candidate: Label | None) -> tuple[str, list[str]]:
-        """The text, and the answers that it allows."""
+        """Returns the prompt for one sample, and the answers that it allows."""
         question, answers = self._default_question(candidate)
         values = {
             "line": sample.utterance,
@@ -125,7 +120,7 @@ class Prompt:
         return str(filled).strip(), answers
 
     def questions(self, sample: Sample, examples: list[Sample]) -> list[Question]:
-        """One; or, with several labels a sample, one for each class."""
+        """Returns the question about a sample, or one for each class where a sample can have several labels."""
         candidates: list[Label | None] = [*(self._dataset.classes or [])] if self._dataset.multi_label else [None]
         targets = target_values(examples, self._dataset).reshape(len(examples), len(candidates))
         questions = []
@@ -137,61 +132,3 @@ class Prompt:
             ]
             questions.append(Question([*shown, Turn(sample, text)], answers))
         return questions
-
-
-# What a language model replied, and which answer that is.
-
-_THOUGHTS = re.compile(r".*</think>|<think>.*", re.DOTALL)
-_BREAK = re.compile(r"""[\n,;:!?*`"“”()\[\]{}<>]|\.(?!\d)| [-\u2013] |\u2014""")
-_FINAL = re.compile(r"\b(?:answer|label|prediction)[\"*]*(?: is:?|\s*:)")
-_LEAD_IN = re.compile(r"^(?:the (?:last )?line is|the \w+(?: of the last line)? is|it is|it's|this is) ")
-_REFUSAL = re.compile(
-    r"\bi(?: can't| cannot| can not| won't| will not|(?: am|'m) (?:unable|not able) to) "
-    r"(?:help|assist|answer|comply|provide|do that|fulfil|engage|continue)|^(?:i'm |i am )?sorry\b"
-)
-
-
-@dataclass(frozen=True)
-class Reply:
-    choice: int | None  # among the question's answers; None if it was refused or cannot be read
-    text: str = ""
-    probabilities: np.ndarray | None = None
-    refused: bool = False
-    cut: bool = False  # the start of the prompt did not fit
-    without_media: bool = False
-
-
-def _plain(text: str) -> str:
-    return _THOUGHTS.sub("", text).casefold().replace("\u2019", "'").strip()
-
-
-def _choice(phrase: str, answers: list[str]) -> int | None:
-    phrase = _LEAD_IN.sub("", phrase.strip(" \t\r'_#/"))
-    if phrase in answers:
-        return answers.index(phrase)
-    if answers == ["no", "yes"] and len(phrase) > 1 and cells.parses(cells.binary, phrase):
-        return cells.binary(phrase)
-    return None
-
-
-def _choices(text: str, answers: list[str]) -> list[int]:
-    """Of the phrases that are an answer and nothing else: "I have no idea" does not say no."""
-    found = (_choice(phrase, answers) for phrase in [text.rstrip("."), *_BREAK.split(text)])
-    return [choice for choice in found if choice is not None]
-
-
-def read_choice(text: str, answers: list[str]) -> int | None:
-    """What follows the last "Answer:", or else the one answer that the reply gives."""
-    answers = [answer.strip().casefold() for answer in answers]
-    text = _plain(text)
-    *before, final = _FINAL.split(text)
-    if before and (stated := _choices(final, answers)):
-        return stated[0]
-    if answers == ["no", "yes"] and text.rstrip(".") in ("0", "1"):
-        return int(text[0])
-    given = set(_choices(text, answers))
-    return given.pop() if len(given) == 1 else None
-
-
-def sounds_refused(text: str) -> bool:
-    return bool(_REFUSAL.search(_plain(text)))
