@@ -26,18 +26,20 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install "dvc>=3.67" jinja2 numpy pyarrow pydantic ruamel.yaml safetensors scikit-learn typer
-      - name: Compare with the base
+      - name: Compare with the commit that the branch forked from
         run: |
+          # What the base has gained since then is not this branch's doing.
+          FORK=$(git rev-parse --short "$(git merge-base "$BASE" HEAD)")
           # A command that fails still gets its say in the comment, and fails the last step.
           {
             python -m pipeline.cli stale 2>&1 || touch failed
             echo
-            if git cat-file -e "$BASE:./reports/metrics.json" 2>/dev/null; then
-              python -m pipeline.cli compare "$BASE" 2>&1 || touch failed
+            if git cat-file -e "$FORK:./reports/metrics.json" 2>/dev/null; then
+              python -m pipeline.cli compare "$FORK" 2>&1 || touch failed
               printf '\n## dvc metrics diff\n\n'
-              dvc metrics diff --md "$BASE" 2>&1 || touch failed
+              dvc metrics diff --md "$FORK" 2>&1 || touch failed
             else
-              echo "The base has no reports to compare with."
+              echo "The commit that this branch forked from has no reports to compare with."
             fi
           } > comment.md
           cat comment.md >> "$GITHUB_STEP_SUMMARY"

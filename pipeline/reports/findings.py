@@ -6,7 +6,7 @@ from pipeline.evaluation.baselines.baseline_systems import CONTEXT, LAUGH
 from pipeline.evaluation.metrics.scores import TITLES
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table, interval
 from pipeline.reports.drawing import panels, shortened_label
-from pipeline.reports.shortcut_warnings import amount, measure, sentence, strongest_links
+from pipeline.reports.shortcut_warnings import amount, measure, most_explained, sentence, strongest_links
 from pipeline.reports.wording import class_name, counted, joined
 from pipeline.schema.report_data import BrokenClip, OutsideSound, PropertyGroup, ReportData, Shortcut, SplitSummary
 from pipeline.schema.report_scores import Interval
@@ -116,7 +116,9 @@ def context_warning(report: ReportData) -> list[Notice]:
 def strongest_finding(report: ReportData) -> Notice | Paragraph:
     """The property that explains most of the label. Without one, the first of the audit's other warnings."""
     if links := strongest_links(report.audit.shortcuts):
-        return Notice(sentence(links[0], report.audit.shortcuts, report.dataset.task))
+        finding = sentence(links[0], report.audit.shortcuts, report.dataset.task)
+        explained = most_explained(links[0].kind, report.audit.shortcuts)
+        return Notice(f"{finding} It explains {explained:.0f}% of the label's variance.")
     for warning in [*overlap_warning(report.split), *laughter_warning(report), *context_warning(report)]:
         return warning
     return Paragraph("No property of the samples, like the speaker or the length, was found to predict the label.")

@@ -15,13 +15,21 @@ SUBJECTS = {
 BAR_WIDTH = 20
 
 
+def most_explained(kind: str, tests: Sequence[PropertyTest]) -> float:
+    """Returns the percentage of the label's variance that the strongest linked property of a kind explains."""
+    return max(test.explained for test in tests if isinstance(test, Shortcut) and test.kind == kind)
+
+
 def strongest_links(tests: Sequence[PropertyTest]) -> list[Shortcut]:
-    """One linked property of each kind, the strongest first. A single field of a format is easier to act on."""
+    """Returns one linked property of each kind, starting with the kind that explains most of the label.
+
+    The file format is ranked by all its fields together, but shown by its strongest field, which is easier to act on.
+    """
     linked = [test for test in tests if isinstance(test, Shortcut)]
     by_kind: dict[str, Shortcut] = {}
     for link in sorted(linked, key=lambda link: (link.combined, -link.explained)):
         by_kind.setdefault(link.kind, link)
-    return sorted(by_kind.values(), key=lambda link: -link.explained)
+    return sorted(by_kind.values(), key=lambda link: -most_explained(link.kind, tests))
 
 
 def measure(link: Shortcut, task: str) -> str:
@@ -64,5 +72,5 @@ def _bars(link: Shortcut, task: str) -> list[str]:
 
 
 def as_text(tests: Sequence[PropertyTest], task: str) -> list[str]:
-    """For a terminal: each sentence over a table, whose rows end in bars."""
+    """Formats each shortcut for a terminal, as a sentence over a table whose rows end in bars."""
     return ["\n".join([sentence(link, tests, task), *_bars(link, task)]) for link in strongest_links(tests)]
