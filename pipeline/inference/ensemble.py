@@ -91,6 +91,7 @@ class Ensemble:
         self.networks: list[Network] = []
         with self.code.imported():
             self._load(root)
+        self.info = self.info.model_copy(update={"started_from": self.checkpoints[0].started_from})
 
     def _load(self, root: Path) -> None:
         """Checkpoints with the same settings run the same code, so only the first of them is tried."""

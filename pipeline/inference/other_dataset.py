@@ -12,16 +12,14 @@ from scipy import stats
 from pipeline.datasets.clip_checks import attach_clips
 from pipeline.evaluation.baselines.baseline_systems import Baseline, baselines_from, probe_inputs, shortcut_baselines
 from pipeline.inference.ensemble import Ensemble
-from pipeline.inference.packs.training_marks import recognised
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.trained_runs import marks_of_pre_training, require_trained_on_stored_features
+from pipeline.inference.trained_runs import require_trained_on_stored_features
 from pipeline.media.bad_clips import describe
 from pipeline.messages.errors import DeadpanError, listing, shortened, warn
 from pipeline.messages.progress import progress
 from pipeline.reports.wording import counted
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Label, Sample, label_text
-from pipeline.splits.seen import already_seen, marks
 from pipeline.storage.folds import read_folds
 from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
@@ -76,20 +74,11 @@ def attach_media(samples: list[Sample], dataset: Dataset, folder: Path, cache: P
         warn(listing(f"{len(bad)} clips of {folder} are unusable, and are masked:", describe(bad, 3)))
 
 
-def _met_in_training(samples: list[Sample], predictor: Predictor, folds: list[Fold]) -> dict[str, tuple[str, str]]:
-    if predictor.pack:
-        return recognised(samples, predictor.pack.info.trained_on)
-    earlier = marks_of_pre_training(predictor.workspace, predictor.ensembles)
-    pre_trained = [sample for sample in samples if marks(sample, with_context=False) & earlier]
-    found = {sample.id: ("an earlier run", "the line or the clip") for sample in pre_trained}
-    return found | already_seen(samples, (sample for fold in folds for sample in [*fold.train, *fold.valid]))
-
-
 def unseen_samples(
     samples: list[Sample], predictor: Predictor, folds: list[Fold], path: Path
 ) -> tuple[list[Sample], list[tuple[str, str, str]]]:
     """The samples to score; and for each other one, its id, the training sample's and what they share."""
-    seen = _met_in_training(samples, predictor, folds)
+    seen = predictor.seen(samples)
     unseen = [sample for sample in samples if sample.id not in seen]
     if not any(predictor.dataset.task in sample.labels for sample in unseen):
         scores = "the pack's README.md" if predictor.pack else "reports/summary.md"

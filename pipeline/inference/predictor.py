@@ -28,14 +28,18 @@ from pipeline.inference.trained_runs import changes_since_training, trained_mode
 from pipeline.media.bad_clips import describe
 from pipeline.messages.errors import DeadpanError, listing
 from pipeline.runtime.devices import choose
-from pipeline.schema.checkpoint import FeatureInfo
-from pipeline.schema.dataset import Dataset
+from pipeline.schema.checkpoint import FeatureInfo, TrainingMarks
+from pipeline.schema.dataset import Dataset, same_data
 from pipeline.schema.languages import LANGUAGE, language_option
 from pipeline.schema.sample import Cut, Sample
+from pipeline.splits.seen import Match, already_seen
 from pipeline.storage.feature_tables import read_detections, read_text_faults
+from pipeline.storage.folds import read_folds
+from pipeline.storage.manifest import read_description
 from pipeline.storage.results import read_run
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
+from pipeline.training.warm_start import LEARNED_FROM, read_learned_from
 
 # What the models could not read, hear or see of a new sample.
 
@@ -141,6 +145,34 @@ class Predictor:
             if encoder.stands_in_for:
                 found.append(f"{encoder.name} stands in for {encoder.stands_in_for}.")
         return found
+
+    def pre_training_marks(self) -> list[TrainingMarks]:
+        """Returns the marks of the samples that a project's models met through `train.init_from`."""
+        found = []
+        for name, ensemble in self.ensembles.items():
+            if ensemble.info.started_from:
+                own, *earlier = read_learned_from(self.workspace.runs / name).runs
+                found += earlier or [own]  # release 0.4 stored them as one
+        return [marks for number, marks in enumerate(found) if marks not in found[:number]]
+
+    def seen(self, samples: Sequence[Sample]) -> dict[str, Match]:
+        """Finds the samples that any of the checkpoints has learned from, or picked its epoch on, by their ids.
+
+        Clips count if the samples have their hashes. Once `features/` holds other data, only the samples of the
+        first fold are known.
+        """
+        if self.pack:
+            return already_seen(samples, marks=[self.pack.info.trained_on, *self.pack.info.pre_trained_on])
+        features = self.workspace.features
+        if not (features / "splits.parquet").exists() or not same_data(read_description(features), self.dataset):
+            runs = [self.workspace.runs / name for name in self.ensembles]
+            stored = [read_learned_from(run) for run in runs if (run / LEARNED_FROM).exists()]
+            return already_seen(samples, marks=[marks for learned in stored for marks in learned.runs])
+        folds, _, _ = read_folds(features)
+        numbers = {info.fold for ensemble in self.ensembles.values() for info in ensemble.checkpoints}
+        used = [fold for number, fold in enumerate(folds) if number in numbers]
+        learned = {sample.id: sample for fold in used for sample in [*fold.train, *fold.valid]}
+        return already_seen(samples, learned.values(), self.pre_training_marks())
 
     def require_encoders(self) -> None:
         require_encoders(self.dataset)

@@ -9,8 +9,6 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.feature_stores import EncoderInfo
 from pipeline.schema.sample import Label
 
-# What a trained model says about itself, in each checkpoint and in its run's `run.json`.
-
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -54,6 +52,8 @@ class ModelInfo(Record):
 
 
 class CheckpointInfo(ModelInfo):
+    """The metadata of a checkpoint's file."""
+
     seed: int
     fold: int
     held_out: list[str]
@@ -62,6 +62,8 @@ class CheckpointInfo(ModelInfo):
 
 
 class RunInfo(ModelInfo):
+    """A model's `run.json`."""
+
     seeds: list[int]
     by_fold: list[dict[str, Any]] = []
     cautions: list[str] = []
@@ -77,11 +79,8 @@ class TrainingLog(Record):
     parameters: int | None = None  # that were trained
 
 
-# What `runs/baselines/NAME/run.json` says of a system that was not trained here.
-
-
 class AnswerCounts(BaseModel):
-    """Of the questions that a language model was asked."""
+    """How many questions a language model was asked, and what became of them."""
 
     asked: int
     refused: int
@@ -91,7 +90,7 @@ class AnswerCounts(BaseModel):
 
 
 class OutsideSystem(BaseModel):
-    """An imported table of predictions, or a language model. Either may have seen the test lines."""
+    """The `run.json` of imported predictions or of a language model. Either may have seen the test lines."""
 
     outside: Literal[True] = True
     title: str
@@ -99,17 +98,26 @@ class OutsideSystem(BaseModel):
     answers: AnswerCounts | None = None
 
 
-# `deadpan.json`: what a packed folder says about itself. It holds no text of a sample, and no id.
-
 ModelName = Annotated[str, Field(pattern=r"^\w+$")]
 
 
 class TrainingMarks(Record):
-    """Hashes by which the samples that the models learned from are known again."""
+    """Hashes by which `splits/seen.py` knows the samples again that a model has learned from."""
 
-    lines: list[str]
-    places: list[str]  # of an id together with its speaker and show
-    clips: dict[str, list[list[float] | None]]  # the spans of each file; None for all of it
+    lines: list[str]  # of each line, alone and with the turn before it
+    passages: list[str] = []  # of the long sentences and context turns
+    clips: dict[str, list[list[float] | None]] = {}  # the spans of each file; None for all of it
+    # Of the lines, by the hash of their id. Up to release 0.4 this is None, and `places` serves in its stead.
+    sketches: dict[str, list[str]] | None = None
+    places: list[str] = []  # of an id together with its speaker and show
+
+
+class LearnedFrom(Record):
+    """What a run's first checkpoint has learned from, for a run that starts from it."""
+
+    runs: list[TrainingMarks]  # its own samples, and then those of each run that it started from
+    names: list[str] | None = None  # hashes of the speakers and the shows; None if a run did not store them
+    all_named: bool = False  # every sample names its speaker and its show
 
 
 class ExtractionCode(Record):
@@ -119,12 +127,15 @@ class ExtractionCode(Record):
 
 
 class PackInfo(Record):
+    """A pack's `deadpan.json`. It holds no text of a sample, and no id."""
+
     release: str  # of deadpan
     models: list[ModelName] = Field(min_length=1)
     refitted: bool  # on all the data; otherwise the checkpoints are those of the folds
     samples: int  # that the models learned from
     labels: list[tuple[Label | list[str], int]]  # each with its count; the percentiles for a regression
     trained_on: TrainingMarks
+    pre_trained_on: list[TrainingMarks] = []  # through `train.init_from`
     extraction: ExtractionCode
     files: list[str]  # that are needed, by their paths in the folder
     checkpoints: dict[str, str]  # the SHA-256 of each, by its path

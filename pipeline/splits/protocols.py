@@ -15,7 +15,7 @@ from pipeline.schema.dataset import FEWEST_OF_A_CLASS, OUR_SPLIT, Dataset, Fold,
 from pipeline.schema.sample import Sample
 from pipeline.splits.related_groups import Relations, related_ids, resampled_together
 from pipeline.splits.relations import conflicting_labels, related_to
-from pipeline.splits.seen import already_seen
+from pipeline.splits.seen import already_seen, held_out_names, is_of
 from pipeline.splits.split_params import Split
 from pipeline.storage.folds import target_values
 
@@ -333,20 +333,13 @@ def _shared_with_training(samples: list[Sample], folds: list[Fold], relations: R
     return shared
 
 
-def _with_others(fold: Fold, others: list[Sample], untouched: list[Sample], shows: list[str], by_speaker: bool) -> Fold:
-    """Other corpora bring no held-out sample into training, and none of these shows or the held-out speakers."""
+def _with_others(fold: Fold, others: list[Sample], untouched: list[Sample], by_speaker: bool) -> Fold:
+    """Adds other corpora's samples to the training part, but for those of a held-out sample, speaker or show."""
     if not others:
         return fold
-    seen = already_seen(others, [*fold.valid, *fold.test, *untouched], with_contexts=True)
-    barred_shows = {show.casefold() for show in shows if show}
-    barred_speakers = {sample.speaker_key for sample in [*fold.test, *untouched] if by_speaker and sample.speaker}
-    joining = [
-        sample
-        for sample in others
-        if sample.id not in seen
-        and sample.show.casefold() not in barred_shows
-        and sample.speaker_key not in barred_speakers
-    ]
+    seen = already_seen(others, [*fold.valid, *fold.test, *untouched])
+    barred = held_out_names(fold, by_speaker, untouched)
+    joining = [sample for sample in others if sample.id not in seen and not is_of(sample, barred)]
     return Fold([*fold.train, *joining], fold.valid, fold.test)
 
 
@@ -374,11 +367,7 @@ def make_folds(samples: list[Sample], dataset: Dataset, split: Split) -> tuple[l
         )
     tested = [sample for fold in folds for sample in fold.test]
     untouched = [samples[position] for position in tests.untouched]
-    final_show = split.held_out_show if split.protocol == "transfer" else ""
-    joined = [
-        _with_others(fold, others, untouched, [show, final_show], held_out)
-        for fold, show in zip(folds, tests.shows or [""] * len(folds), strict=True)
-    ]
+    joined = [_with_others(fold, others, untouched, held_out) for fold in folds]
     counts = [len(more.train) - len(fold.train) for more, fold in zip(joined, folds, strict=True) if others]
     return joined, SplitDescription(
         protocol=tests.description,

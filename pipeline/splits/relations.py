@@ -48,9 +48,18 @@ def _length(words: Words) -> float:
     return sum(0.5 if re.match(f"[{_UNSPACED}]", word) else 1 for word in words)
 
 
+def is_distinctive(text: str) -> bool:
+    """Whether a line is long enough that two samples with it are most likely of one scene."""
+    return _length(words_of(text)) >= DISTINCTIVE_WORDS
+
+
+def real_context(sample: Sample) -> list[str]:
+    """Returns the turns before the line, which are none if the line only stands in for its own context."""
+    return [] if sample.context == [sample.utterance] else sample.context
+
+
 def _context(sample: Sample, reach: int | None) -> list[Words]:
-    turns = [] if sample.context == [sample.utterance] else sample.context  # which is a pseudo-context
-    return [words_of(turn) for turn in _last(turns, reach)]
+    return [words_of(turn) for turn in _last(real_context(sample), reach)]
 
 
 def _last(items: Sequence[T], count: int | None) -> Sequence[T]:

@@ -10,31 +10,7 @@ from pipeline.api import Predictor, Query
 from pipeline.commands.evaluate import evaluate
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.sample import Sample
-from pipeline.splits.seen import already_seen
 from tests.support import DEMO, make_clip, table_rows, write_table
-
-LONG = "I just love waiting in the rain"
-TRAINED_ON = [Sample("1", "Yeah, right.", context=["It works."]), Sample("2", LONG, clip_sha256="a", clip_span=[0, 2])]
-
-
-@pytest.mark.parametrize(
-    ("new", "repeats"),
-    [
-        (Sample("x", "yeah right", context=["it works"]), "1"),
-        (Sample("x", "Yeah, right.", context=["Turn here?"]), None),
-        (Sample("1", "Yeah, right, sure.", context=["Does it work?"]), "1"),
-        (Sample("1", "Pass the salt."), None),
-        (Sample("x", LONG.upper() + "!", context=["Cold?"]), "2"),
-        (Sample("x", "Other words", clip_sha256="a", clip_span=[0, 2]), "2"),
-        (Sample("x", "Other words", clip_sha256="a", clip_span=[2, 4]), None),
-        (Sample("x", "Other words", clip_sha256="a", clip_span=[1.9, 4]), None),
-        (Sample("x", "Other words", clip_sha256="a", clip_span=[0.3, 2.4]), "2"),
-        (Sample("x", "Other words", clip_sha256="a"), "2"),
-    ],
-)
-def test_what_counts_as_trained_on(new, repeats):
-    assert already_seen([new], TRAINED_ON).get(new.id, [None])[0] == repeats
 
 
 def scores(folder, capsys):

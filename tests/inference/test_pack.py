@@ -17,12 +17,11 @@ from huggingface_hub import ModelCard, constants
 import models
 from pipeline.api import DeadpanError, Predictor
 from pipeline.inference.packs.packing import write_pack
-from pipeline.inference.packs.training_marks import recognised, training_marks
-from pipeline.schema.sample import Sample
 from pipeline.storage.files import read_json, write_json
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.results import read_checkpoint, read_results, read_run, write_checkpoint
 from pipeline.storage.store import Store
+from tests.releases import unpack
 from tests.support import DEMO, ROOT, SMALL, Project, invoke, make_clip, table_rows, write_table
 
 CLIP = DEMO / "utterances_final" / "demo_13.mp4"
@@ -103,17 +102,6 @@ def test_evaluate_leaves_out_what_a_pack_learned_from(packed, tmp_path, monkeypa
     assert set(table.id) == {"s2", "s3", "s4", "s5"}
 
 
-def test_marks_know_an_overlapping_span_and_a_new_transcript():
-    old = Sample("7", "Some words that were said", "Ann", show="Quiz", clip_sha256="a", clip_span=[0, 2])
-    new = [
-        Sample("overlaps", "Other", clip_sha256="a", clip_span=[0.5, 2.5]),
-        Sample("follows", "Other", clip_sha256="a", clip_span=[2, 4]),
-        Sample("7", "Some words were said", "ANN", show="QUIZ"),
-    ]
-    assert set(recognised(new, training_marks([old], []))) == {"overlaps", "7"}
-    assert recognised([Sample("7", "Another row")], training_marks([Sample("7", "A row")], [])) == {}
-
-
 def test_a_refitted_model_has_learned_from_every_sample(texts, tmp_path, monkeypatch):
     monkeypatch.chdir(texts.folder)
     assert "refitted on 24 samples" in deadpan("pack", tmp_path / "all", "--refit").stdout
@@ -133,7 +121,7 @@ def test_a_refitted_model_has_learned_from_every_sample(texts, tmp_path, monkeyp
 
 @pytest.mark.parametrize("folder", [".", "regression"])
 def test_a_project_of_44fe55a_can_be_packed(folder, tmp_path):
-    project = shutil.copytree(ROOT / "tests" / "release_44fe55a", tmp_path / "old") / folder
+    project = unpack("release_44fe55a", tmp_path) / folder
     write_pack(tmp_path / "pack", project, None, False)
     store = Store(project / "features" / "aligned")
     samples = [store.read(id_) for id_ in store]

@@ -12,7 +12,8 @@ from pipeline.inference.pages.explanation import without_context
 from pipeline.schema.sample import Sample
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store
-from tests.support import DEMO, ROOT, invoke, make_clip, table_rows, write_table
+from tests.releases import stored
+from tests.support import DEMO, invoke, make_clip, table_rows, write_table
 from tests.tiny_encoders import pretrained
 
 CLIP = DEMO / "utterances_final" / "demo_13.mp4"
@@ -103,7 +104,7 @@ def test_features_for_other_work(demo):
 
 @pytest.mark.parametrize("stored_by", ["today", "44fe55a"])
 def test_a_model_that_was_edited_since_training_is_refused(demo, monkeypatch, stored_by):
-    project = demo.folder if stored_by == "today" else ROOT / "tests" / "release_44fe55a"
+    project = demo.folder if stored_by == "today" else stored("release_44fe55a")
     forward = pcmnet.Net.forward
 
     def flipped(self, batch):

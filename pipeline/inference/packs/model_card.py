@@ -117,7 +117,7 @@ def _data(info: PackInfo, runs: Sequence[RunInfo]) -> list[Block]:
         blocks.append(Table(["Class", "Samples"], rows))
     for run in runs:
         if start := run.started_from:
-            blocks.append(Paragraph(f"{run.title} started from weights for {start.task} on {start.dataset}."))
+            blocks.append(Paragraph(f"{run.title} was pre-trained on {start.dataset}, for {start.task}."))
     blocks.append(
         Paragraph(
             "This folder holds no clip, transcript or id. It holds hashes of the training lines and clips, so that "

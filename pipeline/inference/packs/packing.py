@@ -21,9 +21,8 @@ from pipeline.extraction.language_fit import CARD, stated_languages
 from pipeline.inference.model_code import source_files
 from pipeline.inference.packs import CODE_FOLDER, INFO_FILE
 from pipeline.inference.packs.model_card import model_card
-from pipeline.inference.packs.training_marks import training_marks
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.trained_runs import marks_of_pre_training, require_trained_on_stored_features
+from pipeline.inference.trained_runs import require_trained_on_stored_features
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.report_files import read_report
 from pipeline.schema.checkpoint import CheckpointInfo, ExtractionCode, FeatureInfo, ModelInfo, PackInfo, RunInfo
@@ -31,6 +30,7 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.feature_stores import EncoderInfo
 from pipeline.schema.report_data import ReportData
 from pipeline.schema.sample import Label, Sample
+from pipeline.splits.seen import training_marks
 from pipeline.stages.launching.stage_code import EXTRACTORS
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import new_folder, write_json, write_text
@@ -261,7 +261,8 @@ def write_pack(target: Path, project: Path, models: Sequence[str] | None, refitt
             refitted=refitted,
             samples=len(samples),
             labels=_label_counts(samples, predictor.dataset),
-            trained_on=training_marks(samples, marks_of_pre_training(workspace, predictor.ensembles)),
+            trained_on=training_marks(samples),
+            pre_trained_on=predictor.pre_training_marks(),
             extraction=extraction,
             files=[name for name in files if name not in checkpoints],
             checkpoints={name: file_sha256(folder / name) for name in checkpoints},

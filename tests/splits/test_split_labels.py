@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.schema.sample import Sample
 from pipeline.splits.relations import conflicting_labels
-from tests.datasets.test_related_samples import DATASET, folds_of, line
+from tests.splits.test_related_samples import DATASET, folds_of, line
 
 EMOTIONS = replace(DATASET, task="emotion", classes=["anger", "fear", "joy"], multi_label=True)
 
