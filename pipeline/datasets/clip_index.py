@@ -12,8 +12,11 @@ from urllib.parse import unquote
 
 from pipeline.datasets import cells
 
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".ogv")
-MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, ".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".aiff", ".wma")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".ogv"),
+    *(".mts", ".m2ts", ".3gp", ".3g2"),
+)
+MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, ".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".aiff", ".wma", ".amr")
 
 
 def is_media(name: object) -> bool:

@@ -4,18 +4,19 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pipeline.datasets.read_options import Reading
+from pipeline.datasets.read_options import Reading, ReadingParams
 
 Modality = Literal["text", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = ("text", "audio", "video")
 
 
-class Data(Reading):
+class Data(ReadingParams):
     name: str = Field(min_length=1)
     format: Literal["auto", "mustard", "mustard_pp", "urfunny", "cmu", "hkt", "mmsa", "table"]
     task: str
     modalities: list[Modality] = Field(min_length=1)
     on_bad_clip: Literal["mask", "drop", "fail"]
+    on_missing_label: Literal["fail", "drop"] = "fail"
     valence: str = Field(min_length=1)
     folds_from: str | None = Field(min_length=1)
     also_train: list[str]
@@ -25,12 +26,17 @@ class Data(Reading):
     video_features: str | None = Field(min_length=1)
 
     @property
+    def reading(self) -> Reading:
+        """What the params say about how `raw/<name>` is read. It goes on top of that folder's description."""
+        return Reading(**self.stated())
+
+    @property
     def given(self) -> dict[str, str]:
         """The folders of a user's own features, by modality."""
         return {modality: folder for modality in MODALITIES if (folder := getattr(self, f"{modality}_features"))}
 
     @model_validator(mode="after")
-    def _other_corpora(self) -> Self:
+    def _check_other_corpora(self) -> Self:
         if len(names := [self.name, *self.also_train, *self.leave_out]) > len(set(names)):
             raise ValueError("name, also_train and leave_out must name each folder at most once")
         if self.also_train and self.given:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from pipeline.datasets.cells import SPREADSHEET_ERRORS
 from pipeline.datasets.clip_index import ClipIndex
+from pipeline.datasets.description import DESCRIPTION, described_folder, read_description
 from pipeline.datasets.problems import Problems
-from pipeline.datasets.read_options import Reading
+from pipeline.datasets.read_options import Reading, ReadingParams
 from pipeline.datasets.tables import TABLE_SUFFIXES, open_tables
 from pipeline.datasets.tables.parquet_table import join_shards
 from pipeline.datasets.tables.table import Contents, Row, Table
@@ -19,13 +20,13 @@ from pipeline.messages.errors import DeadpanError, shortened
 from pipeline.schema.sample import Sample
 from pipeline.storage.tensors import Arrays
 
-# What a reader returns.
-
 WordFeatures = dict[str, Arrays]  # id -> modality -> words x width
 
 
 @dataclass
 class Corpus:
+    """What a reader returns."""
+
     samples: list[Sample]
     protocol: str = "kfold"  # the one that the dataset comes with
     benchmark: str | None = None  # its key among the published figures, if this is the whole dataset
@@ -36,9 +37,8 @@ class Corpus:
     borrows_valence: bool = False  # from MUStARD++'s table, by id
     columns: list[str] = field(default_factory=list)  # in words: what was taken for what
     unused: list[str] = field(default_factory=list)  # in words: the columns, sheets and files that were not
+    reading: Reading = field(default_factory=Reading)  # the settings that were stated, and those that were guessed
 
-
-# The files of a dataset.
 
 MAX_DEPTH = 4
 
@@ -95,10 +95,18 @@ class ColumnMapping:
 
 
 class Source(DatasetFolder):
-    def __init__(self, path: Path, task: str, reading: Reading | None = None, keep_unlabelled: bool = False) -> None:
+    """`reading` goes on top of the folder's description."""
+
+    def __init__(
+        self, path: Path, task: str, reading: ReadingParams | None = None, keep_unlabelled: bool = False
+    ) -> None:
         super().__init__(path)
         self.task = task  # what a column called `label` means
-        self.reading = reading or Reading()
+        self.given = Reading(**reading.stated()) if reading else Reading()
+        self.description = read_description(path)
+        self.root = described_folder(path) or self.folder  # in which clips and transcripts are looked for
+        self.reading = self._described().overridden(self.given.stated())
+        self.guessed: dict[str, Any] = {}  # settings that nobody stated, by name
         self.keep_unlabelled = keep_unlabelled  # every row is a sample, with or without a label
         self.keep_untranscribed = False  # a clip in a class's folder is a sample without its words
         self.problems = Problems(path)
@@ -107,6 +115,14 @@ class Source(DatasetFolder):
         self.columns_read: set[str] = set()
         self.pickle: Any = None  # of released features, once it is loaded
         self._opened: dict[Path, list[Table]] = {}
+
+    def _described(self) -> Reading:
+        if not self.description:
+            return Reading()
+        self.used_files.add(self.root / DESCRIPTION)
+        reading = self.description.reading_for(self.task)
+        is_a_part = self.chosen or self.root != self.folder
+        return reading.overridden({"files": []}) if is_a_part else reading
 
     @property
     def synthetic(self) -> bool:

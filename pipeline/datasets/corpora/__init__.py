@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.datasets.corpora import cmu, hkt, mmsa, mustard, mustard_pp, own_table, urfunny
 from pipeline.datasets.corpora.valence import settle_valence
-from pipeline.datasets.read_options import Reading
+from pipeline.datasets.read_options import ReadingParams
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.usage import describe_columns, describe_unused
 from pipeline.messages.errors import DeadpanError
@@ -42,7 +42,7 @@ def _check_named_files_are_used(source: Source, format_: str) -> None:
         )
 
 
-def _refuse_table_settings(reading: Reading, format_: str) -> None:
+def _refuse_table_settings(reading: ReadingParams, format_: str) -> None:
     settings = {"columns": reading.mapped, "label_codes": reading.label_codes, "clip_name": reading.clip_name}
     names = [name for name, value in settings.items() if value]
     if reading.test_labels != "auto":
@@ -65,7 +65,7 @@ def read_dataset(
     format_: str = "auto",
     task: str = "sarcasm",
     valence: str = "own",
-    reading: Reading | None = None,
+    reading: ReadingParams | None = None,
     keep_unlabelled: bool = False,
     keep_untranscribed: bool = False,
 ) -> tuple[Corpus, str]:
@@ -101,5 +101,6 @@ def read_dataset(
     corpus.notes += dict.fromkeys(source.notes)
     corpus.columns = describe_columns(source)
     corpus.unused = describe_unused(source, corpus)
+    corpus.reading = source.reading
     corpus.synthetic = source.synthetic
     return corpus, format_

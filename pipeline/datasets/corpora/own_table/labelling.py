@@ -113,7 +113,7 @@ def _read_task(source: Source, pairs: Pairs) -> set[str]:
         source.problems.add(str(pairs[0][0].table), f"no row has a label yet; {remedy}")
         return set()
     for entry, sample in missing:
-        if not entry.dialogue and source.reading.on_missing_label == "fail":
+        if not entry.dialogue and source.reading.on_missing_label != "drop":
             written = "empty or NA" if entry.row.is_empty(task) else repr(str(entry.row.cells[task]))
             source.problems.add(
                 entry.row.where,

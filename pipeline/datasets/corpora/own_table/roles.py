@@ -23,7 +23,7 @@ TEXT_SOURCE = "text_source"  # the column that `deadpan lines` adds
 BY_WHISPER = "whisper"  # its mark of a transcript
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", "\\N")  # as R, pandas and databases write nothing
 GROUPING = "dialogue, to keep it in one fold"  # the role of that column, beside a column of contexts
-_DEPENDENT = ("label", "dialogue", "turn", "id", *TIME_ROLES)  # on which other roles are filled
+_DEPENDENT = ("label", "dialogue", "turn", "id", "rater", *TIME_ROLES)  # on which other roles are filled
 _PARSERS = {"split": cells.split, "turn": cells.number} | dict.fromkeys(TIME_ROLES, cells.seconds)
 
 
