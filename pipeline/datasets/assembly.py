@@ -10,7 +10,7 @@ from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.corpora.download import fetch_mustard
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.given_features import PrecomputedFeatures, read_precomputed
-from pipeline.datasets.other_corpora import borrow_folds, joining_samples, leave_out
+from pipeline.datasets.other_corpora import borrow_folds, joining_samples, leave_out, leave_out_speakers
 from pipeline.datasets.previous_manifest import PreviousManifest, origin_of
 from pipeline.datasets.source import Corpus, WordFeatures
 from pipeline.media.bad_clips import apply_policy, describe
@@ -217,6 +217,8 @@ def _read_corpus(previous: PreviousManifest) -> tuple[Corpus, str]:
     corpus, format_ = read_dataset(previous.folder, data.format, data.task, data.valence, data)
     if data.folds_from:
         borrow_folds(corpus, workspace.raw / data.folds_from, data.task)
+    if data.leave_out_speakers:
+        leave_out_speakers(corpus, data.leave_out_speakers, data.name)
     for name in data.leave_out:
         leave_out(corpus, name, previous)
     score_without_test_labels(corpus, data.task)

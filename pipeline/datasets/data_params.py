@@ -21,6 +21,7 @@ class Data(ReadingParams):
     folds_from: str | None = Field(min_length=1)
     also_train: list[str]
     leave_out: list[str]
+    leave_out_speakers: list[str] = Field(default_factory=list)
     text_features: str | None = Field(min_length=1)
     audio_features: str | None = Field(min_length=1)
     video_features: str | None = Field(min_length=1)

@@ -12,7 +12,7 @@ from pipeline.datasets.source import Corpus
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample, label_text
-from pipeline.splits.seen import already_seen
+from pipeline.splits.seen import already_seen, is_of, marks_of_names
 from pipeline.storage.manifest import read_manifest
 
 
@@ -116,11 +116,26 @@ def leave_out(corpus: Corpus, name: str, previous: PreviousManifest) -> None:
     if data.modalities != ["text"]:
         attach_clips(previous.folder, copies, workspace.cache_folder / "clips")
         attach_clips(workspace.raw / name, others, workspace.cache_folder / "clips")
-    seen = already_seen(copies, others, with_contexts=True)
+    seen = already_seen(copies, others)
     corpus.samples = [sample for sample in corpus.samples if sample.id not in seen]
     corpus.notes.append(f"{len(seen)} samples are left out, since {name} has them too.")
     if not corpus.samples:
         raise DeadpanError(f"raw/{name} has every sample of raw/{data.name}. Take it out of data.leave_out.")
+
+
+def leave_out_speakers(corpus: Corpus, names: list[str], dataset: str) -> None:
+    """Takes the lines of these speakers and shows out of the corpus."""
+    known = marks_of_names({s.speaker for s in corpus.samples}, {s.show for s in corpus.samples})
+    if absent := [name for name in names if known.keys().isdisjoint(marks_of_names([name], [name]))]:
+        raise DeadpanError(
+            f"data.leave_out_speakers names {absent[0]}, and raw/{dataset} has no such speaker or show. Correct it."
+        )
+    barred = marks_of_names(names, names)
+    kept = [sample for sample in corpus.samples if not is_of(sample, barred)]
+    if not kept:
+        raise DeadpanError(f"data.leave_out_speakers leaves no sample of raw/{dataset}. Pre-train on other data.")
+    corpus.notes.append(f"{len(corpus.samples) - len(kept)} samples are left out for their speaker or show.")
+    corpus.samples = kept
 
 
 def borrow_folds(corpus: Corpus, folder: Path, task: str) -> None:
