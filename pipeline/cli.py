@@ -15,7 +15,7 @@ from pipeline.messages.errors import without_traceback
 # Each is a file of `pipeline/commands` with a function `command`. The file's docstring is its help.
 COMMANDS = (
     *("init", "doctor", "stale", "cache", "bench"),
-    *("check", "lines", "export"),
+    *("get", "check", "lines", "export"),
     *("predict", "explain", "evaluate", "pack"),
     *("study", "preset", "tune"),
     *("compare", "paper", "cases", "review"),

@@ -29,7 +29,6 @@ NOT_IN_THE_WORKFLOW = (
     "matplotlib",
     "pandas",
     "PIL",
-    "pooch",
     "rapidjson",
     "torch",
     "transformers",

@@ -22,6 +22,8 @@ PARAM = "text.turn_encoder"
 @pytest.fixture
 def remote(tmp_path, monkeypatch):
     state = SimpleNamespace(files=NEEDED | UNUSED, requests=[], fetched=set(), online=True, refusal=None, waits=[])
+    state.xet = None  # how the Xet store fails: by its "token" or by its "store"
+    state.outage_s, state.starts = 0, []  # the weights break off after 3 bytes, and are gone for so long
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self, status, body="", headers=()):
@@ -38,17 +40,36 @@ def remote(tmp_path, monkeypatch):
                 return None  # the connection closes without an answer
             if state.refusal and state.refusal[0] in self.path:
                 return self.answer(state.refusal[1], headers={"X-Error-Code": state.refusal[2]})
+            if "xet-read-token" in self.path:
+                store = {
+                    "X-Xet-Cas-Url": f"{address}/store",
+                    "X-Xet-Access-Token": "t",
+                    "X-Xet-Token-Expiration": 2**33,
+                }
+                body = json.dumps({"casUrl": f"{address}/store", "accessToken": "t", "exp": 2**33})
+                return self.answer(200, body, store) if state.xet == "store" else self.answer(404)
+            if self.path.startswith("/store"):
+                return self.answer(403)
             if "/tree/" in self.path:
                 tree = [{"type": "file", "path": k, "size": len(v), "oid": "0"} for k, v in state.files.items()]
                 return self.answer(200, json.dumps(tree))
             if "/resolve/" not in self.path:
                 return self.answer(200, json.dumps({"id": "lab/model", "sha": COMMIT}))
             name = self.path.split("/", 5)[5]
+            content, headers = state.files[name], {"ETag": hashlib.sha1(name.encode()).hexdigest()}
+            if state.xet and name == "model.safetensors":
+                token = f"{address}/api/models/lab/model/xet-read-token/{COMMIT}"
+                headers |= {"X-Xet-Hash": "b" * 64, "X-Xet-Refresh-Route": token}
             if self.command == "GET":
                 state.fetched.add(name)
-            return self.answer(200, state.files[name], {"ETag": hashlib.sha1(name.encode()).hexdigest()})
+            if self.command == "GET" and state.outage_s and name == "model.safetensors":
+                state.starts.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+                if not start:
+                    return self.answer(200, content[:3], headers | {"Content-Length": len(content)})
+                return self.answer(206, content[start:], headers) if sum(state.waits) > state.outage_s else None
+            return self.answer(200, content, headers)
 
-        do_HEAD = do_GET
+        do_HEAD = do_POST = do_GET
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         address = f"http://127.0.0.1:{server.server_port}"
@@ -58,6 +79,9 @@ def remote(tmp_path, monkeypatch):
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+        monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1)
+        monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr("time.sleep", state.waits.append)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -138,4 +162,26 @@ def test_one_file_of_a_repository(remote, tmp_path):
 def test_each_refusal_has_its_own_remedy(remote, tmp_path, refusal, message):
     remote.refusal = refusal
     with pytest.raises(UnavailableError, match=message):
+        resolve("lab/model", tmp_path, PARAM)
+
+
+@pytest.mark.parametrize("failing", ["token", "store"])
+def test_weights_come_by_http_where_the_xet_store_fails(remote, tmp_path, failing, capsys):
+    pytest.importorskip("hf_xet")
+    remote.xet = failing
+    weights = resolve("lab/model", tmp_path, PARAM)
+    assert (weights.path / "model.safetensors").read_text() == "weights"
+    assert any(path.startswith("/store") for path in remote.requests) == (failing == "store")
+    assert "Xet store does not answer" in capsys.readouterr().err
+
+
+def test_weights_go_on_from_where_they_broke_off_after_an_outage(remote, tmp_path):
+    remote.outage_s = 60
+    assert (resolve("lab/model", tmp_path, PARAM).path / "model.safetensors").read_text() == "weights"
+    assert remote.starts[0] == 0 and set(remote.starts[1:]) == {3}
+
+
+def test_a_hub_that_answers_is_not_called_unreachable(remote, tmp_path):
+    remote.outage_s = 1e9
+    with pytest.raises(UnavailableError, match="the hub answers, and the download failed"):
         resolve("lab/model", tmp_path, PARAM)

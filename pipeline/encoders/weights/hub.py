@@ -1,20 +1,29 @@
 """Weights from the Hugging Face hub. A model that is downloaded already is used without the network."""
 
+import errno
 import json
-from collections.abc import Iterator, Sequence
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from pipeline.encoders.weights import OPEN_CLIP_CONFIG, Weights
+from pipeline.messages.errors import is_out_of_memory, warn
+
+Result = TypeVar("Result")
 
 FILE_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors", ".onnx")
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.codes", "*.spm", "*.tiktoken", "*.jinja")
 MODEL_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference; each may come in shards
 PROBE_TIMEOUT_S = 2
+RESUME_WAITS_S = (0, 5, 15, 40, 60)  # before each of the client's tries to go on from one byte
 
 
 class NoModelError(FileNotFoundError):
@@ -22,7 +31,7 @@ class NoModelError(FileNotFoundError):
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """The repository, and the file if the name stands for one file of it."""
+    """Returns the repository, and the file if the name stands for one file of it."""
     if name.endswith(FILE_SUFFIXES):
         owner, repository, file = name.split("/", 2)
         return f"{owner}/{repository}", file
@@ -30,7 +39,7 @@ def _split(name: str) -> tuple[str, str | None]:
 
 
 def _listed_sizes(repository: str, revision: str | None) -> dict[str, int]:
-    """From the hub's list of a commit's files. It is empty for a model that another program downloaded."""
+    """Returns the sizes that the hub lists for a commit's files, or none if another program downloaded it."""
     try:
         return {file.path: file.size for file in hub.get_cached_repo_tree(repository, revision=revision)}
     except errors.CachedRepoTreeNotFoundError:
@@ -38,7 +47,7 @@ def _listed_sizes(repository: str, revision: str | None) -> dict[str, int]:
 
 
 def _snapshot(repository: str, revision: str | None, offline: bool, files: Sequence[str], small: bool) -> Path:
-    """The folder of a commit, with those of `files` that it has and, if `small`, its configs and vocabularies."""
+    """Returns a commit's folder, with those of `files` that it has and, if `small`, its configs and vocabularies."""
     patterns = [*files, *SMALL_FILES] if small else list(files)
     folder = hub.snapshot_download(
         repository,
@@ -97,23 +106,64 @@ def _begun_commit(repository: str, revision: str | None) -> str | None:
 
 @cache
 def _hub_answers() -> bool:
-    """One short try for the whole process: the client's own retries would wait for over 20 s a model."""
+    """Asks the hub once for the whole process, and briefly: the client's own retries take over 20 s a model."""
     try:
         return hub.get_session().head(constants.ENDPOINT, timeout=PROBE_TIMEOUT_S).status_code != 429
     except Exception:  # the client and its transport raise many kinds
         return False
 
 
+def _came_from_xet(error: Exception) -> bool:
+    """Xet's errors have no class of their own, so they are known by the function that raised them."""
+    if is_out_of_memory(error) or getattr(error, "errno", None) == errno.ENOSPC:
+        return False
+    return any(frame.f_code.co_name == "xet_get" for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def downloading(download: Callable[[], Result]) -> Result:
+    """Calls `download`, which uses the hub's client, so that it outlasts an outage and needs no Xet store.
+
+    The client resumes a broken download five times, a second apart, and then deletes it, so those tries are spread
+    out. Firewalls and mirrors often pass the hub and not its Xet store, and the hub serves the same files by HTTP.
+    """
+    tries: Counter[tuple[str, str]] = Counter()
+
+    def wait_before_resuming(request: Any) -> None:
+        if "Range" in request.headers:
+            place = (str(request.url), request.headers["Range"])
+            if wait_s := RESUME_WAITS_S[min(tries[place], len(RESUME_WAITS_S) - 1)]:
+                time.sleep(wait_s)
+            tries[place] += 1
+
+    def patiently() -> Result:
+        hooks = hub.get_session().event_hooks["request"]
+        hooks.append(wait_before_resuming)
+        try:
+            return download()
+        finally:
+            hooks.remove(wait_before_resuming)
+
+    try:
+        return patiently()
+    except Exception as error:  # Xet raises RuntimeError, OSError and others
+        if constants.HF_HUB_DISABLE_XET or not _came_from_xet(error):
+            raise
+    warn("the hub's Xet store does not answer, so files come over plain HTTP. HF_HUB_DISABLE_XET=1 saves the wait.")
+    constants.HF_HUB_DISABLE_XET = True  # for the whole process, since the store takes long to fail
+    return patiently()
+
+
 def from_hub(name: str, revision: str | None) -> Weights:
-    """The commit that is downloaded already, completed if need be; or else the newest."""
+    """Returns the commit that is downloaded already, completed if need be, or else the newest."""
     repository, file = _split(name)
     weights = _downloaded(name, revision)
     if weights is None:
-        return _fetch(name, _begun_commit(repository, revision), offline=False)
+        return downloading(lambda: _fetch(name, _begun_commit(repository, revision), offline=False))
     if not file and not _listed_sizes(repository, weights.revision) and _hub_answers():
         # Another program downloaded it, perhaps without its tokenizer. Loading names any file that stays missing.
         with suppress(Exception):
-            return _fetch(name, weights.revision, offline=False)
+            commit = weights.revision
+            return downloading(lambda: _fetch(name, commit, offline=False))
     return weights
 
 
@@ -124,7 +174,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def explain_failure(error: Exception, name: str) -> tuple[str, str]:
-    """The cause of a failed download, and its remedy. The client wraps most causes in "cannot find the file"."""
+    """Returns the cause of a failed download, and its remedy. The client calls most causes "cannot find the file"."""
     repository = _split(name)[0]
     for cause in _causes(error):
         if isinstance(cause, errors.GatedRepoError):
@@ -143,11 +193,13 @@ def explain_failure(error: Exception, name: str) -> tuple[str, str]:
             if status == 429:
                 return "the hub's rate limit is reached", "Wait five minutes, or run `hf auth login` for a higher limit"
             return f"no such path, and the hub answered with status {status}", "Check the name, or try again later"
+    if _hub_answers():
+        return f"the hub answers, and the download failed with {type(error).__name__}", "Try again later"
     return "no such path, and the hub cannot be reached", "Connect to huggingface.co"
 
 
 def hub_state(name: str, revision: str | None) -> str | None:
-    """Without downloading anything."""
+    """Says whether weights are "downloaded", "on the hub" or neither, without downloading them."""
     repository, file = _split(name)
     with suppress(Exception):
         if _downloaded(name, revision):
