@@ -7,14 +7,16 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from pipeline.messages.errors import without_traceback
+from pipeline.project import INSTALLED, version_difference
 
 # Each is a file of `pipeline/commands` with a function `command`. The file's docstring is its help.
 COMMANDS = (
-    *("init", "doctor", "stale", "cache", "bench"),
+    *("init", "upgrade", "doctor", "stale", "cache", "bench"),
     *("get", "check", "lines", "export"),
     *("predict", "explain", "evaluate", "pack"),
     *("study", "preset", "tune"),
@@ -37,9 +39,24 @@ OWN_CODE_COMMANDS = {
 }
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"deadpan {INSTALLED}")
+        if difference := version_difference(Path()):
+            print(f"note: {difference}", file=sys.stderr)
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+) -> None:
+    """Takes the options that come before a command."""
+
+
 def application(arguments: list[str]) -> typer.Typer:
     """Builds the command line. It imports only the command that `arguments` start with, as imports take seconds."""
     app = typer.Typer(
+        callback=_options,
         help="Multimodal sarcasm research, from clips to results. Build everything with `dvc repro`.",
         add_completion=False,
         no_args_is_help=True,
@@ -54,10 +71,12 @@ def application(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
-    """A project has its own copy of the code, which its owner may have edited: that copy made its checkpoints."""
+    """Runs a command, with the project's own copy of the code if it needs that: its owner may have edited it."""
     local = Path("pipeline/cli.py")
     in_project = local.is_file() and Path("dvc.yaml").is_file() and not local.samefile(__file__)
     if in_project and OWN_CODE_COMMANDS.intersection(sys.argv[1:2]) and __name__ != "__main__":
+        if sys.argv[1] == "doctor" and (difference := version_difference(Path())):  # which that copy cannot know
+            print(f"{'note':8}{difference}", flush=True)
         os.execv(sys.executable, [sys.executable, "-m", "pipeline.cli", *sys.argv[1:]])
     gc.set_threshold(20_000)  # or a tenth of a short command goes into searching the libraries for garbage
     atexit.register(gc.freeze)  # and as much again as Python exits

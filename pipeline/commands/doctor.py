@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from typing import Literal, NamedTuple
 import psutil
 import typer
 
-from pipeline.commands.init import project_files
 from pipeline.config.params import Params, flatten
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.previous_manifest import PreviousManifest
@@ -24,27 +22,31 @@ from pipeline.encoders.weights.families import ROLES
 from pipeline.encoders.weights.resolving import STAND_INS, whereabouts
 from pipeline.extraction.video.vision_params import Vision
 from pipeline.messages.errors import DeadpanError
+from pipeline.project.template import project_files
+from pipeline.project.upgrading import UNMERGED, git
 from pipeline.runtime.opencv import require_opencv
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.preflight import check_params
 from pipeline.storage.workspace import Workspace
 
-# `dvc exp run` detaches git's HEAD while it works. If it is killed, later commits belong to no branch.
-
+ENOUGH_GB = 10
+MODALITY_OF_ROLE = {"text": "text", "speech": "audio", "people": "video", "image": "video"}
 EXPERIMENT_REF = "refs/exps/exec/EXEC_MERGE"  # DVC removes it as it restores the branch
 EXPERIMENT_PROCESS = ".dvc/tmp/exps/run/workspace/workspace.json"
 
 
 @dataclass(frozen=True)
 class DetachedHead:
+    """`dvc exp run` detaches git's HEAD while it works. If it is killed, later commits belong to no branch."""
+
     by_killed_experiment: bool
     remedy: str
 
 
 def _git_output(project: Path, *arguments: str) -> str:
-    """Empty if the command fails."""
-    answer = subprocess.run(["git", *arguments], cwd=project, capture_output=True, encoding="utf-8", check=False)
-    return answer.stdout.strip() if answer.returncode == 0 else ""
+    """Returns what git prints, or nothing if the command fails."""
+    answer = git(project, *arguments)
+    return answer.stdout.decode(errors="replace").strip() if answer.returncode == 0 else ""
 
 
 def _commit_of(project: Path, reference: str) -> str:
@@ -65,7 +67,7 @@ def _last_branch(project: Path) -> str | None:
 
 
 def detached_head(project: Path) -> DetachedHead | None:
-    """None on a branch, outside git, and while an experiment runs."""
+    """Returns the way back to a branch, or None on a branch, outside git, and while an experiment runs."""
     head = _commit_of(project, "HEAD")
     if not head or _git_output(project, "symbolic-ref", "--quiet", "HEAD") or _experiment_is_running(project):
         return None
@@ -75,10 +77,6 @@ def detached_head(project: Path) -> DetachedHead | None:
     else:
         remedy = "`git switch -c rescued` puts this commit on a new branch, and changes no file."
     return DetachedHead(bool(_commit_of(project, EXPERIMENT_REF)), remedy)
-
-
-ENOUGH_GB = 10
-MODALITY_OF_ROLE = {"text": "text", "speech": "audio", "people": "video", "image": "video"}
 
 
 class Check(NamedTuple):
@@ -134,7 +132,7 @@ def _libraries() -> Iterator[Check]:
 
 def _dataset(data: Data, workspace: Workspace) -> Iterator[Check]:
     if PreviousManifest(data, workspace).replaces_the_folder:
-        yield Check("note", f"raw/{data.name} is not here. Its stored features serve for training.")
+        yield Check("note", f"raw/{data.name} is absent. Its stored features serve for training.")
     elif data.name != "mustard" and not (workspace.raw / data.name).exists():
         yield Check("PROBLEM", f"raw/{data.name} does not exist. Put the dataset there, or correct data.name.")
 
@@ -182,8 +180,11 @@ def _checks() -> Iterator[Check]:
         yield Check(
             "note", "this folder is not a project, so the default params are checked. `deadpan init DIR` makes one."
         )
-        params_file = project_files()[params_file]
+        params_file = project_files()["params.yaml"]
     yield from _git(here.home)
+    if here.is_project and (here.home / UNMERGED).is_dir():
+        remedy = "Take what you need from that folder, and delete it."
+        yield Check("PROBLEM", f"{UNMERGED}/ holds edits that `deadpan upgrade` could not merge. {remedy}")
     params = Params.load(params_file)
     check_params(params)
     yield from _device(params[Runtime])
@@ -195,6 +196,7 @@ def _checks() -> Iterator[Check]:
 
 
 def doctor() -> bool:
+    """Prints each check as it ends, and returns whether none found a problem."""
     healthy = True
     try:
         for level, text in _checks():
@@ -207,5 +209,4 @@ def doctor() -> bool:
 
 
 def command() -> None:
-
     raise typer.Exit(0 if doctor() else 1)

@@ -33,7 +33,7 @@ def read_preset(name: str) -> Preset:
 
 
 def experiment(name: str, settings: list[str]) -> list[str]:
-    """The arguments for `dvc`. The user's settings take the place of the preset's."""
+    """Returns the arguments for `dvc`. The user's settings take the place of the preset's."""
     overrides = flatten(read_preset(name).params) | parse_overrides(settings)
     check_params(Params.load().overridden(overrides))
     in_the_file = flatten(read_yaml(Path("params.yaml")))
@@ -45,19 +45,15 @@ def experiment(name: str, settings: list[str]) -> list[str]:
     return arguments
 
 
-def preset(name: str | None, settings: list[str], show: bool) -> int:
-    if name is None:
-        print("\n".join(f"{path.stem:18}{read_preset(str(path)).title}" for path in sorted(FOLDER.glob("*.yaml"))))
-        return 0
-    arguments = experiment(name, settings)
-    print(shlex.join(["dvc", *arguments]), flush=True)
-    return 0 if show else subprocess.run([sys.executable, "-m", "dvc", *arguments], check=False).returncode
-
-
 def command(
     name: Annotated[str | None, Argument(help="One in studies/presets/, or a YAML file. Omit it to list them.")] = None,
     settings: Settings = None,
     show: Annotated[bool, Option("--show", help="Print the `dvc exp run` line, and do not run it.")] = False,
 ) -> None:
-
-    raise typer.Exit(preset(name, settings or [], show))
+    if name is None:
+        print("\n".join(f"{path.stem:18}{read_preset(str(path)).title}" for path in sorted(FOLDER.glob("*.yaml"))))
+        return
+    arguments = experiment(name, settings or [])
+    print(shlex.join(["dvc", *arguments]), flush=True)
+    if not show:
+        raise typer.Exit(subprocess.run([sys.executable, "-m", "dvc", *arguments], check=False).returncode)

@@ -16,6 +16,7 @@ import pytest
 import typer
 from ruamel.yaml import YAML
 
+import pipeline
 from pipeline.cli import application
 from pipeline.commands.preset import read_preset
 from pipeline.config.params import parse_overrides
@@ -235,3 +236,7 @@ def test_the_pages_that_code_and_params_name_exist():
     sources = [ROOT / "params.yaml", *ROOT.glob("pipeline/**/*.py"), *ROOT.glob("studies/**/*.yaml")]
     named = {(name, path.name) for path in sources for name in re.findall(r"docs/[\w-]+\.md", path.read_text())}
     assert named and [(name, source) for name, source in named if not (ROOT / name).exists()] == []
+
+
+def test_the_citation_is_of_this_release():
+    assert YAML(typ="safe").load(ROOT / "CITATION.cff")["version"] == pipeline.__version__

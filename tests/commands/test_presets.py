@@ -1,9 +1,9 @@
 import pytest
 
-from pipeline.commands.preset import experiment, preset, read_preset
+from pipeline.commands.preset import experiment, read_preset
 from pipeline.config.params import flatten, parse_overrides
 from pipeline.messages.errors import DeadpanError
-from tests.support import ROOT
+from tests.support import ROOT, invoke
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("studies/presets/*.yaml")), ids=lambda path: path.stem)
@@ -16,6 +16,6 @@ def test_a_preset_is_valid_and_the_users_settings_win(project, path):
 def test_what_is_wrong_is_named_before_dvc_runs(project):
     project.with_demo()
     with pytest.raises(DeadpanError, match=r"no preset 'paper'.*cuci_paper"):
-        preset("paper", [], show=False)
+        invoke(["preset", "paper"], catch_exceptions=False)
     with pytest.raises(DeadpanError, match=r"train\.epochs is 0"):
-        preset("wide", ["train.epochs=0"], show=False)
+        invoke(["preset", "wide", "-S", "train.epochs=0"], catch_exceptions=False)

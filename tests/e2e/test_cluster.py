@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from distributed import Client
+from distributed import Client, get_task_stream
 
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime import cluster
@@ -45,6 +45,18 @@ def dask(tmp_path):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_the_pipeline_on_dask_gives_the_bytes_of_a_local_run(dask, project, tiny, tmp_path):
+    client, _, _ = dask
+    rows, settings = table_rows(8), {"models": ["lmf"], "split.folds": 2}
+    project.with_table(rows, clips=True).set(settings).build()
+    remote = Project(tmp_path / "remote", tiny).with_table(rows, clips=True).set(settings)
+    with get_task_stream(client) as tasks:
+        remote.set({"runtime.scheduler": client.scheduler.address}).build()
+    assert len(tasks.data) >= 5 and len({task["worker"] for task in tasks.data}) == 2
+    assert remote.store().fingerprint == project.store().fingerprint
+    assert remote.report("predictions.csv") == project.report("predictions.csv")
 
 
 @pytest.mark.slow

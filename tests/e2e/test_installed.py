@@ -17,9 +17,12 @@ from pathlib import Path
 import pytest
 from dvc.utils.hydra import apply_overrides
 
-from pipeline.commands.init import init
-from pipeline.config.params import read_yaml
-from tests.support import ROOT, Project
+import pipeline
+from pipeline.config.params import flatten, read_yaml
+from tests.commands.test_manual import MANUALS, add_extensions
+from tests.project.test_upgrade import EARLIER, write_project
+from tests.releases import unpack
+from tests.support import ROOT, Project, invoke
 
 IDENTITY = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 NOT_IN_THE_WORKFLOW = (
@@ -51,6 +54,11 @@ class Shell:
         assert result.returncode == status and "Traceback" not in result.stderr, result.stdout + result.stderr
         return result.stderr if status and not result.stdout else result.stdout
 
+    def moved_to(self, folder):
+        moved = copy.copy(self)
+        moved.folder = folder
+        return moved
+
     def stages(self, command):
         return set(re.findall(r"Running stage '(.+)'", self(f"python -m dvc {command}"))) - {"ingest"}
 
@@ -63,8 +71,8 @@ class Shell:
 
 
 @pytest.fixture(scope="module")
-def shell(tmp_path_factory, tiny):
-    """The environment borrows this one's libraries, but not its link to the checkout."""
+def installed(tmp_path_factory):
+    """A shell in an environment with the wheel. It borrows this one's libraries, but not its link to the checkout."""
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True, capture_output=True
@@ -74,8 +82,14 @@ def shell(tmp_path_factory, tiny):
     shell(f"{shlex.quote(sys.executable)} -m pip --python env/bin/python install --no-deps --no-index *.whl")
     (next((folder / "env").glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert shell("python -c 'import pipeline; print(pipeline.__file__)'").startswith(str(folder))
-    shell("deadpan init project")
-    shell.folder = folder / "project"
+    return shell
+
+
+@pytest.fixture(scope="module")
+def shell(installed, tiny):
+    """A shell in a new project, whose demo is built and committed."""
+    installed("deadpan init project")
+    shell = installed.moved_to(installed.folder / "project")
     Project(shell.folder, tiny | {"split.protocol": "speaker_independent", "split.held_out_show": "STUDIO"})
     assert len(shell.stages("repro")) == 10
     shell("git add -A && git commit -qm results")
@@ -83,6 +97,8 @@ def shell(tmp_path_factory, tiny):
 
 
 def test_the_wheels_commands_run(shell):
+    assert shell("deadpan --version") == f"deadpan {pipeline.__version__}\n"
+    assert "already" in shell("deadpan upgrade")
     assert "ok      device: cpu" in shell("deadpan doctor")
     assert len(shell("deadpan check raw/demo --json").splitlines()) == 90
     assert "nowhere does not exist" in shell("deadpan check nowhere", status=1)
@@ -125,7 +141,6 @@ def test_the_line_that_tuning_prints_runs(shell):
     assert [0 < own["train.lr"] < 1 for own in params["train.by_fold"]] == [True, True]
 
 
-@pytest.mark.slow
 def test_temp_experiments_share_the_cache(shell):
     def extracted():
         return {
@@ -133,17 +148,22 @@ def test_temp_experiments_share_the_cache(shell):
         }
 
     cached = extracted()
-    assert shell.stages("exp run --temp -n temp -S model.layers=3 -S 'models=[cuci]'") == TRAINING - {"train@pcmnet"}
+    assert shell.stages("exp run --temp -n temp -S model.layers=3 -S 'models=[lmf]'") == {"train@lmf", "report"}
+    assert shell("git status --porcelain") == ""
     assert "| model.layers | 2 | 3 |" in shell("deadpan compare HEAD temp")
     assert cached and extracted() == cached
 
 
-@pytest.mark.slow
-def test_queued_experiments_run_side_by_side(shell):
-    shell("python -m dvc exp run --queue -S 'models=[pcmnet]' -S 'model.layers=1,5' -n queued")
-    shell("python -m dvc exp run --run-all --jobs 2")
-    for name, layers in (("queued-1", 1), ("queued-2", 5)):
-        assert f"| model.layers | 2 | {layers} |" in shell(f"deadpan compare HEAD {name}")
+@pytest.mark.parametrize("ranks", [[2], pytest.param([3, 5], marks=pytest.mark.slow)], ids=["one", "side by side"])
+def test_queued_experiments_run(shell, ranks):
+    for rank in ranks:
+        shell(f"python -m dvc exp run --queue -S 'models=[lmf]' -S lmf.rank={rank} -n rank-{rank}")
+    shell(f"python -m dvc exp run --run-all --jobs {len(ranks)}")
+    for rank in ranks:
+        revision = shell(f"git for-each-ref --format='%(objectname)' 'refs/exps/*/*/rank-{rank}'").strip()
+        assert "lmf" in json.loads(shell(f"git show {revision}:reports/metrics.json"))
+        assert f"rank: {rank}" in shell(f"git diff HEAD {revision} -- params.yaml")
+        assert "LMF" in shell(f"deadpan compare HEAD rank-{rank}")
 
 
 def test_editing_one_model_retrains_that_model(shell):
@@ -167,17 +187,15 @@ def test_a_clone_without_features_compares_and_knows_stale_reports(shell, tmp_pa
     assert "the param train" in shell("deadpan stale", status=1, folder=tmp_path)
 
 
-@pytest.mark.slow
 def test_a_clone_without_the_dataset_retrains_from_a_remote(shell, tmp_path):
     clone, remote = tmp_path / "clone", f"python -m dvc remote add --local --force shared {tmp_path / 'remote'}"
     shell(f"{remote} && python -m dvc push -r shared && git clone -q . {clone}")
-    colleague = copy.copy(shell)
-    colleague.folder = clone
+    colleague = shell.moved_to(clone)
     colleague(f"{remote} && python -m dvc pull -r shared && git rm -qr raw && git commit -qm 'No data'")
     colleague("python -m dvc exp run -S vision.fps=3", status=255)
     assert "deleted" not in colleague("python -m dvc status")
     colleague(RESTORE_PARAMS)
-    assert colleague.stages("exp run -S model.layers=1 -S 'models=[cuci]'") == {"train@cuci", "report"}
+    assert colleague.stages("exp run -S model.layers=1 -S 'models=[lmf]'") == {"train@lmf", "report"}
     assert "| model.layers | 2 | 1 |" in colleague("deadpan compare HEAD")
 
 
@@ -189,6 +207,29 @@ def test_an_untracked_model_is_named_under_temp(shell):
         assert "git does not track" in text and "models/mine/model.py" in text and "notes.py" not in text
     finally:
         shell("rm -r models/mine notes.py && mv before.yaml params.yaml")
+
+
+@pytest.mark.parametrize("release", ["44fe55a", "419847a"])
+def test_an_old_project_with_code_of_its_own_upgrades_and_reproduces(installed, tmp_path, release):
+    """It has what that release stored, and the model and the encoder of the manual."""
+    old = installed.moved_to(unpack(f"release_{release}", tmp_path))
+    old("rm -rf large regression prosody manual packed reports/studies reports/evaluations reports/tables paper.yaml")
+    old("mv params.yaml ../params.yaml && mkdir studies && mv mine.yaml studies")
+    add_extensions(MANUALS["419847a"], old.folder)
+    write_project(EARLIER[release], old.folder)
+    stored, shipped = (flatten(read_yaml(folder / "params.yaml")) for folder in (tmp_path, old.folder))
+    own = {name: value for name, value in stored.items() if shipped.get(name, value) != value}
+    own |= {"models": ["mean", "cuci"], "audio.encoder": "log_mel"}
+    edits = [f"{name}={json.dumps(value)}" for name, value in own.items()]
+    apply_overrides(str(old.folder / "params.yaml"), [*edits, "+mean.lr_scale=1.0", "+mean.dropout=0.1"])
+
+    assert f"older than the installed {pipeline.__version__}" in old("deadpan doctor 2>/dev/null | head -n 1")
+    assert f"to {pipeline.__version__}" in old("deadpan upgrade")
+    assert flatten(read_yaml(old.folder / "params.yaml")).items() >= own.items()
+    assert {"audio", "train@mean", "report"} <= old.stages("repro")
+    assert "| CUCI-Net | deeper |" in old("deadpan study mine")
+    assert "mean" in json.loads((old.folder / "reports/metrics.json").read_text())
+    assert "match the code" in old("deadpan stale")
 
 
 def test_a_new_project_has_a_readme_and_pins(shell):
@@ -207,7 +248,7 @@ def test_dvc_leaves_the_layout_of_the_params_as_it_is(tmp_path):
 
 def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "params.yaml").write_text("mine")
-    init(tmp_path)
+    invoke(["init", str(tmp_path)], catch_exceptions=False)
     assert (tmp_path / "params.yaml").read_text() == "mine"
     assert (tmp_path / "dvc.yaml").read_bytes() == (ROOT / "dvc.yaml").read_bytes() and Path(tmp_path / ".git").is_dir()
 
