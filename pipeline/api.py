@@ -1,4 +1,4 @@
-"""The Python API: what other programs may import. docs/predict.md and docs/sharing.md have examples."""
+"""The Python API, which `import deadpan` gives too. docs/predict.md and docs/sharing.md have examples."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.cache.current_features import require_current_features
-from pipeline.inference.exported_targets import exported_targets
+from pipeline.inference.exported import Pooled, exported_targets, read_pooled
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.queries import Answer, Prediction, Query
 from pipeline.messages.errors import DeadpanError
@@ -22,12 +22,14 @@ __all__ = [
     "Answer",
     "Cut",
     "DeadpanError",
+    "Pooled",
     "Prediction",
     "Predictor",
     "Query",
     "Splits",
     "collate",
     "load_sample",
+    "pooled",
     "splits",
 ]
 PADDED_WITH_MINUS_1 = ("token_words", "utterance_words", "speakers")
@@ -46,7 +48,7 @@ def _aligned(project: Path | str) -> Store:
 
 
 def load_sample(id_: str, project: Path | str = ".") -> dict[str, torch.Tensor]:
-    """A sample's aligned tensors, by the names in docs/formats.md."""
+    """Returns a sample's aligned tensors, by the names in docs/formats.md."""
     return _tensors(_aligned(project), id_)
 
 
@@ -88,7 +90,7 @@ class Splits(NamedTuple):
 
 
 def splits(fold: int = 0, project: Path | str = ".") -> Splits:
-    """The parts that the models and baselines get. Samples also have a `target`, as `exported_targets` gives it."""
+    """Returns the parts of a fold that the models and baselines get. Each sample also has a numeric `target`."""
     _aligned(project)
     parts, dataset = read_fold(Path(project) / "features", fold)
 
@@ -99,8 +101,13 @@ def splits(fold: int = 0, project: Path | str = ".") -> Splits:
     return Splits(part(parts.train), part(parts.valid), part(parts.test), dataset.classes)
 
 
+def pooled(project: Path | str = ".") -> Pooled:
+    """Returns a vector for each labelled sample, with the labels, groups and folds, as scikit-learn takes them."""
+    return read_pooled(_aligned(project).folder.parent)
+
+
 def collate(samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """A `DataLoader`'s `collate_fn`: tensors padded at the end, in float32 or int64, and `NAME.mask` false there."""
+    """Batches samples for a `DataLoader`. Tensors are padded at the end, where their `NAME.mask` is false."""
 
     def batched(name: str) -> Any:
         values = [sample[name] for sample in samples]

@@ -8,7 +8,7 @@ import numpy as np
 from typer import Argument, Option
 
 from pipeline.cache.current_features import require_current_features
-from pipeline.inference.exported_targets import WITHHELD, exported_targets
+from pipeline.inference.exported import WITHHELD, exported_targets
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
@@ -24,7 +24,7 @@ ROLES = ("train", "valid", "test")
 
 
 def _padded(store: Store, samples: list[Sample]) -> Arrays:
-    """A row for each subword, with zeros up to the length of the dataset's longest sample."""
+    """Stacks the samples' subword rows, with zeros up to the length of the dataset's longest sample."""
     modalities = read_feature_info(store).dataset.modalities
     lengths = read_aligned_info(store).lengths
     names = {"segment": f"tokens.{modalities[0]}.index"}
@@ -88,7 +88,7 @@ def _for_mmsa(features: Path, number: int) -> dict[str, Any]:
     if absent := [modality for modality in MMSA_NAMES if modality not in dataset.modalities]:
         warn(f"MMSA needs all three modalities, so one column of zeros stands for: {', '.join(absent)}")
     if len(dataset.classes or ()) > 2:
-        warn(f"MMSA fits a regression, and its labels here are only the numbers of the classes {dataset.classes}")
+        warn(f"MMSA fits a regression, and its labels are only the numbers of the classes {dataset.classes}")
     return {role: _mmsa_part(store, getattr(fold, role), dataset) for role in ROLES}
 
 
@@ -115,5 +115,4 @@ def command(
     file: Annotated[Path, Argument(help="NAME.npz for NumPy, or NAME.pkl for MMSA.")],
     fold: Annotated[int | None, Option(help="Whose train, valid and test parts MMSA gets. Default: 0.")] = None,
 ) -> None:
-
     export(file, fold)

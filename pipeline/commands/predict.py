@@ -33,7 +33,7 @@ from pipeline.commands.options import (
     project_or_pack,
     seconds_option,
 )
-from pipeline.commands.page_files import page_path
+from pipeline.commands.page_files import HEAD_BYTES, page_path
 from pipeline.datasets import cells
 from pipeline.datasets.corpora.own_table import read_unlabelled
 from pipeline.datasets.corpora.own_table.labelling import Pairs
@@ -48,15 +48,17 @@ from pipeline.inference.episode_lines import LineFinder
 from pipeline.inference.pages.timeline import TimedLine, clock, timeline
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.queries import Answer, Prediction, Query, present_labels, query_of
+from pipeline.inference.table_queries import ERROR, TableRow, answers_table, name_by_clip, rows_of_file, warn_of_rows
 from pipeline.messages.errors import DeadpanError, warn
+from pipeline.reports.wording import counted
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.languages import language_option
 from pipeline.schema.sample import Sample
-from pipeline.storage.files import write_text
+from pipeline.storage.files import csv_text, write_text
 
 
 def _attach_labels(pairs: Pairs, dataset: Dataset, reading: Reading, table: Path) -> None:
-    """They are only shown, so a cell that is no label stays as it is written."""
+    """Gives the samples the table's labels. They are only shown, so a cell that is no label stays as it is."""
     task = dataset.task
     reading = reading.model_copy(update={"multi_label": dataset.multi_label})
     written = [entry.row.cells.get(task) for entry, _ in pairs]
@@ -71,15 +73,14 @@ def _attach_labels(pairs: Pairs, dataset: Dataset, reading: Reading, table: Path
 def _read_table(path: Path, reading: Reading, dataset: Dataset, with_labels: bool) -> list[Sample]:
     pairs = read_unlabelled(Source(path, dataset.task if with_labels else "", reading))
     for entry, sample in pairs:
-        if entry.row.is_empty("id") and not entry.dialogue and sample.clip and not sample.clip_span:
-            sample.id = Path(sample.clip).stem
+        name_by_clip(entry, sample)
     if with_labels and any(not entry.row.is_empty(dataset.task) for entry, _ in pairs):
         _attach_labels(pairs, dataset, reading, path)
     return [sample for _, sample in pairs]
 
 
 def _find_lines(query: Query, finder: LineFinder) -> list[Sample] | None:
-    """None where the query is one line."""
+    """Returns the lines of an episode, or None where the query is one line."""
     is_asked_for = finder.subtitles.file or finder.subtitles.track or finder.subtitles.styles or finder.transcribe
     if not query.clip or query != Query(query.clip):
         if is_asked_for:
@@ -94,7 +95,7 @@ def _find_lines(query: Query, finder: LineFinder) -> list[Sample] | None:
 
 
 def _in_words(answer: Answer, task: str) -> str:
-    """With the probability that the timeline shows."""
+    """Describes an answer, with the probability that the timeline shows."""
     if isinstance(answer.label, list):
         return present_labels(answer)
     if answer.probability is None:
@@ -118,21 +119,60 @@ def _show(prediction: Prediction, predictor: Predictor) -> None:
             print(f"  {warning}")
 
 
+def _require_own_csv(path: Path) -> None:
+    """Refuses to replace any file but an earlier table of answers."""
+    if path.exists():
+        with path.open("rb") as file:
+            header = file.readline(HEAD_BYTES).strip()
+        if not (header.startswith(b"id,text,") and header.endswith(f",{ERROR}".encode())):
+            raise DeadpanError(f"{path} exists, and `deadpan predict` did not write it. Give another name with -o.")
+
+
+def _write_csv(path: Path, rows: list[TableRow], predictor: Predictor) -> None:
+    """Writes what `Predictor.predict_table` returns, after each line's id, text and times."""
+    outcomes = predictor.predict_rows(rows)
+    lines = [found if isinstance(found, Prediction) else row.query for row, found in zip(rows, outcomes, strict=True)]
+    ids = [row.query.id or line.id for row, line in zip(rows, lines, strict=True)]
+    table = answers_table(outcomes, ids, list(predictor.ensembles), predictor.dataset)
+    if any(row.query.start is not None for row in rows):
+        table.insert(0, "end", [row.query.end for row in rows])
+        table.insert(0, "start", [row.query.start for row in rows])
+    table.insert(0, "text", [line.text for line in lines])
+    filled = table.astype(object).where(table.notna(), None)
+    write_text(path, csv_text([["id", *table.columns], *filled.itertuples(name=None)]))
+    warn_of_rows(outcomes, ids)
+    answered = sum(isinstance(outcome, Prediction) for outcome in outcomes)
+    if rows and not answered:
+        raise DeadpanError(f"no row could be answered, as {path} says. The first cause: {outcomes[0]}")
+    print(f"Wrote {path}, with {counted(answered, 'answered line')}.")
+
+
 def predict(
-    predictor: Predictor, query: Query, finder: LineFinder, reading: Reading, page: Path | None, as_json: bool
+    predictor: Predictor, query: Query, finder: LineFinder, reading: Reading, output: Path | None, as_json: bool
 ) -> None:
     path = Path(query.clip or "")
     is_table = path.suffix.lower() in TABLE_SUFFIXES
-    page = page and page_path(page, "predict", path.stem)
     if is_table and (query != Query(query.clip) or finder.subtitles.file or finder.subtitles.track):
         raise DeadpanError(f"{query.clip} is a table, so put the text, speakers, context and spans in its columns.")
     if (reading.mapped or reading.clip_name or reading.label_codes) and not is_table:
         raise DeadpanError("--column, --clip-name and --label-code are for a table. Leave them away for a clip.")
+    if output and output.suffix.lower() == ".csv":
+        if as_json:
+            raise DeadpanError(f"--json prints the answers, and -o writes them to {output}. Give one of the two.")
+        _require_own_csv(output)
+        if is_table:
+            return _write_csv(output, rows_of_file(path, reading), predictor)
+        lines = [query_of(sample, Path()) for sample in _find_lines(query, finder) or ()] or [query]
+        return _write_csv(output, [TableRow(line, None) for line in lines], predictor)
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise DeadpanError(f"--output is {output}. Give a name that ends in .csv for a table, or in .html.")
+
+    page = output and page_path(output, "predict", path.stem)
     samples = _read_table(path, reading, predictor.dataset, bool(page)) if is_table else _find_lines(query, finder)
     folder = path.parent if is_table else Path()
     queries = [query] if samples is None else [query_of(sample, folder) for sample in samples]
     if page and all(line.start is None for line in queries):
-        raise DeadpanError("--output draws lines on a timeline, and these have no times. Use `deadpan explain`.")
+        raise DeadpanError("a timeline needs lines with times, and these have none. Use -o NAME.csv, or `explain`.")
     if not page and not is_table and len(queries) > 1:
         page = page_path(None, "predict", path.stem)
     for warning in predictor.warnings:
@@ -148,9 +188,11 @@ def predict(
             _show(prediction, predictor)
     if page:
         labels = [sample.labels.get(predictor.dataset.task) for sample in samples] if samples else [None]
-        lines = list(map(TimedLine, queries, predictions, labels))
-        write_text(page, timeline(path.name, lines, predictor, page.parent))
+        write_text(
+            page, timeline(path.name, list(map(TimedLine, queries, predictions, labels)), predictor, page.parent)
+        )
         print(f"The timeline is in {page}", file=sys.stderr)
+    return None
 
 
 def command(
@@ -172,7 +214,7 @@ def command(
     context_turns: ContextTurns = 3,
     column: Columns = None,
     encoding: Encoding = "auto",
-    output: Annotated[Path | None, Option("--output", "-o", help="The timeline. Default: predict-NAME.html.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="NAME.csv, or NAME.html for the timeline.")] = None,
     language: Language = None,
     style: Annotated[list[str] | None, Option(help="A style of ASS subtitles that is dialogue. Repeat it.")] = None,
     clip_name: ClipName = None,
@@ -181,7 +223,6 @@ def command(
     trust: Trust = False,
 ) -> None:
     trained = project_or_pack(from_, trust)
-
     query = Query(
         clip=clip,
         text=text,

@@ -21,20 +21,20 @@ def has_model(root: Path, model: str) -> bool:
     return (root / PACKAGE / model / "model.py").is_file()
 
 
-def is_as_installed(root: Path, model: str) -> bool:
+def is_as_installed(root: Path, model: str, installation: Path = ROOT) -> bool:
     """Whether the model's files under `root`, and those that it may share with others, are the installed ones."""
     for file in (root / PACKAGE).rglob("*.py"):
-        installed = ROOT / file.relative_to(root)
+        installed = installation / file.relative_to(root)
         if not installed.is_file():
             if file.is_relative_to(root / PACKAGE / model):
                 return False
         elif installed.read_bytes().splitlines() != file.read_bytes().splitlines():
             return False
-    return has_model(ROOT, model)
+    return has_model(installation, model)
 
 
 def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
-    """The installed `plots` stays, since the pages know only its classes."""
+    """Takes these packages' modules out of `sys.modules`, but for `plots`, whose classes the pages must know."""
     names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     return {name: sys.modules.pop(name) for name in names if name != plots.__name__}
 
@@ -47,7 +47,7 @@ def _import_package(root: Path) -> None:
 
 
 def _top_level_from(root: Path, names: set[str]) -> set[str]:
-    """Those of these imported modules that lie directly in `root`."""
+    """Returns those of the named, imported modules that lie directly in `root`."""
     found = set()
     for name in names:
         module = sys.modules[name]
@@ -59,7 +59,7 @@ def _top_level_from(root: Path, names: set[str]) -> set[str]:
 
 @dataclass
 class ModelCode:
-    """Its modules are in `sys.modules` only within `imported`, so two projects can each have a model of one name."""
+    """A copy of `models/`. It is imported only within `imported`, so two projects can have models of one name."""
 
     root: Path = ROOT  # holds `models/`, and any helpers that a model imports
     modules: dict[str, ModuleType] = field(default_factory=dict)
@@ -90,7 +90,7 @@ class ModelCode:
 
 
 def source_files(model: str, code: ModelCode) -> dict[Path, Path]:
-    """By their paths from the root: the model's folder, and the project's modules that it imports."""
+    """Lists the files of a model's folder and the project's modules that it imports, by their paths from the root."""
     files = [path for path in (code.root / PACKAGE / model).rglob("*") if path.is_file()]
     entries = [f"{PACKAGE}.{model}.{file.stem}" for file in files if file.name in ("model.py", "analyses.py")]
     if code.root == ROOT:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy import stats
 
 from pipeline.datasets.clip_checks import attach_clips
+from pipeline.datasets.problems import first_few
 from pipeline.evaluation.baselines.baseline_systems import Baseline, baselines_from, probe_inputs, shortcut_baselines
 from pipeline.inference.ensemble import Ensemble
 from pipeline.inference.predictor import Predictor
@@ -25,9 +25,9 @@ from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
 
-# Another dataset's samples, made ready for trained models: their labels, their clips, and which of them are new.
-
 NAMED_IN_THE_WARNING = 10
+NEW = "\n"  # before a new sample's id, which a training sample may have too
+GUESSES = ("chance", "majority")  # the baselines that need only the training labels
 
 
 def _unknown(label: Label | list[str], dataset: Dataset) -> list[str]:
@@ -39,7 +39,7 @@ def _unknown(label: Label | list[str], dataset: Dataset) -> list[str]:
 
 
 def check_labels(samples: list[Sample], dataset: Dataset, path: Path) -> None:
-    """Only a test part whose labels are withheld may lack them. For several labels a sample, one becomes a list."""
+    """Refuses missing labels, except in a withheld test part, and unknown ones. Multi-label cells become lists."""
     task = dataset.task
     labelled = [sample for sample in samples if task in sample.labels]
     lacking = [sample for sample in samples if task not in sample.labels]
@@ -61,7 +61,7 @@ def check_labels(samples: list[Sample], dataset: Dataset, path: Path) -> None:
 
 
 def attach_media(samples: list[Sample], dataset: Dataset, folder: Path, cache: Path | None) -> None:
-    """Hashes and formats. A sample without a usable clip is scored on what it has."""
+    """Fills in the clips' hashes and formats. A sample without a usable clip is scored on what it has."""
     needs_clips = dataset.decodes("audio", "video")
     bad = attach_clips(folder, samples, cache and cache / "clips", needs_clips)
     for modality in ("audio", "video"):
@@ -70,6 +70,9 @@ def attach_media(samples: list[Sample], dataset: Dataset, folder: Path, cache: P
                 f"the models were trained with {modality}, and no clip in {folder} has any. Add the clips, or train "
                 f"without {modality} in data.modalities."
             )
+        lacking = [sample.id for sample in samples if sample.tracks and modality not in sample.tracks]
+        if dataset.decodes(modality) and lacking:
+            warn(f"the clips of {first_few(lacking)} have no {modality}, so the models answer without it")
     if bad and needs_clips:
         warn(listing(f"{len(bad)} clips of {folder} are unusable, and are masked:", describe(bad, 3)))
 
@@ -77,7 +80,7 @@ def attach_media(samples: list[Sample], dataset: Dataset, folder: Path, cache: P
 def unseen_samples(
     samples: list[Sample], predictor: Predictor, folds: list[Fold], path: Path
 ) -> tuple[list[Sample], list[tuple[str, str, str]]]:
-    """The samples to score; and for each other one, its id, the training sample's and what they share."""
+    """Returns the samples to score; and for each other one, its id, the training sample's and what they share."""
     seen = predictor.seen(samples)
     unseen = [sample for sample in samples if sample.id not in seen]
     if not any(predictor.dataset.task in sample.labels for sample in unseen):
@@ -88,18 +91,13 @@ def unseen_samples(
         )
     if seen:
         lines = [f"{id_} shares {what} with {old}" for id_, (old, what) in seen.items()]
-        heading = f"the models were trained on {counted(len(seen), 'sample')} of {path}, left out here:"
+        heading = f"the models were trained on {counted(len(seen), 'sample')} of {path}, which are left out:"
         warn(listing(heading, shortened(lines, NAMED_IN_THE_WARNING)))
     return unseen, [(id_, old, what) for id_, (old, what) in seen.items()]
 
 
-BATCH = 16
-NEW = "\n"  # before a new sample's id, which a training sample may have too
-GUESSES = ("chance", "majority")  # the baselines that need only the training labels
-
-
 def training_folds(predictor: Predictor) -> list[Fold]:
-    """What the baselines are fitted on: the very folds of the models. Of a pack's, only the labels are known."""
+    """Returns the models' folds, to fit the baselines on. Of a pack's training samples, only the labels are known."""
     if predictor.pack:
         labels = [label for label, count in predictor.pack.info.labels for _ in range(count)]
         samples = [Sample("", "", labels={predictor.dataset.task: label}) for label in labels]
@@ -110,19 +108,14 @@ def training_folds(predictor: Predictor) -> list[Fold]:
 
 
 def model_results(model: Ensemble, store: Store, ids: list[str]) -> list[FoldResult]:
-    batches = [ids[start : start + BATCH] for start in range(0, len(ids), BATCH)]
-    answers = [
-        model.answers([store.read(id_) for id_ in batch])
-        for batch in progress(batches, model.info.model, len(batches), "batch", after_s=10)
-    ]
     by_seed = defaultdict(list)
-    for checkpoint, outputs in zip(model.checkpoints, torch.cat(answers, 1).numpy(), strict=True):
+    for checkpoint, outputs in zip(model.checkpoints, model.stored_answers(store, ids).numpy(), strict=True):
         by_seed[checkpoint.seed].append(outputs)
     return [FoldResult(seed, 0, ids, {"output": np.mean(outputs, 0)}) for seed, outputs in by_seed.items()]
 
 
 def _together(by_fold: Sequence[Arrays], has_classes: bool) -> Arrays:
-    """The mean, or the vote where there are no probabilities."""
+    """Combines the folds' outputs by their mean, or by a vote where there are no probabilities."""
     combined = {}
     for name in by_fold[0]:
         stacked = np.stack([arrays[name] for arrays in by_fold])

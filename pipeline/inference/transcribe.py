@@ -1,4 +1,11 @@
-"""Transcripts from Whisper, in the language that is spoken, for clips that come without one."""
+"""Transcripts from Whisper, in the language that is spoken, for clips that come without one.
+
+Whisper always reads 30 seconds, so most of its work on a short clip goes into the silence after it. With that silence
+simply cut off, it repeats itself. So one frame of the silence stands for several, and attention weighs it as that many:
+the proportional attention of "Token Merging: Your ViT But Faster".
+
+B clips, T frames of 20 ms, D the model's width, V its vocabulary.
+"""
 
 import math
 from collections import Counter
@@ -25,20 +32,24 @@ from pipeline.messages.progress import progress
 from pipeline.schema.languages import ENGLISH, language_code, language_name
 from pipeline.subtitles.formats import Cue
 
-# Whisper on many short clips at once. B clips, T frames of 20 ms, D the model's width, V its vocabulary.
-#
-# Whisper always reads 30 seconds, so most of its work on a short clip goes into the silence after it. With that silence
-# simply cut off, it repeats itself. Here one frame of the silence stands for several, and attention weighs it as that
-# many: the proportional attention of "Token Merging: Your ViT But Faster".
-
 FRAMES_PER_S = 50
 MARGIN_FRAMES = 25  # of silence that are kept whole after the clip
 MERGED_FRAMES = 12  # of silence that one frame stands for; at 32, one text in five ends after its first word
 MOST_TOKENS_PER_S = 15  # more than anyone says: the model is repeating itself
+WINDOW_S = 30  # that Whisper hears at once
+EDGE_S = 2  # a line that ends this near the end of a window may go on after it
+SORTED_CLIPS = 64  # are read at a time, and batched by their lengths
+BATCH_CLIPS = 16
+BATCH_S = 160  # of padded sound
+SURE = 0.8  # a clip whose language is less likely than this takes that of the clips around it
+ENGLISH_VOTE = 0.3  # before any clip is heard
+LANGUAGE_PROBES = 5  # stretches of a long file that its language is told from
+PROBE_S = 10
+FEWEST_TOKENS_PER_S = 1.5  # a sparser text that does not end like a sentence may have been broken off
 
 
 def _encode(model: Any, extractor: Any, wave: np.ndarray) -> tuple[Tensor, Tensor]:
-    """The encoder's states (T D), and the logarithm of how many frames each stands for (T)."""
+    """Returns the encoder's states (T D), and the logarithm of how many frames each stands for (T)."""
     encoder = model.get_encoder()
     total = encoder.max_source_positions
     whole = min(total, math.ceil(len(wave) / SAMPLE_RATE * FRAMES_PER_S) + MARGIN_FRAMES)
@@ -83,7 +94,7 @@ class ClipBatch:
         return decoder.layer_norm(x[:, 0])
 
     def logits(self, tokens: Sequence[int]) -> Tensor:
-        """B V, after `feed`ing the tokens."""
+        """Feeds each clip its next token, and returns the logits of the one after it (B V)."""
         return self.model.proj_out(self.feed(tokens))
 
     def _keep(self, rows: list[int]) -> None:
@@ -93,7 +104,7 @@ class ClipBatch:
         self.cache.batch_select_indices(index)
 
     def words(self, last_of_prompt: int) -> list[list[int] | None]:
-        """Greedy decoding, once the rest of the prompt has been fed. None for a clip whose text does not end."""
+        """Decodes each clip greedily, once the rest of the prompt has been fed. A text that does not end is None."""
         finished: list[list[int] | None] = [None] * len(self.limits)
         running: dict[int, list[int]] = {clip: [] for clip in range(len(self.limits))}
         logits = self.logits([last_of_prompt] * len(running))
@@ -115,18 +126,6 @@ class ClipBatch:
             if len(rows) < len(chosen):
                 self._keep(rows)
             logits = self.logits([chosen[row] for row in rows])
-
-
-WINDOW_S = 30  # that Whisper hears at once
-EDGE_S = 2  # a line that ends this near the end of a window may go on after it
-SORTED_CLIPS = 64  # are read at a time, and batched by their lengths
-BATCH_CLIPS = 16
-BATCH_S = 160  # of padded sound
-SURE = 0.8  # a clip whose language is less likely than this takes that of the clips around it
-ENGLISH_VOTE = 0.3  # before any clip is heard
-LANGUAGE_PROBES = 5  # stretches of a long file that its language is told from
-PROBE_S = 10
-FEWEST_TOKENS_PER_S = 1.5  # a sparser text that does not end like a sentence may have been broken off
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ def _is_silent(wave: np.ndarray) -> bool:
 
 
 def _batches(waves: Sequence[np.ndarray]) -> Iterator[list[int]]:
-    """The positions of the waves that are not silent, the longest first: they tell most about the language."""
+    """Yields batches of the positions of audible waves, the longest first: they tell most about the language."""
     order = sorted((n for n, wave in enumerate(waves) if not _is_silent(wave)), key=lambda n: -len(waves[n]))
     while order:
         longest_s = min(WINDOW_S, len(waves[order[0]]) / SAMPLE_RATE)
@@ -183,7 +182,7 @@ class Transcriber:
 
     @cached_property
     def _language_tokens(self) -> dict[str, str]:
-        """By their codes. A model for English alone has none."""
+        """The model's language tokens, by their languages' codes. A model for English alone has none."""
         config = self._model.generation_config
         tokens = config.lang_to_id if getattr(config, "is_multilingual", False) else ()
         by_code = {language_code(token[2:-2]) or token[2:-2]: token for token in tokens}
@@ -199,7 +198,7 @@ class Transcriber:
         return str(tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
 
     def _start(self, waves: Sequence[np.ndarray], votes: Counter[str]) -> tuple[ClipBatch, list[str]]:
-        """The encoded clips, and the language of each. Adds their languages' probabilities to `votes`."""
+        """Encodes the clips and tells the language of each. It adds their languages' probabilities to `votes`."""
         config = self._model.generation_config
         codes = list(self._language_tokens)
         batch = ClipBatch(self._model, self._processor.feature_extractor, waves)
@@ -212,7 +211,7 @@ class Transcriber:
         return batch, [codes[int(row.argmax())] if row.max() >= SURE else usual for row in probabilities]
 
     def _hear_in_full(self, wave: np.ndarray, language: str, timed: bool) -> list[Cue]:
-        """The library's own call."""
+        """Transcribes one wave by the library's own call, with all of its silence."""
         if _is_silent(wave):
             return []
         is_long = len(wave) > WINDOW_S * SAMPLE_RATE
@@ -229,7 +228,7 @@ class Transcriber:
         return [cue for cue in cues if cue.text]
 
     def _checked_text(self, wave: np.ndarray, tokens: list[int] | None, language: str) -> str:
-        """A clip is heard again in full if it is too long for one window, or its text did not end well."""
+        """Returns the tokens' text, or hears the clip again in full if it is too long or its text ended badly."""
         if tokens and len(wave) <= WINDOW_S * SAMPLE_RATE:
             text = self._decode(tokens)
             if not text[-1:].isalnum() or len(tokens) >= FEWEST_TOKENS_PER_S * (1 + len(wave) / SAMPLE_RATE):
@@ -250,7 +249,7 @@ class Transcriber:
         ]
 
     def transcripts(self, waves: Iterable[np.ndarray]) -> Iterator[Transcript]:
-        """One for each wave, in their order."""
+        """Yields a transcript for each wave, in their order."""
         votes: Counter[str] = Counter()
         remaining = iter(waves)
         while chunk := list(islice(remaining, SORTED_CLIPS)):
@@ -264,7 +263,7 @@ class Transcriber:
 
     @torch.inference_mode()
     def language_of(self, clip: Path, length_s: float) -> str:
-        """Of a long file, from stretches all through it, since its start is often music."""
+        """Tells a long file's language from stretches all through it, since its start is often music."""
         if self.language:
             return self.language
         starts = np.linspace(0, length_s - PROBE_S, LANGUAGE_PROBES).tolist()
@@ -285,7 +284,7 @@ class Transcriber:
         ]
 
     def lines(self, clip: Path, length_s: float, language: str) -> list[Cue]:
-        """A line that a window cuts off is heard again, from its start."""
+        """Transcribes a long file into timed lines. One that a window cuts off is heard again from its start."""
         lines = []
         start_s = 0.0
         goals = range(WINDOW_S, int(length_s) + WINDOW_S + 1, WINDOW_S)

@@ -1,4 +1,7 @@
-"""Splitting a dataset into training, validation and test samples, and saying what the parts share."""
+"""Splitting a dataset into training, validation and test samples, and saying what the parts share.
+
+Until a `Fold` is made, a part is an array of positions in the list of samples.
+"""
 
 import math
 import warnings
@@ -19,7 +22,12 @@ from pipeline.splits.seen import already_seen, held_out_names, is_of
 from pipeline.splits.split_params import Split
 from pipeline.storage.folds import target_values
 
-# The classes that each part of a split should have in equal shares.
+DRAWS = 200  # random sets of groups, of which the best becomes the validation part
+SMALLEST_FOLD = 1 / 3  # of an even share
+FEW_LOST = 0.1  # of the samples outside a test part
+SPEAKER_FOLDS = 3  # of a show that is most of the data
+REACHES = (None, 10, 3, 1, 0)  # how many turns of a context are kept apart: the most that leave enough to train on
+ENOUGH = 0.2  # of the samples outside a test part
 
 
 def is_labelled(samples: Sequence[Sample], dataset: Dataset) -> np.ndarray:
@@ -27,13 +35,13 @@ def is_labelled(samples: Sequence[Sample], dataset: Dataset) -> np.ndarray:
 
 
 def _rarest_labels(present: np.ndarray) -> np.ndarray:
-    """For samples x classes of 0 or 1. A sample with none of the classes gets the number after theirs."""
+    """Returns each sample's rarest class, from samples x classes of 0 or 1. One with none gets the next number."""
     counts = np.where(present, present.sum(0), np.inf)
     return np.where(present.any(1), counts.argmin(1), present.shape[1])
 
 
 def strata(samples: Sequence[Sample], dataset: Dataset) -> np.ndarray:
-    """A number for each sample: its class, or 0 in a regression.
+    """Returns the stratum of each sample: the number of its class, or 0 in a regression.
 
     Of several labels the rarest counts, since it is the one that a part could lack. Samples without a label are a
     stratum of their own.
@@ -47,14 +55,9 @@ def strata(samples: Sequence[Sample], dataset: Dataset) -> np.ndarray:
 
 
 def class_sizes(samples: Sequence[Sample], dataset: Dataset) -> list[int]:
-    """Of the strata that have labels."""
+    """Counts the labelled samples of each stratum."""
     labelled = [sample for sample in samples if dataset.task in sample.labels]
     return list(Counter(strata(labelled, dataset)).values())
-
-
-# Setting a part of the training samples aside, to pick the epoch.
-
-DRAWS = 200
 
 
 def _some_samples(classes: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -66,7 +69,7 @@ def _some_samples(classes: np.ndarray, size: int, seed: int) -> np.ndarray:
 
 
 def _some_groups(groups: np.ndarray, classes: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Of many random sets of groups, the one nearest to a stratified part that leaves every class to train on."""
+    """Draws sets of groups, and returns the one nearest to a stratified part that leaves every class to train on."""
     counts = contingency_matrix(groups, classes)
     totals = counts.sum(0)
     wanted = totals * size / len(groups)
@@ -84,7 +87,7 @@ def _some_groups(groups: np.ndarray, classes: np.ndarray, size: int, seed: int) 
 def draw_validation(
     samples: list[Sample], rest: np.ndarray, dataset: Dataset, split: Split, relations: Relations, by_speaker: bool
 ) -> np.ndarray:
-    """Some of the positions `rest`: whole speakers, or whole groups of related samples."""
+    """Chooses the validation part among the positions `rest`: whole speakers, or whole groups of related samples."""
     part = [samples[position] for position in rest]
     size = max(1, round(split.validation * len(rest)))
     if size >= len(rest):
@@ -102,15 +105,10 @@ def draw_validation(
     return rest[_some_groups(groups, classes, size, split.seed)]
 
 
-# Which samples each fold tests, under each `split.protocol`. Parts are arrays of positions.
-
-SMALLEST_FOLD = 1 / 3  # of an even share
-FEW_LOST = 0.1  # of the samples outside a test part
-SPEAKER_FOLDS = 3  # of a show that is most of the data
-
-
 @dataclass(frozen=True)
 class HeldOutParts:
+    """The test part of each fold, as a protocol chose them."""
+
     parts: list[np.ndarray]
     description: str
     relations: Relations  # those that the folds must not cross
@@ -183,7 +181,7 @@ def _speaker_independent(samples: list[Sample], dataset: Dataset, split: Split, 
 
 
 def _grouped(samples: list[Sample], dataset: Dataset, split: Split, relations: Relations) -> HeldOutParts:
-    """Speakers who talk to each other share a fold, where that saves many training samples."""
+    """Deals out whole speakers. Those who talk to each other share a fold, where that saves many training samples."""
     speakers = [sample.speaker.casefold() for sample in samples]
     if len(set(speakers)) < split.folds:
         raise DeadpanError(
@@ -201,7 +199,7 @@ def _grouped(samples: list[Sample], dataset: Dataset, split: Split, relations: R
 
 
 def _shows(samples: list[Sample], positions: Iterable[int]) -> dict[str, np.ndarray]:
-    """The largest first, each in its first spelling."""
+    """Groups the positions by show, the largest first. A show is named in its first spelling."""
     spelling: dict[str, str] = {}
     rows = defaultdict(list)
     for position in positions:
@@ -223,7 +221,7 @@ def _by_show(samples: list[Sample], dataset: Dataset, split: Split, relations: R
 
 
 def _transfer(samples: list[Sample], dataset: Dataset, split: Split, relations: Relations) -> HeldOutParts:
-    """For choosing between variants: shows and speakers held out within what a final run trains on."""
+    """Holds out shows and speakers within what a final run trains on, for choosing between variants."""
     is_final = [
         (bool(sample.show) and sample.show.casefold() == split.held_out_show.casefold())
         or (dataset.protocol == "fixed" and sample.split == "test")
@@ -263,10 +261,6 @@ PROTOCOLS = {
 HOLD_SPEAKERS_OUT = ("speaker_independent", "grouped", "by_show", "transfer")
 
 
-REACHES = (None, 10, 3, 1, 0)  # how many turns of a context are kept apart: the most that leave enough to train on
-ENOUGH = 0.2  # of the samples outside a test part
-
-
 def _shared_names(part: list[Sample], other: list[Sample]) -> list[str]:
     known = {sample.speaker_key for sample in other}
     return sorted({sample.speaker for sample in part if sample.speaker and sample.speaker_key in known})
@@ -278,7 +272,7 @@ def _has_new_speakers(test: list[Sample], rest: list[Sample]) -> bool:
 
 
 def _leaks(folds: list[Fold]) -> list[str]:
-    """Where speakers are meant to be held out, and the data did not allow it."""
+    """Returns a note for each way in which the data did not allow speakers to be held out."""
     found = []
     if names := sorted({name for fold in folds for name in _shared_names(fold.test, fold.train + fold.valid)}):
         found.append(f"These speakers' names occur both in the test part and outside it: {', '.join(names[:10])}.")
@@ -292,14 +286,14 @@ def _leaks(folds: list[Fold]) -> list[str]:
 
 
 def _outside(samples: list[Sample], test: np.ndarray, tests: HeldOutParts, dataset: Dataset) -> np.ndarray:
-    """What a fold could learn from. A sample without a label is only ever in a test part."""
+    """Returns the positions that a fold could learn from. A sample without a label is only ever in a test part."""
     return np.setdiff1d(np.flatnonzero(is_labelled(samples, dataset)), [*test, *tests.untouched])
 
 
 def _fold(
     samples: list[Sample], test: np.ndarray, tests: HeldOutParts, dataset: Dataset, split: Split, by_speaker: bool
 ) -> Fold:
-    """A sample that is related to one of a later part, where deadpan drew the line between them, is left out."""
+    """Makes the fold of a test part. Where deadpan draws a part, samples related to it are left out of training."""
     outside = _outside(samples, test, tests, dataset)
     rest = outside if tests.supplied else tests.relations.apart(outside, test)
     marked = rest[[split.protocol == "fixed" and samples[position].split == "valid" for position in rest]]
@@ -324,7 +318,7 @@ def _holds_speakers_out(samples: list[Sample], tests: HeldOutParts, split: Split
 
 
 def _shared_with_training(samples: list[Sample], folds: list[Fold], relations: Relations) -> list[str]:
-    """The test samples that are related to one which their fold's model learned from."""
+    """Returns the ids of the test samples that are related to one which their fold's model learned from."""
     position_of = {sample.id: position for position, sample in enumerate(samples)}
     shared = []
     for fold in folds:

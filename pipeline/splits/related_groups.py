@@ -27,7 +27,7 @@ def _joined(members: Iterable[list[int]], count: int) -> DisjointSet:
 
 
 def _places(members: list[list[int]], in_time: np.ndarray) -> np.ndarray:
-    """Each sample's place in a row in which related ones are near each other, also if their table was shuffled."""
+    """Returns each sample's place in an order that keeps related ones near, even if their table was shuffled."""
     pairs = np.array([pair for group in members for pair in pairwise(group)], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(in_time), len(in_time)))
     by_links = np.argsort(reverse_cuthill_mckee((graph + graph.T).tocsr(), symmetric_mode=True))
@@ -67,15 +67,15 @@ class Relations:
         return len(self.places_in_time)
 
     def without_dialogues_over(self, size: float) -> "Relations":
-        """Such a dialogue is taken for an episode, whose lines are related through their contexts."""
+        """Drops the links of larger dialogues. They are episodes, whose lines are related through their contexts."""
         return replace(self, links=[link for link in self.links if link.kind != DIALOGUE or len(link.these) <= size])
 
     def apart(self, positions: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Those of `positions` that are related to none of the `others`."""
+        """Returns those of `positions` that are related to none of the `others`."""
         return np.setdiff1d(positions, [*others, *related_to(others.tolist(), self.links)])
 
     def _members(self, positions: np.ndarray) -> list[tuple[str, list[int]]]:
-        """Each link's kind, and those of its samples that are among the positions."""
+        """Returns each link's kind, and those of its samples that are among the positions."""
         among = set(positions.tolist())
         found = []
         for link in [*self.links, *self.neighbours]:
@@ -84,7 +84,7 @@ class Relations:
         return found
 
     def groups(self, positions: np.ndarray, whole: float, stretch: int) -> np.ndarray:
-        """A number for each position. What hangs together is one group, unless it has over `whole` samples.
+        """Numbers each position's group. What hangs together is one group, unless it has over `whole` samples.
 
         Then its short lines no longer hold it together, and what is still too large is cut into stretches.
         """
@@ -107,7 +107,7 @@ class Relations:
         return np.unique([groups[position] for position in positions.tolist()], return_inverse=True)[1]
 
     def joining(self, names: Sequence[str]) -> np.ndarray:
-        """A number for each sample, the same for those that are related or have one name."""
+        """Returns a number for each sample, the same for those that are related or have one name."""
         first: dict[str, int] = {}
         namesakes = [[first.setdefault(name, position), position] for position, name in enumerate(names)]
         close = [link.members for link in self.links if link.kind != SHORT_LINE]
@@ -116,13 +116,13 @@ class Relations:
 
 
 def effective_number(groups: Iterable[object]) -> float:
-    """How many groups of equal size would tell as much as these (Kish)."""
+    """Returns how many groups of equal size would tell as much as these (Kish)."""
     sizes = np.array(list(Counter(groups).values()))
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def resampled_together(samples: list[Sample], groups: np.ndarray) -> list[list[str]]:
-    """The ids of each group with several samples; nothing where the samples are nearly independent."""
+    """Returns the ids of each group with several samples, or nothing where the samples are nearly independent."""
     if effective_number(groups) >= NEARLY_INDEPENDENT * len(samples):
         return []
     ids = defaultdict(list)
@@ -131,8 +131,12 @@ def resampled_together(samples: list[Sample], groups: np.ndarray) -> list[list[s
     return [members for members in ids.values() if len(members) > 1]
 
 
-def related_ids(samples: list[Sample]) -> list[list[str]]:
-    """`resampled_together`, for test samples that deadpan did not deal out in groups."""
+def related_groups(samples: list[Sample]) -> np.ndarray:
+    """Returns a number for each sample, equal for related ones. An episode is cut into about ten stretches."""
     count = len(samples)
-    groups = Relations.of(samples).groups(np.arange(count), whole=count / 2, stretch=math.ceil(count / 10))
-    return resampled_together(samples, groups)
+    return Relations.of(samples).groups(np.arange(count), whole=count / 2, stretch=math.ceil(count / 10))
+
+
+def related_ids(samples: list[Sample]) -> list[list[str]]:
+    """Returns the groups of ids to resample together, for test samples that deadpan did not deal out in groups."""
+    return resampled_together(samples, related_groups(samples))

@@ -39,7 +39,7 @@ class Link:
 
 @lru_cache(maxsize=1 << 16)
 def words_of(text: str) -> Words:
-    """Without letter case and punctuation. In a script without spaces, each character is one."""
+    """Splits a text into words without case or punctuation. In a script without spaces, each character is one."""
     plain = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
     return tuple(re.findall(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+", plain)) or (plain,)
 
@@ -75,7 +75,7 @@ def _among(kind: str, groups: Iterable[Sequence[int]], samples: Sequence[Sample]
 
 
 def _line_links(samples: Sequence[Sample]) -> Iterator[Link]:
-    """A one-word reply is the same line only after the same turn."""
+    """Links the samples that have the same line. A one-word reply counts only after the same turn."""
     distinctive: dict[tuple[Words, Words], list[int]] = defaultdict(list)
     short = defaultdict(list)
     for position, sample in enumerate(samples):
@@ -111,7 +111,7 @@ class _LongLines:
 
 
 def _context_links(samples: Sequence[Sample], reach: int | None) -> Iterator[Link]:
-    """A line that stands in another sample's context, and contexts that share a distinctive turn."""
+    """Links a line to the samples that have it in their context, and contexts that share a distinctive turn."""
     said: dict[Words, dict[Words, list[int]]] = defaultdict(lambda: defaultdict(list))  # by line and the turn before
     for position, sample in enumerate(samples):
         said[words_of(sample.utterance)][next(iter(_context(sample, 1)), ())].append(position)
@@ -156,7 +156,7 @@ class Files:
         self._content = {cut.clip: cut.sha256 for cut in cuts if cut.sha256}
 
     def place(self, cut: Cut) -> tuple[str, float, float]:
-        """The file, the start and the end."""
+        """Returns what identifies the cut's file, with its start and its end."""
         start, end = cut.span or (0, math.inf)
         return self._content.get(cut.clip) or str(cut.clip), start, end
 
@@ -188,7 +188,7 @@ def _clip_links(kind: str, samples: Sequence[Sample], reach: int | None) -> Iter
 
 
 def find_links(samples: Sequence[Sample], reach: int | None = None) -> list[Link]:
-    """`reach` is how many turns of each context count; None is all."""
+    """Finds every relation between the samples. `reach` is how many turns of each context count; None is all."""
     return [
         *_clip_links(CLIP, samples, 0),
         *_line_links(samples),
@@ -199,7 +199,7 @@ def find_links(samples: Sequence[Sample], reach: int | None = None) -> list[Link
 
 
 def neighbours(samples: Sequence[Sample]) -> list[Link]:
-    """Lines that follow each other in one file or one dialogue."""
+    """Links the lines that follow each other in one file or one dialogue."""
     files = Files(samples)
     spans = sorted((files.place(utterance_cut(sample)), n) for n, sample in enumerate(samples) if sample.clip_span)
     pairs = [
@@ -210,7 +210,7 @@ def neighbours(samples: Sequence[Sample]) -> list[Link]:
 
 
 def related_to(positions: Iterable[int], links: Iterable[Link]) -> set[int]:
-    """The other samples that any of these is related to."""
+    """Returns the positions of the other samples that any of these is related to."""
     given = set(positions)
     found: set[int] = set()
     for link in links:
@@ -222,7 +222,7 @@ def related_to(positions: Iterable[int], links: Iterable[Link]) -> set[int]:
 
 
 def conflicting_labels(samples: Sequence[Sample], task: str) -> list[str]:
-    """A sentence for the report, if any span or clip is in several rows with different labels."""
+    """Returns a sentence for the report, if any span or clip is in several rows with different labels."""
     files = Files(samples)
     rows = defaultdict(list)
     for sample in samples:

@@ -26,7 +26,7 @@ LAYERS_OF = {
 
 
 def _encoder(features: FeatureInfo, param: str) -> tuple[EncoderInfo, list[int]]:
-    """With the layers that are cached."""
+    """Returns the pretrained encoder that a param names, and its layers that are cached."""
     encoder = features.encoders.get(param)
     if encoder is None or encoder.revision == NO_WEIGHTS:
         raise DeadpanError(
@@ -74,7 +74,7 @@ def _top_layers(features: FeatureInfo, param: str, setting: str, count: int, roo
 
 
 def load_top_layers(info: ModelInfo, root: Path) -> dict[str, TopLayers]:
-    """By modality, of the encoder that the model reads it by."""
+    """Loads the layers that `train.text_layers` and `train.audio_layers` ask for, by modality."""
     config = model_config(info)
     train = train_settings(info)
     text_param = "text.dialogue_encoder" if "tokens" in config.views else "text.turn_encoder"

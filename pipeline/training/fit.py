@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -25,11 +25,12 @@ from pipeline.training.network import Network
 from pipeline.training.train_params import Train
 from pipeline.training.warm_start import first_checkpoint
 
-# The labels of a part of a fold, as the losses take them.
+MAX_GRADIENT_NORM = 1.0
+SMALL_MODEL = 2_000_000  # weights; on a CPU, narrow layers lose more by the casts to bf16 than they gain
 
 
 def class_weights(part: Part, outputs: int) -> torch.Tensor:
-    """The inverse of each class's frequency. With several labels a sample, the weight of a label's presence."""
+    """Returns the inverse of each class's frequency, or with several labels a sample, the weight of its presence."""
     labels = torch.tensor(part.labels).long()
     if labels.ndim == 2:
         present = labels.sum(0)
@@ -52,11 +53,8 @@ def targets_of(
     return Targets(label, taken(part.sarcasm), taken(part.valence), weights, sample_weights)
 
 
-# The optimizer, the schedule of its learning rate, and when to stop.
-
-
 def make_optimizer(network: Network, train: Train) -> torch.optim.AdamW:
-    """Biases and the scales of norms do not decay."""
+    """Builds AdamW with each module's learning rate. Biases and the scales of norms do not decay."""
     modules = [*network.model.own_learning_rates(), (network.top_layers, train.encoder_lr)]
     rates = {parameter: rate for module, rate in modules for parameter in module.parameters()}
     groups = defaultdict(list)
@@ -69,7 +67,7 @@ def make_optimizer(network: Network, train: Train) -> torch.optim.AdamW:
 
 
 def rate_factor(step: int, steps: int, train: Train) -> float:
-    """What the learning rates are multiplied by at one of so many steps."""
+    """Returns what the learning rates are multiplied by at one of so many steps."""
     rising = round(train.warmup_share * steps)
     if step < rising:
         return (step + 1) / (rising + 1)
@@ -108,13 +106,9 @@ class EarlyStopping:
         return epoch - self.epoch >= self.patience
 
 
-MAX_GRADIENT_NORM = 1.0
-SMALL_MODEL = 2_000_000  # weights; on a CPU, narrow layers lose more by the casts to bf16 than they gain
-
-
 @torch.no_grad()
 def evaluate(network: torch.nn.Module, loader: Loader, ids: Sequence[str], batch_size: int) -> dict[str, torch.Tensor]:
-    """Always in fp32, so that a sample's result does not depend on its batch mates."""
+    """Runs the network on the samples, in fp32, so that a sample's result does not depend on its batch mates."""
     network.eval()
     order = []
     results = defaultdict(list)
@@ -146,7 +140,7 @@ def _moving_average(network: Network, steps: float) -> AveragedModel:
 
 
 class Trainer:
-    """One network on one fold."""
+    """Trains one network on one fold."""
 
     def __init__(self, job: FoldJob, train: Train) -> None:
         self.job = job
@@ -189,7 +183,7 @@ class Trainer:
         self.averaged.update_parameters(self.network)
 
     def _train_epoch(self, epoch: int) -> dict[str, float]:
-        """The mean of the task's loss, and of what the model watches."""
+        """Trains for one epoch, and returns the mean of the task's loss and of what the model watches."""
         part, model = self.job.train, self.network.model
         self.network.train()
         model.start_epoch(epoch)
@@ -214,8 +208,8 @@ class Trainer:
         self.network.load_state_dict(weights)
         self.network.fit_for_missing_inputs(self.loader, self.job.train.ids)
 
-    def fit(self) -> TrainingLog:
-        """Leaves the network with the weights of its best epoch."""
+    def fit(self, log_epoch: Callable[[Mapping[str, float]], None] | None = None) -> TrainingLog:
+        """Trains until the validation loss stops falling, and leaves the network with its best epoch's weights."""
         job, train = self.job, self.train
         stopping = EarlyStopping(train.patience, self.network.model.warmup_epochs)
         history = []
@@ -229,6 +223,8 @@ class Trainer:
                     "Lower train.lr, or set runtime.precision to fp32."
                 )
             history.append({"epoch": epoch + 1, **means, "valid": loss})
+            if log_epoch:
+                log_epoch(history[-1])
             if stopping.should_stop(epoch, loss, self.averaged.module):
                 break
         self._finish(stopping.weights)

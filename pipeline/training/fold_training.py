@@ -1,5 +1,7 @@
 """One job from start to end: train, answer on the test samples, and leave both in the cache."""
 
+from collections.abc import Callable, Mapping
+
 import torch
 
 from pipeline.cache.entries import Cache
@@ -14,7 +16,7 @@ from pipeline.training.train_params import train_settings
 
 
 def held_out_outputs(network: Network, loader: Loader, ids: list[str], batch_size: int) -> Arrays:
-    """The arrays of a `FoldResult`."""
+    """Runs the network on held-out samples, and returns the arrays of a `FoldResult`."""
     outputs = evaluate(network, loader, ids, batch_size)
     outputs["output"] = network.answers(outputs.pop("logits"))
     if network.multi_label:
@@ -22,8 +24,8 @@ def held_out_outputs(network: Network, loader: Loader, ids: list[str], batch_siz
     return {name: value.numpy() for name, value in outputs.items()}
 
 
-def train_fold(job: FoldJob, threads: int) -> None:
-    """On a GPU, it starts again with smaller batches or without exact repeatability if it has to."""
+def train_fold(job: FoldJob, threads: int, log_epoch: Callable[[Mapping[str, float]], None] | None = None) -> None:
+    """Trains a fold into the cache. On a GPU, it starts again with smaller batches or unrepeatably if it has to."""
     reuse_freed_memory()
     torch.set_num_threads(threads)
     torch.use_deterministic_algorithms(choose(job.runtime)[0].type == "cuda")
@@ -32,7 +34,7 @@ def train_fold(job: FoldJob, threads: int) -> None:
     while True:
         try:
             trainer = Trainer(job, train)
-            log = trainer.fit()
+            log = trainer.fit(log_epoch)
             outputs = held_out_outputs(trainer.network, trainer.loader, job.test_ids, train.batch_size)
             break
         except torch.OutOfMemoryError as error:

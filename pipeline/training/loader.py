@@ -43,7 +43,7 @@ def collate(samples: Sequence[Arrays], views: Iterable[str], modalities: Sequenc
 
 
 def has_contexts(store: Store) -> bool:
-    """Whether it holds each line with its context and without."""
+    """Whether the store holds each line both with its context and without."""
     return "alone_ids" in store.shapes
 
 
@@ -52,7 +52,7 @@ def _name_alone(name: str) -> str:
 
 
 def read_without_context(store: Store, id_: str, names: Sequence[str]) -> Arrays:
-    """As if the sample had been given with no context. Masking would not do: the dialogue's states have all seen it."""
+    """Reads a sample as if it had no context. Masking would not do, since the dialogue's states have all seen it."""
     stored = store.read(id_, [_name_alone(name) for name in names])
     arrays = {name: stored[_name_alone(name)] for name in names}
     arrays |= {name: rows[:0] for name, rows in arrays.items() if name.startswith("context.")}
@@ -85,9 +85,9 @@ class Loader:
     def batches(
         self, ids: Sequence[str], size: int, rng: np.random.Generator | None = None, context_dropout: float = 0
     ) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Positions in `ids` with their batch; shuffled if there is an `rng`, and always of similar lengths.
+        """Yields batches of samples of similar lengths, each with its samples' positions in `ids`.
 
-        That share of the samples comes without its context, drawn by the `rng`.
+        With an `rng` they are shuffled, and a share of `context_dropout` comes without its context.
         """
         lengths = np.array([self._lengths[id_] for id_ in ids])
         alone = np.zeros(len(ids), bool)

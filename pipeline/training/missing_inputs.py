@@ -1,4 +1,7 @@
-"""Samples that lack an input: dropping modalities in training, correcting for their absence, and imputing text."""
+"""Samples that lack an input: dropping modalities in training, correcting for their absence, and imputing text.
+
+B batch, L rows, M modalities, C outputs, N samples, T width of the text, I width of the other modalities, R rank.
+"""
 
 import math
 from collections import defaultdict
@@ -12,7 +15,12 @@ from models.common.batch import Batch, Stream
 from models.common.layers import masked_mean
 from pipeline.training.loader import Loader, has_contexts
 
-# `train.modality_dropout`: training samples that lack a modality, so that a network does not lean on one.
+MOST_SAMPLES = 256  # that the shifts are measured on
+FEWEST_SAMPLES = 8
+BATCH_SIZE = 16
+RANK = 64  # of the regression that imputes text
+PENALTY = 0.5  # of that regression, times the inputs' total variance
+MOST_IMPUTATION_SAMPLES = 1024  # that it is fitted on
 
 
 def _masked(stream: Stream, kept: torch.Tensor) -> Stream:
@@ -21,7 +29,7 @@ def _masked(stream: Stream, kept: torch.Tensor) -> Stream:
 
 
 def with_modalities_masked(batch: Batch, kept: dict[str, torch.Tensor]) -> Batch:
-    """`kept` says, for some modalities, which of the samples keep them."""
+    """Masks modalities in every view. `kept` says, for some modalities, which of the samples keep them."""
     views = {
         view: streams | {modality: _masked(streams[modality], kept[modality]) for modality in kept}
         for view, streams in batch.views.items()
@@ -30,7 +38,7 @@ def with_modalities_masked(batch: Batch, kept: dict[str, torch.Tensor]) -> Batch
 
 
 def with_modalities_dropped(batch: Batch, share: float, keep_text: bool = False) -> Batch:
-    """Each sample keeps at least one of those that it has, and with `keep_text` that is its text."""
+    """Masks a share of the modalities at random. Each sample keeps at least one, and with `keep_text` its text."""
     streams = next(iter(batch.views.values()))
     present = torch.stack([stream.present for stream in streams.values()], 1)
     draws = torch.rand(present.shape, device=present.device) * present
@@ -41,31 +49,18 @@ def with_modalities_dropped(batch: Batch, share: float, keep_text: bool = False)
     return with_modalities_masked(batch, dict(zip(streams, is_kept.T, strict=True)))
 
 
-# `train.correct_missing`: a sample that lacks an input is not pushed toward one class by that alone.
-#
-# Without its context or one of its modalities, a network still orders samples better than chance, but its logits all
-# move to one side, and often vary so little that it gives every sample one class. A constant is added to them, with
-# which the training samples get each class about as often as with the input. Fitting it needs no label.
-#
-# B batch, M modalities, C outputs.
-
-MOST_SAMPLES = 256  # that the shifts are measured on
-FEWEST_SAMPLES = 8
-BATCH_SIZE = 16
-
-
 def evenly_spread(ids: Sequence[str], most: int) -> Sequence[str]:
     return ids[:: math.ceil(len(ids) / most)]
 
 
 def inputs_present(batch: Batch) -> Tensor:
-    """B M+1: each modality, and then the context."""
+    """Returns whether each sample has each modality, and then a context (B M+1)."""
     streams = next(iter(batch.views.values()))
     return torch.stack([*(stream.present for stream in streams.values()), batch.has_context], 1)
 
 
 def _without_each_input(batch: Batch, loader: Loader, ids: Sequence[str]) -> Iterator[tuple[int, Batch]]:
-    """With the input's column in `inputs_present`. A model's only modality is never taken away."""
+    """Yields each input's column in `inputs_present`, with the batch without it. An only modality always stays."""
     nobody = torch.zeros_like(batch.has_context)
     if len(loader.modalities) > 1:
         for number, modality in enumerate(loader.modalities):
@@ -75,13 +70,20 @@ def _without_each_input(batch: Batch, loader: Loader, ids: Sequence[str]) -> Ite
 
 
 def restoring_shift(whole: Tensor, lacking: Tensor) -> Tensor:
-    """B C, B C -> C. It gives `lacking` the mean of `whole`, shrunk as much as their spread has shrunk."""
+    """Returns the shift (C) that gives `lacking` (B C) the mean of `whole`, shrunk as much as their spread has."""
     spread = whole.var(0).sum().sqrt()
     shrinkage = lacking.var(0).sum().sqrt() / spread if spread > 0 else spread.new_ones(())
     return shrinkage.clamp(max=1) * whole.mean(0) - lacking.mean(0)
 
 
 class MissingInputShifts(nn.Module):
+    """`train.correct_missing`: keeps a missing input from pushing a sample toward one class.
+
+    Without its context or one of its modalities, a network still orders samples better than chance, but its logits all
+    move to one side, and often vary so little that it gives every sample one class. This adds the constant with which
+    the training samples get each class about as often as with the input. Fitting it needs no label.
+    """
+
     shifts: Tensor  # M+1 C
 
     def __init__(self, modalities: int, outputs: int) -> None:
@@ -94,7 +96,7 @@ class MissingInputShifts(nn.Module):
 
     @torch.no_grad()
     def fit(self, logits_of: Callable[[Batch], Tensor], loader: Loader, ids: Sequence[str]) -> None:
-        """Each shift comes from the samples that have the input. If most lack it, training has dealt with that."""
+        """Measures each shift on the samples that have the input. If most lack it, training has dealt with that."""
         self.shifts.zero_()
         ids = evenly_spread(ids, MOST_SAMPLES)
         pairs = defaultdict(list)
@@ -109,25 +111,18 @@ class MissingInputShifts(nn.Module):
                 self.shifts[number] = restoring_shift(*logits.unbind(1))
 
 
-# `train.impute_text`: a line whose text is taken away gets the text vector that its sound and picture suggest.
-#
-# Under `train.keep_text` a network has never been without the text, and then only guesses. So a ridge regression of
-# low rank is fitted from the line's other mean vectors to its mean text vector. That needs no label.
-#
-# B batch, N samples, I width of the other modalities together, T width of the text, R rank.
-
-RANK = 64
-PENALTY = 0.5  # times the inputs' total variance
-MOST_IMPUTATION_SAMPLES = 1024  # that it is fitted on
-
-
 def line_rows(view: str, stream: Stream) -> Tensor:
-    """B L. An encoder of whole dialogues marks which rows are the line's."""
+    """Returns the mask (B L) of a stream without the context's rows, where the view holds the whole dialogue."""
     return stream.where(1) if view == "tokens" else stream.mask
 
 
 class TextImputation(nn.Module):
-    """Reads and writes standardised features, in the `view` that holds the line."""
+    """`train.impute_text`: gives a line without text the text vector that its sound and picture suggest.
+
+    Under `train.keep_text` a network has never been without the text, and would only guess. So a ridge regression of
+    low rank is fitted from the line's other mean vectors to its mean text vector, which needs no label. It reads and
+    writes standardised features, in the `view` that holds the line.
+    """
 
     down: Tensor  # I R
     up: Tensor  # R T
@@ -142,7 +137,7 @@ class TextImputation(nn.Module):
         self.register_buffer("bias", torch.zeros(widths["text"]))
 
     def _means(self, batch: Batch, modalities: list[str]) -> tuple[Tensor, Tensor]:
-        """The line's mean vectors side by side, and whether it has any of them."""
+        """Returns the line's mean vectors side by side, and whether it has any of them."""
         streams = [batch.views[self.view][modality] for modality in modalities]
         masks = [line_rows(self.view, stream) for stream in streams]
         means = [masked_mean(stream.values, mask) for stream, mask in zip(streams, masks, strict=True)]
@@ -179,7 +174,7 @@ class TextImputation(nn.Module):
 
 
 def reduced_rank_ridge(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """N I, N T, both centred -> I R, R T, whose product is the weights. R is at most `RANK`."""
+    """Fits centred inputs (N I) to centred targets (N T), and returns the weights' two factors (I R and R T)."""
     gram = (inputs @ inputs.T).double()
     penalty = (PENALTY * gram.diagonal().mean()).clamp(min=1e-6)
     dual = torch.linalg.solve(gram + penalty * torch.eye(len(gram)), targets.double())

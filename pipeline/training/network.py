@@ -27,18 +27,21 @@ from pipeline.training.missing_inputs import (
 )
 from pipeline.training.train_params import train_settings
 
-# The scales of the inputs and of a regression's labels. Both are fitted on the training part, and stored.
-
 LEAST_DEVIATION = 1e-4  # a feature that varies less is only centred
+TOLERANCE = 1e-3  # of a signature's logit; another CPU rounds differently
+# A signature's samples: the rows of the line, those of each context turn, and whether only the first modality is there.
+SAMPLES = ((7, 3, False), (30, 9, False), (5, 0, False), (11, 2, True))
 
 
 def moments(rows: torch.Tensor) -> torch.Tensor:
-    """The count, the sum and the sum of squares of each feature. Those of several batches add up."""
+    """Returns the count, the sum and the sum of squares of each feature. Those of several batches add up."""
     rows = rows.cpu().double()
     return torch.stack([torch.ones_like(rows).sum(0), rows.sum(0), rows.square().sum(0)])
 
 
 class Scaler(nn.Module):
+    """Standardises a modality's features by the training part's mean and deviation."""
+
     mean: torch.Tensor
     deviation: torch.Tensor
 
@@ -48,7 +51,7 @@ class Scaler(nn.Module):
         self.register_buffer("deviation", torch.ones(width))
 
     def fit(self, totals: torch.Tensor) -> None:
-        """From the `moments` of all rows."""
+        """Sets the mean and the deviation from the `moments` of all rows."""
         count, total, squares = totals
         mean = total / count.clamp(min=1)
         deviation = (squares / count.clamp(min=1) - mean**2).clamp(min=0).sqrt()
@@ -60,7 +63,7 @@ class Scaler(nn.Module):
 
 
 class TargetScale(nn.Module):
-    """A model learns a regression's labels less their midpoint, in units of their spread."""
+    """Scales a regression's labels for the model: less the training part's midpoint, in units of its spread."""
 
     midpoint: torch.Tensor
     spread: torch.Tensor
@@ -78,12 +81,9 @@ class TargetScale(nn.Module):
         return (labels - self.midpoint) / self.spread
 
 
-# A model with all that stands between it and the cached features, built from what its checkpoint says.
-
-
 class Network(nn.Module):
     def __init__(self, info: ModelInfo, root: Path) -> None:
-        """`root` is where a relative path to an encoder starts from."""
+        """Builds the untrained network. A relative path to an encoder starts from `root`."""
         super().__init__()
         self.config = model_config(info)
         self.settings = train_settings(info)
@@ -101,13 +101,13 @@ class Network(nn.Module):
         self.imputation = self._text_imputation(dims.widths)
 
     def _text_imputation(self, widths: dict[str, int]) -> TextImputation | None:
-        """A model that trains its text encoder reads tokens, for which no vector can stand."""
+        """Returns None where text cannot be imputed, as for a model that reads tokens and not their vectors."""
         views = [view for view in self.config.views if view != "context"]
         can_impute = views and "text" in widths and len(widths) > 1 and not self.config.needs_backbone
         return TextImputation(views[0], widths) if self.settings.impute_text and can_impute else None
 
     def _pretrained(self) -> dict[str, torch.Tensor]:
-        """The encoders' weights under LoRA. They never change, so no checkpoint holds them."""
+        """Returns the encoders' frozen weights under LoRA. They never change, so no checkpoint holds them."""
         parameters = self.top_layers.named_parameters("top_layers")
         return {name: weight for name, weight in parameters if not weight.requires_grad}
 
@@ -129,14 +129,14 @@ class Network(nn.Module):
         self.load_state_dict(fitting, strict=False)
 
     def answers(self, logits: torch.Tensor) -> torch.Tensor:
-        """Class probabilities, or a regression's value on the labels' scale."""
+        """Turns logits into class probabilities, or into a regression's value on the labels' scale."""
         if self.target is not None:
             return logits * self.target.spread.item() + self.target.midpoint.item()
         return logits.sigmoid() if self.multi_label else logits.softmax(-1)
 
     @torch.no_grad()
     def fit_scalers(self, batches: Iterable[Batch]) -> None:
-        """Of a whole dialogue's rows only the line's count, so that those are centred."""
+        """Fits the scalers. Of a whole dialogue's rows only the line's count, so that those are centred."""
         self.eval()
         totals: dict[str, torch.Tensor] = {}
         for batch in batches:
@@ -149,7 +149,7 @@ class Network(nn.Module):
             scaler.fit(totals[modality])
 
     def fit_for_missing_inputs(self, loader: Loader, ids: Sequence[str]) -> None:
-        """Once it is trained."""
+        """Fits the corrections for missing inputs. Call it after training."""
 
         def logits_of(batch: Batch) -> torch.Tensor:
             logits: torch.Tensor = self(batch).logits
@@ -188,15 +188,8 @@ class Network(nn.Module):
         return output if self.missing is None else replace(output, logits=self.missing(output.logits, batch))
 
 
-# A network's logits for a made-up batch. A checkpoint keeps them, to tell whether code still computes the same.
-
-TOLERANCE = 1e-3  # of a logit; another CPU rounds differently
-# The rows of the line, the rows of each context turn, and whether only the first modality is there.
-SAMPLES = ((7, 3, False), (30, 9, False), (5, 0, False), (11, 2, True))
-
-
 def _sample(network: Network, turns: int, line_rows: int, turn_rows: int, only_first: bool) -> Arrays:
-    """By a formula, since a random generator's numbers may change with its library."""
+    """Makes up a sample by a formula, since a random generator's numbers may change with its library."""
     back = np.repeat(np.arange(turns, 0, -1), turn_rows)
     indices = {
         "tokens": np.repeat([0, 1], [len(back) + 1, line_rows]),
@@ -216,7 +209,7 @@ def _sample(network: Network, turns: int, line_rows: int, turn_rows: int, only_f
 
 @torch.no_grad()
 def signature(network: Network, info: ModelInfo) -> list[list[float]]:
-    """The network must be on the CPU."""
+    """Returns the logits of a network on the CPU for a made-up batch, to tell later whether code computes the same."""
     turns = info.features.params["text"]["context_turns"]
     samples = [_sample(network, turns, *shape) for shape in SAMPLES]
     batch = collate(samples, network.config.views, list(network.scalers), torch.device("cpu"))

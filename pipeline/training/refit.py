@@ -28,7 +28,7 @@ from pipeline.training.train_params import train_settings
 
 
 class FixedEpochs(Trainer):
-    """Nothing is held out, so nothing can stop it early. The learning rate follows the folds' schedule."""
+    """Trains for a given number of epochs, with nothing held out. The learning rate follows the folds' schedule."""
 
     def fit_for(self, epochs: int) -> None:
         model = self.job.info.model
@@ -39,7 +39,7 @@ class FixedEpochs(Trainer):
 
 
 def refit_samples(workspace: Workspace) -> list[Sample]:
-    """Every labelled sample, but for the show that the protocol `transfer` keeps for a last test."""
+    """Returns every labelled sample, but for the show that the protocol `transfer` keeps for a last test."""
     folds, dataset, split = read_folds(workspace.features)
     aligned = Store(workspace.features / "aligned")
     samples = [sample for sample in read_manifest(workspace.features)[0] if sample.id in aligned]
@@ -50,14 +50,14 @@ def refit_samples(workspace: Workspace) -> list[Sample]:
 
 
 def _with_commonest_settings(checkpoints: Sequence[CheckpointInfo]) -> list[CheckpointInfo]:
-    """Under `train.by_fold`, each fold has settings of its own."""
+    """Returns the checkpoints with the commonest settings. They differ only under `train.by_fold`."""
     keys = [digest(info.config, info.train, info.dims.layers) for info in checkpoints]
     commonest, _ = Counter(keys).most_common(1)[0]
     return [info for info, key in zip(checkpoints, keys, strict=True) if key == commonest]
 
 
 def refit(checkpoints: Sequence[CheckpointInfo], workspace: Workspace) -> tuple[Arrays, CheckpointInfo]:
-    """With the settings and the first seed of a model's checkpoints, for the median of their best epochs."""
+    """Trains a model on all the data, with its checkpoints' settings and first seed, for their median best epoch."""
     alike = _with_commonest_settings(checkpoints)
     epochs = median_high(info.epoch for info in alike)
     info = alike[0].model_copy(update={"fold": 0, "held_out": [], "epoch": epochs})

@@ -11,9 +11,8 @@ from pipeline.messages.errors import DeadpanError, warn
 from pipeline.schema import Json
 from pipeline.schema.checkpoint import ModelInfo
 
-# The `train` and `model` sections of `params.yaml`.
-
 SMALLEST_BATCH = 4  # that min_batches asks for; the losses that compare samples need some
+NOT_TUNED = ("train.seeds", "train.shuffle_labels", "train.init_from", "train.by_fold", "train.tuned_on")
 
 
 class Train(Section):
@@ -65,13 +64,13 @@ class Train(Section):
         return bool(self.top_layers)
 
     def fitted_to(self, samples: int) -> "Train":
-        """Batches small enough that an epoch of a small dataset still has steps to learn in."""
+        """Returns these settings with batches small enough that an epoch of a small dataset has enough steps."""
         size = max(samples // self.min_batches, SMALLEST_BATCH) if self.min_batches > 1 else self.batch_size
         return self.model_copy(update={"batch_size": min(size, self.batch_size)})
 
 
 def train_settings(info: ModelInfo) -> Train:
-    """Those that a model was trained with. A fold's own have taken the place of `by_fold`."""
+    """Returns the settings that a model was trained with. A fold's own have taken the place of `by_fold`."""
     return Train.model_validate(info.train | {"seeds": [0], "by_fold": [], "tuned_on": None})
 
 
@@ -81,12 +80,8 @@ class Depth(Section):
     layers: PositiveInt
 
 
-# `train.by_fold`: settings that differ from fold to fold, because each fold was tuned without its test samples.
-
-NOT_TUNED = ("train.seeds", "train.shuffle_labels", "train.init_from", "train.by_fold", "train.tuned_on")
-
-
 def can_differ(name: str, models: list[str]) -> bool:
+    """Whether a param may be tuned for each fold apart, without that fold's test samples."""
     return name.partition(".")[0] in ("train", "model", *models) and name not in NOT_TUNED
 
 
@@ -95,7 +90,7 @@ def with_by_fold(params: Params, by_fold: list[Json], split: str | None) -> Para
 
 
 def overridden_in_every_fold(params: Params, overrides: Json) -> Params:
-    """The overrides also take the place of what was tuned."""
+    """Applies the overrides, which also take the place of what `train.by_fold` has for the same params."""
     train = params[Train]
     names = flatten(overrides)
     kept = [{name: value for name, value in flatten(fold).items() if name not in names} for fold in train.by_fold]
@@ -103,7 +98,7 @@ def overridden_in_every_fold(params: Params, overrides: Json) -> Params:
 
 
 def variants(params: Params) -> list[Params]:
-    """One for each entry of `train.by_fold`. A stage sees one model's section, and passes over the others' settings."""
+    """Returns the params of each entry of `train.by_fold`. Settings of sections that `params` lacks are skipped."""
     found = []
     for fold in params[Train].by_fold:
         settings = {name: value for name, value in flatten(fold).items() if name.partition(".")[0] in params.values}
@@ -128,10 +123,8 @@ def names_by_fold(by_fold: list[Json]) -> list[str]:
     return sorted({name for settings in by_fold for name in flatten(settings)})
 
 
-# Settings that are allowed, and may not do what their user expects.
-
-
 def cautions(model: str, params: Params) -> list[str]:
+    """Describes the settings that are allowed, and may not do what their user expects."""
     by_fold = params[Train].by_fold
     each_fold = variants(params) or [params]
     found = [fold.section(model, models.config_class(model)).caution(fold[Train].epochs) for fold in each_fold]

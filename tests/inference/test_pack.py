@@ -83,6 +83,7 @@ def test_the_card_has_the_reports_scores(built, packed):
     assert list(scores.values()) == [built.report("metrics.json")[name]["accuracy"] for name in ("cuci", "pcmnet")]
     for part in ("## Results", "## Training data", "## Shortcuts", "## Limits", "synthetic", "non-sarcastic"):
         assert part in card.text
+    assert 'Predictor.from_pretrained("PACK")' in card.text
 
 
 def test_evaluate_leaves_out_what_a_pack_learned_from(packed, tmp_path, monkeypatch):
@@ -166,7 +167,7 @@ def with_a_model_of_its_own(texts, folder):
     shutil.copytree(ROOT / "models", folder / "models", ignore=shutil.ignore_patterns("__pycache__"))
     code = (folder / "models" / "lmf").rename(folder / "models" / "mine") / "model.py"
     code.write_text(code.read_text().replace("from models.lmf", "import my_helper\nfrom models.mine"))
-    (folder / "my_helper.py").write_text("import os\nos.environ['HELPER_RAN'] = 'yes'\n")
+    (folder / "my_helper.py").write_text("import os, sklearn\nos.environ['HELPER_RAN'] = 'yes'\n")
     run = (folder / "runs" / "lmf").rename(folder / "runs" / "mine")
     for stem in read_run(run).folds:
         weights, info = read_checkpoint(run / f"{stem}.safetensors")
@@ -187,6 +188,10 @@ def test_a_users_model_loads_from_its_project_and_from_a_pack_only_with_consent(
     assert probabilities(Predictor(project), "mine") == expected
     write_pack(tmp_path / "pack", project, None, False)
     shutil.rmtree(project)
+    card = (tmp_path / "pack" / "README.md").read_text()
+    snippet = card.partition("```python")[2].partition("```")[0]
+    exec(snippet.replace("PACK", str(tmp_path / "pack")))
+    assert 'pip install "./deadpan" scikit-learn\n' in card and "--from PACK --trust-remote-code" in card
 
     monkeypatch.setenv("HELPER_RAN", "no")
     for load in (Predictor, Predictor.from_pretrained):
@@ -208,6 +213,22 @@ def test_an_edited_built_in_model_needs_consent_too(packed, tmp_path):
     predictor = Predictor.from_pretrained(folder, trust_remote_code=True, models=["cuci"], fold=0)
     with predictor.ensembles["cuci"].code.imported():
         assert sys.modules["models.cuci.model"].EDITED
+
+
+def test_another_releases_code_runs_only_if_the_installed_code_answers_otherwise(packed, tmp_path, monkeypatch):
+    folder = shutil.copytree(packed, tmp_path / "pack")
+    write_json(folder / "deadpan.json", read_json(folder / "deadpan.json") | {"release": "0.0.1"})
+    code = folder / "model_code" / "models" / "cuci" / "model.py"
+    code.write_text(code.read_text() + "\nEARLIER = True\n")
+
+    def code_root(**options):
+        return Predictor.from_pretrained(folder, models=["cuci"], fold=0, **options).ensembles["cuci"].code.root
+
+    assert code_root() == code_root(trust_remote_code=True) == ROOT
+    monkeypatch.setattr("models.cuci.model.relation", lambda anchor: 1e4 * anchor.values[:, 0].repeat(1, 3))
+    with pytest.raises(DeadpanError, match="without your consent"):
+        code_root()
+    assert code_root(trust_remote_code=True) == folder / "model_code"
 
 
 @pytest.fixture

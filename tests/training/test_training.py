@@ -131,10 +131,10 @@ def test_seeds_differ_and_shuffling_permutes_the_labels(project):
 
 
 def test_a_smaller_batch_after_running_out_of_memory(project, monkeypatch):
-    def cramped(trainer, real=fit.Trainer.fit):
+    def cramped(trainer, log_epoch, real=fit.Trainer.fit):
         if trainer.train.batch_size > 4:
             raise torch.OutOfMemoryError
-        return real(trainer)
+        return real(trainer, log_epoch)
 
     monkeypatch.setattr(fit.Trainer, "fit", cramped)
     job = plan("cuci", project.with_table(table_rows(20)).run().params, project.workspace, False)[0]

@@ -1,4 +1,4 @@
-"""Pitch, loudness, voicing, rate and pauses, by Praat. What is relative is so to the sound at hand, never a speaker."""
+"""Pitch, loudness, voicing, rate and pauses, by Praat. Relative values refer to the clip, and never to a speaker."""
 
 import numpy as np
 from scipy import ndimage, signal
@@ -23,7 +23,7 @@ RATE_WINDOW_S = 1.0
 
 
 def contours(wave: np.ndarray) -> dict[str, np.ndarray]:
-    """For each frame: `pitch_hz` (NaN where it is unvoiced), `voicing` from 0 to 1, and `loudness_db`."""
+    """Measures each frame's `pitch_hz` (NaN where it is unvoiced), `voicing` from 0 to 1, and `loudness_db`."""
     try:
         import parselmouth
     except ImportError as error:
@@ -43,7 +43,7 @@ def contours(wave: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _pitch(hertz: np.ndarray) -> list[np.ndarray]:
-    """In semitones, joined across unvoiced frames: as it is, about its median, and its change in a frame."""
+    """Returns the pitch in semitones, joined across unvoiced frames: as it is, about its median, and its slope."""
     voiced = np.flatnonzero(~np.isnan(hertz))
     if not len(voiced):
         return [np.zeros(len(hertz))] * 3
@@ -58,7 +58,7 @@ def _syllables_per_second(loudness: np.ndarray, spoken: np.ndarray) -> np.ndarra
 
 
 def _pauses_s(quiet: np.ndarray) -> np.ndarray:
-    """The length of the pause that each frame is in."""
+    """Returns the length of the pause that each frame is in."""
     runs, _ = ndimage.label(quiet)
     lengths = np.bincount(runs)[runs] * quiet * FRAME_S
     return np.where(lengths >= PAUSE_S, lengths, 0)

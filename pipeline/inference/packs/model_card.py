@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from huggingface_hub import EvalResult, ModelCardData
 
 from pipeline.evaluation.metrics.scores import SECONDARY, TITLES
-from pipeline.inference.packs import CODE_FOLDER
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, to_markdown
 from pipeline.reports.findings import context_warning, laughter_warning
 from pipeline.reports.notices import notices
@@ -17,25 +16,6 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.report_data import ReportData
 
 YOLO_FAMILY = "pipeline.encoders.people.yolo"
-USAGE = """## How to use it
-
-Install deadpan {release} or later. `PACK` is this folder, or its name on the hub.
-
-```sh
-deadpan predict {clip}--text "Oh, great." --context "It broke again." --from PACK
-deadpan evaluate my-dataset --from PACK
-```
-
-```python
-from pipeline.api import Predictor
-
-predictor = Predictor.from_pretrained("PACK")
-print(predictor.predict({clip_argument}text="Oh, great.").models["{model}"].label)
-```
-
-`{code}/` has the code that the models were trained with. It does not run unless you allow it. Where deadpan says that
-it lacks a model's code, read those files, and add `--trust-remote-code` or `trust_remote_code=True`.
-"""
 
 
 def _hub_task(dataset: Dataset) -> str:
@@ -70,7 +50,7 @@ def _metadata(info: PackInfo, runs: Sequence[RunInfo], report: ReportData) -> st
 
 
 def _about_these_models(report: ReportData, models: Sequence[str]) -> ReportData:
-    """With the baselines, and without the project's other models and its outside systems."""
+    """Returns the report without the project's other models and its outside systems. The baselines stay."""
     others = (report.models.keys() - set(models)) | report.outside.keys()
     return report.model_copy(
         update={
@@ -94,11 +74,11 @@ def _where_scores_come_from(info: PackInfo, runs: Sequence[RunInfo], report: Rep
     protocol = f"Protocol: {report.split.protocol}."
     if info.refitted:
         return Notice(
-            f"Each model here was refitted on all {info.samples:,} samples, so none is left to test it on. The scores "
+            f"Each model was refitted on all {info.samples:,} samples, so none is left to test it on. The scores "
             f"below are cross-validated: those of the same settings, trained without the test samples. {protocol}"
         )
     return Notice(
-        f"Each model here answers with the mean of its {counted(len(runs[0].folds), 'checkpoint')}, one for each fold "
+        f"Each model answers with the mean of its {counted(len(runs[0].folds), 'checkpoint')}, one for each fold "
         f"and seed. The scores below are those of each checkpoint alone, on the samples that it held out. {protocol}"
     )
 
@@ -170,8 +150,8 @@ def _limits(dataset: Dataset) -> list[Block]:
     return [Heading("Limits"), Paragraph(text)]
 
 
-def model_card(info: PackInfo, runs: Sequence[RunInfo], report: ReportData) -> str:
-    """`runs` are as the pack has them, and `report` is the project's."""
+def model_card(info: PackInfo, runs: Sequence[RunInfo], report: ReportData, usage: str) -> str:
+    """Writes the card from the `runs` as the pack has them, the project's `report`, and the section on `usage`."""
     features = runs[0].features
     dataset = features.dataset
     report = _about_these_models(report, info.models)
@@ -196,14 +176,6 @@ def model_card(info: PackInfo, runs: Sequence[RunInfo], report: ReportData) -> s
         *_encoders(info, features),
         *_limits(dataset),
     ]
-    needs_clip = dataset.decodes("audio", "video")
-    usage = USAGE.format(
-        release=info.release,
-        clip="clip.mp4 " if needs_clip else "",
-        clip_argument='"clip.mp4", ' if needs_clip else "",
-        model=info.models[0],
-        code=CODE_FOLDER,
-    )
     title = f"{joined([run.title for run in runs])}: {dataset.task} on {dataset.name}"
     _, _, body = to_markdown(title, sections).partition("\n\n")
     return "\n".join([_metadata(info, runs, report), to_markdown(title, opening), usage, body])

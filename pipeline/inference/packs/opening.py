@@ -63,7 +63,7 @@ def _missing_files(folder: Path, info: PackInfo) -> list[str]:
 
 
 def _download(repository: str, revision: str | None) -> Path:
-    """As for an encoder, a commit that is downloaded already is used without the network."""
+    """Returns the pack's folder in the hub's cache. One that is whole there is used without the network."""
     import huggingface_hub as hub
 
     with suppress(hub.errors.LocalEntryNotFoundError):
@@ -89,10 +89,10 @@ def _locate(name: str) -> Path:
     on_hub = HUB_NAME.fullmatch(name)
     if not on_hub:
         raise DeadpanError(f"{name} does not exist. Name the folder of a pack, or one on the hub as OWNER/NAME.")
-    from pipeline.encoders.weights.hub import explain_failure
+    from pipeline.encoders.weights.hub import downloading, explain_failure
 
     try:
-        return _download(on_hub["repository"], on_hub["revision"])
+        return downloading(lambda: _download(on_hub["repository"], on_hub["revision"]))
     except Exception as error:  # the hub's client and its transport raise many kinds
         if isinstance(error, DeadpanError) or is_out_of_memory(error) or getattr(error, "filename", None):
             raise
@@ -101,7 +101,7 @@ def _locate(name: str) -> Path:
 
 
 def open_pack(name: Path | str, trusted: bool) -> Pack:
-    """`name` is a folder, or else a name on the hub with an optional `@revision`."""
+    """Finds a pack by its folder, or by its name on the hub with an optional `@revision`, and checks its files."""
     folder = _locate(str(name))
     info = _read_info(folder)
     if missing := _missing_files(folder, info):
@@ -111,7 +111,7 @@ def open_pack(name: Path | str, trusted: bool) -> Pack:
             raise DeadpanError(f"{folder / file} is not the file that was packed. {FETCH_AGAIN}")
     if absent := [family for family in info.extraction.families if not own_module(family)]:
         raise DeadpanError(
-            f"{name} needs the encoder family {absent[0]}, which is not installed here. "
+            f"{name} needs the encoder family {absent[0]}, which is not installed. "
             "Ask its author for that file, and run this in a project that has it (docs/encoders.md)."
         )
     return Pack(str(name), folder, info, trusted)

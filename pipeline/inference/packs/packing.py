@@ -21,6 +21,7 @@ from pipeline.extraction.language_fit import CARD, stated_languages
 from pipeline.inference.model_code import source_files
 from pipeline.inference.packs import CODE_FOLDER, INFO_FILE
 from pipeline.inference.packs.model_card import model_card
+from pipeline.inference.packs.usage import usage
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.trained_runs import require_trained_on_stored_features
 from pipeline.messages.errors import DeadpanError
@@ -40,11 +41,11 @@ from pipeline.storage.tensors import Arrays
 from pipeline.training.network import signature
 from pipeline.training.refit import refit, refit_samples
 
-# A model's description without what belongs to its author's machine or to single samples.
-
 Info = TypeVar("Info", bound=ModelInfo)
+Checkpoint = tuple[Arrays, CheckpointInfo]
 
-# Of a saved model's folder, which may also hold its author's notes, data and optimizer states.
+REFIT = "refit"  # the stem of a refitted model's one checkpoint
+# The files to copy from an encoder's folder, which may also hold its author's notes, data and optimizer states.
 MODEL_FILES = (
     *("model*.safetensors", "pytorch_model*.bin", "*.index.json", "*config.json"),
     *("tokenizer*", "*vocab*", "merges.txt", "*tokens*.json", "normalizer.json", "dict.txt"),
@@ -58,7 +59,7 @@ def last_part(path: str) -> str:
 
 
 def _copy_without_paths(source: Path, target: Path) -> None:
-    """`transformers` notes in a config where it was loaded from."""
+    """Copies an encoder's file, less the paths that `transformers` notes in a config."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.name.endswith("config.json"):
         config = {key: value for key, value in json.loads(source.read_bytes()).items() if key not in PATH_KEYS}
@@ -68,7 +69,7 @@ def _copy_without_paths(source: Path, target: Path) -> None:
 
 
 def _copy_encoder(weights: Weights, root: Path, target: Path) -> Path:
-    """Returns what a param must name: the folder, or the file in it."""
+    """Copies an encoder into `target`, and returns what a param must name: that folder, or the file in it."""
     if weights.path.is_file():
         files = [weights.path, *weights.path.parent.glob(OPEN_CLIP_CONFIG)]
     else:
@@ -81,7 +82,7 @@ def _copy_encoder(weights: Weights, root: Path, target: Path) -> Path:
 
 
 def _with_copies(encoders: dict[str, EncoderInfo], root: Path, pack: Path) -> dict[str, EncoderInfo]:
-    """Weights that only this machine has are copied into the pack, once however many params name them."""
+    """Copies each encoder that is named by a local path into the pack, once, and returns their descriptions there."""
     copies: dict[str, Path] = {}
     portable = {}
     for param, encoder in encoders.items():
@@ -96,7 +97,7 @@ def _with_copies(encoders: dict[str, EncoderInfo], root: Path, pack: Path) -> di
 
 
 def _portable_dataset(dataset: Dataset) -> Dataset:
-    """Its notes quote samples, and its folders may be paths."""
+    """Returns the description without its notes, which quote samples, and with bare names for its folders."""
     return replace(
         dataset,
         name=last_part(dataset.name),
@@ -110,7 +111,7 @@ def _portable_dataset(dataset: Dataset) -> Dataset:
 
 
 def portable_features(features: FeatureInfo, root: Path, pack: Path) -> FeatureInfo:
-    """A param for an encoder that the models do not use gets its default, since it may be a path."""
+    """Describes the features without local paths. The param of an encoder that is not used gets its default."""
     encoders = _with_copies(features.encoders, root, pack)
     defaults = with_defaults({})
     names = {}
@@ -123,7 +124,7 @@ def portable_features(features: FeatureInfo, root: Path, pack: Path) -> FeatureI
 
 
 def portable(info: Info, features: FeatureInfo) -> Info:
-    """`features` are those of `portable_features`."""
+    """Returns a model's description with the `portable_features`, and without the path that it started from."""
     start = info.started_from
     return info.model_copy(
         update={
@@ -132,11 +133,6 @@ def portable(info: Info, features: FeatureInfo) -> Info:
             "started_from": start and start.model_copy(update={"dataset": last_part(start.dataset)}),
         }
     )
-
-
-REFIT = "refit"  # the stem of the one checkpoint
-
-Checkpoint = tuple[Arrays, CheckpointInfo]
 
 
 def _is_about(report: ReportData, run: RunInfo) -> bool:
@@ -151,7 +147,7 @@ def _is_about(report: ReportData, run: RunInfo) -> bool:
 
 
 def _current_report(predictor: Predictor) -> ReportData:
-    """The card's scores must be those of these very checkpoints."""
+    """Reads the project's report, and refuses it unless its scores are those of these very checkpoints."""
     workspace = predictor.workspace
     require_finished(workspace.home)
     path = workspace.reports / "details.json"
@@ -190,7 +186,7 @@ def _extraction_code(features: FeatureInfo, root: Path) -> ExtractionCode:
 
 
 def _fold_checkpoints(predictor: Predictor, model: str) -> dict[str, Checkpoint]:
-    """Each gets a signature if it is too old to have one: the outputs that stand in for it stay behind."""
+    """Reads a model's checkpoints, and signs any that has no signature, since its test outputs are not packed."""
     ensemble = predictor.ensembles[model]
     checkpoints = {}
     for path, network in zip(ensemble.paths, ensemble.networks, strict=True):
@@ -225,7 +221,7 @@ def _files_in(folder: Path) -> list[str]:
 
 
 def _require_no_paths(folder: Path, project: Path) -> None:
-    """The settings and the code of a user's own model can name anything."""
+    """Refuses a pack whose settings or code name the project's folder or the home folder."""
     private = [f"{path}/".encode() for path in (project, Path.home()) if len(path.parts) > 1]
     for file in [*folder.glob("runs/*/run.json"), *folder.glob(f"{CODE_FOLDER}/**/*.py")]:
         content = file.read_bytes()
@@ -268,6 +264,6 @@ def write_pack(target: Path, project: Path, models: Sequence[str] | None, refitt
             checkpoints={name: file_sha256(folder / name) for name in checkpoints},
         )
         write_json(folder / INFO_FILE, info.model_dump())
-        write_text(folder / "README.md", model_card(info, runs, report))
+        write_text(folder / "README.md", model_card(info, runs, report, usage(folder, info, features)))
         Predictor.from_pretrained(folder, device="cpu", trust_remote_code=True)  # it must load from its own files
     return info
