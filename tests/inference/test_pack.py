@@ -225,7 +225,7 @@ def test_another_releases_code_runs_only_if_the_installed_code_answers_otherwise
         return Predictor.from_pretrained(folder, models=["cuci"], fold=0, **options).ensembles["cuci"].code.root
 
     assert code_root() == code_root(trust_remote_code=True) == ROOT
-    monkeypatch.setattr("models.cuci.model.relation", lambda anchor: 1e4 * anchor.values[:, 0].repeat(1, 3))
+    monkeypatch.setattr("models.cuci.interaction.masked_mean", lambda values, mask: -values[:, 0])
     with pytest.raises(DeadpanError, match="without your consent"):
         code_root()
     assert code_root(trust_remote_code=True) == folder / "model_code"
