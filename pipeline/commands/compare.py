@@ -11,7 +11,7 @@ from pipeline.cache.receipts import require_finished
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError
 from pipeline.reports.comparison import Revision, comparison_blocks
-from pipeline.reports.document import to_markdown
+from pipeline.reports.document import Notice, to_markdown
 from pipeline.reports.report_files import from_answers, parse_report
 from pipeline.schema.report_data import Answers, RunSummary
 
@@ -27,12 +27,14 @@ def _commit(rev: str) -> str:
     commit = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{rev}^{{commit}}")
     commit = commit or _git("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/exps/*/*/{rev}")
     if not commit:
-        raise DeadpanError(f"{rev!r} is no git revision or DVC experiment here. Correct it, or run `git fetch`.")
+        raise DeadpanError(
+            f"{rev!r} is no git revision or DVC experiment of this project. Correct it, or run `git fetch`."
+        )
     return commit.strip()
 
 
 def _read(file: str, commit: str | None) -> str:
-    """Empty where the commit, or else the working tree, has no such file."""
+    """Returns a file of `reports/` in a commit or else the working tree, or nothing if it is not there."""
     path = Path("reports", file)
     if commit:
         return _git("show", f"{commit}:./{path.as_posix()}") or ""
@@ -44,7 +46,7 @@ def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str
         source = f"reports/answers.json of {name}"
         answers = parse_report(Answers, text, source, REMEDY)
         return answers, from_answers(answers)
-    # What git held before that file.
+    # Before answers.json, git held these two.
     details = _read("details.json", commit)
     rows = _read("predictions.csv", commit)
     if not (details and rows):
@@ -55,7 +57,7 @@ def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str
 
 
 def _load(rev: str | None) -> Revision:
-    """Of a git revision or a DVC experiment, or without one, of the working tree."""
+    """Reads the results of a git revision or a DVC experiment, or without one, of the working tree."""
     name = rev or "the working tree"
     try:
         summary, systems = _stored_results(name, rev and _commit(rev))
@@ -65,17 +67,33 @@ def _load(rev: str | None) -> Revision:
     return Revision(name, summary, {model: system.with_clusters(summary.split) for model, system in systems.items()})
 
 
+def _moved_on(rev: str) -> list[Notice]:
+    """Warns if `rev` is a branch whose own results have changed since the working tree's branch forked from it."""
+    if not _git("rev-parse", "--symbolic-full-name", "--verify", "--quiet", "--end-of-options", rev):
+        return []
+    commit = _commit(rev)
+    fork = (_git("merge-base", commit, "HEAD") or commit).strip()
+    if _read("answers.json", fork) == _read("answers.json", commit):
+        return []
+    return [
+        Notice(
+            f"The results of {rev} have changed since this branch forked from it, and that is part of the differences "
+            f"below. To see this branch's own effect, run deadpan compare {fork[:10]}."
+        )
+    ]
+
+
 def compare(rev: str, other: str | None) -> str:
     if other is None:
         require_finished(Path())
     old = _load(rev)
     new = _load(other)
-    return to_markdown(f"Results of {new.name} against {old.name}", comparison_blocks(old, new))
+    blocks = [*(_moved_on(rev) if other is None else []), *comparison_blocks(old, new)]
+    return to_markdown(f"Results of {new.name} against {old.name}", blocks)
 
 
 def command(
     rev: Annotated[str, Argument(help="A git revision, or the name of a DVC experiment.")],
     other: Annotated[str | None, Argument(help="Default: the working tree.")] = None,
 ) -> None:
-
     print(compare(rev, other), end="")

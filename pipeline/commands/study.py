@@ -16,5 +16,4 @@ def command(
         bool, Option("--transfer", help="Score shows and speakers held out within the training data, by AUC.")
     ] = False,
 ) -> None:
-
     study(name, settings or [], validation, transfer)

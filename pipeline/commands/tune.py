@@ -15,5 +15,4 @@ def command(
     space: Annotated[Path, Option(help="The params to search.")] = Path("studies/tuning/space.yaml"),
     settings: Settings = None,
 ) -> None:
-
     print(tune(model, trials, space, settings or []))

@@ -12,8 +12,9 @@ import numpy as np
 from pipeline.evaluation.baselines.baseline_systems import SHORTCUTS, baseline_title
 from pipeline.evaluation.baselines.outside_runs import is_scored
 from pipeline.evaluation.metrics.ranking import mean_auc
-from pipeline.evaluation.metrics.scores import SECONDARY, calibration, digits, gain, headline, per_class
+from pipeline.evaluation.metrics.scores import SECONDARY, gain, headline, per_class, reliability_bins
 from pipeline.evaluation.metrics.statistics import (
+    calibration_scores,
     each_fold,
     estimates,
     matched_pairs,
@@ -22,6 +23,7 @@ from pipeline.evaluation.metrics.statistics import (
     p_of_matched,
     paired,
     rounded,
+    seed_spread,
 )
 from pipeline.evaluation.metrics.uncertainty import LEVEL, holm
 from pipeline.evaluation.predictions import FoldPredictions, Predictions
@@ -40,9 +42,13 @@ from pipeline.schema.report_scores import (
 from pipeline.schema.sample import Sample, column_name
 from pipeline.subtitles.directions import DIRECTIONS
 
-# Whether a model beats the baselines, and whether it knows more than who speaks and how the clip is stored.
-
 SHUFFLES = 8
+AUCS = ("auc", "auc_matched")
+MOST_VALUES = 25  # a column with more is free text or a number, unless the user names it
+SUBSETS: dict[int | None, str] = {1: "sarcastic", 0: "non-sarcastic"}
+
+Grouping = dict[str, str]  # id -> group; empty for none
+Systems = Mapping[str, Predictions]
 
 
 def strongest(baselines: Mapping[str, Predictions]) -> str:
@@ -63,7 +69,7 @@ def _headline_test(a: Predictions, b: Predictions, resamples: int) -> PairedTest
 def comparisons(
     systems: Mapping[str, Predictions], pairs: Sequence[tuple[str, str]], resamples: int
 ) -> list[Comparison]:
-    """In the main metric. Each p is corrected for the number of pairs."""
+    """Tests each pair in the main metric, with each p corrected for the number of pairs."""
     metric = headline(next(iter(systems.values())).class_count)
     tests = [_headline_test(systems[a], systems[b], resamples) for a, b in pairs]
     corrected = holm([test.p[metric] for test in tests])
@@ -81,7 +87,7 @@ def comparisons(
 
 
 def _shuffled(system: Predictions) -> Predictions:
-    """The same predictions, dealt out at random within each fold."""
+    """Returns the same predictions, dealt out at random within each fold."""
     rng = np.random.default_rng(3)
     copies = ceil(SHUFFLES / len(system.seeds))
     folds = [
@@ -92,8 +98,10 @@ def _shuffled(system: Predictions) -> Predictions:
 
 
 def _p_against_shuffled(system: Predictions, metric: str, resamples: int) -> float:
-    """Where the test part has other class shares than the training part, a guesser that happens to match them beats
-    every baseline. It does not beat its own predictions in a random order.
+    """Tests a system against its own predictions in a random order.
+
+    Where the test part has other class shares than the training part, a guesser that happens to match them beats
+    every baseline, but fails this test.
     """
     independent = replace(system, speakers={}, groups={})
     test = _headline_test(independent, _shuffled(independent), resamples)
@@ -101,7 +109,7 @@ def _p_against_shuffled(system: Predictions, metric: str, resamples: int) -> flo
 
 
 def verdicts(models: Mapping[str, Predictions], rival: Predictions, resamples: int) -> dict[str, Verdict]:
-    """By model. `rival` is the strongest baseline. Each p is corrected for the number of models."""
+    """Judges each model against `rival`, the strongest baseline, with p corrected for the number of models."""
     metric = headline(rival.class_count)
     tests = {name: _headline_test(system, rival, resamples) for name, system in models.items()}
     ahead = {name: gain(metric, test.difference[metric].value) > 0 for name, test in tests.items()}
@@ -126,7 +134,7 @@ def verdicts(models: Mapping[str, Predictions], rival: Predictions, resamples: i
 
 
 def matched_verdicts(models: Mapping[str, Predictions], resamples: int) -> dict[str, MatchedVerdict]:
-    """By model, where there are matched pairs: whether `auc_matched` is above a guess's 50."""
+    """Judges whether each model's matched AUC is above the 50 of a guess, where there are matched pairs."""
     scores = {}
     ps = []
     for name, system in models.items():
@@ -139,20 +147,12 @@ def matched_verdicts(models: Mapping[str, Predictions], resamples: int) -> dict[
     }
 
 
-# Scores of each class and of parts of the data: over the pooled test folds, as the mean over seeds.
-
-MOST_VALUES = 25  # a column with more is free text or a number, unless the user names it
-SUBSETS: dict[int | None, str] = {1: "sarcastic", 0: "non-sarcastic"}
-
-Grouping = dict[str, str]  # id -> group; empty for none
-
-
 def subsets(samples: Mapping[str, Sample]) -> Grouping:
     return {id_: SUBSETS.get(sample.sarcasm, "") for id_, sample in samples.items()}
 
 
 def groupings(samples: Mapping[str, Sample], named: Sequence[str]) -> dict[str, Grouping]:
-    """Subset, show, speaker, the `named` columns, and the table's others that sort samples into a few groups."""
+    """Groups the samples by subset, show, speaker, the `named` columns, and any other column with few values."""
     cells = {id_: sample.groups for id_, sample in samples.items()}
     distinct = {cell for sample in samples.values() for cell in sample.other_columns.items() if cell[0] != DIRECTIONS}
     value_counts = Counter(column for column, _ in distinct)
@@ -164,7 +164,16 @@ def groupings(samples: Mapping[str, Sample], named: Sequence[str]) -> dict[str, 
     return {"subset": subsets(samples)} | by_column
 
 
+def _over_seeds(system: Predictions, size: int, values: Mapping[str, list[float]]) -> GroupScores:
+    """Sums up a group of `size` samples, from each seed's score in each metric."""
+    spreads = {metric: seed_spread(system, each, metric) for metric, each in values.items() if not np.isnan(each).any()}
+    group = GroupScores(n=size, **{metric: spread.mean for metric, spread in spreads.items()})
+    sds = {metric: spread.sd for metric, spread in spreads.items() if spread.sd is not None}
+    return group.model_copy(update={"sd": sds}) if sds else group
+
+
 def by_class(system: Predictions) -> dict[str, GroupScores]:
+    """Scores each class, over the pooled test folds."""
     if not system.classes:
         return {}
     pooled = system.pooled()
@@ -172,16 +181,15 @@ def by_class(system: Predictions) -> dict[str, GroupScores]:
     by_seed = [per_class(pooled.labels, answers, weights, len(system.classes)) for answers in pooled.predictions]
     classes = {}
     for number, label in enumerate(system.classes):
-        means = {
-            metric: round(100 * float(np.mean([scores[metric][0, number] for scores in by_seed])), 2)
-            for metric in ("precision", "recall", "f1")
+        values = {
+            metric: [100 * scores[metric][0, number] for scores in by_seed] for metric in ("precision", "recall", "f1")
         }
-        classes[str(label)] = GroupScores(n=int(by_seed[0]["support"][0, number]), **means)
+        classes[str(label)] = _over_seeds(system, int(by_seed[0]["support"][0, number]), values)
     return classes
 
 
 def _group_scores(system: Predictions, pooled: FoldPredictions, inside: np.ndarray, folds: np.ndarray) -> GroupScores:
-    """Its `auc` pairs samples of one fold only, since each fold has its own model."""
+    """Scores the samples `inside` a group. The AUC pairs only samples of one fold, as each fold has its own model."""
     labels = pooled.labels[inside]
     weights = np.ones((1, len(labels)))
     by_seed = [system.score(labels, answers[inside], weights) for answers in pooled.predictions]
@@ -191,13 +199,11 @@ def _group_scores(system: Predictions, pooled: FoldPredictions, inside: np.ndarr
     metrics = list(by_seed[0])
     if system.classes and not system.multi_label and len(set(labels)) == 1:
         metrics = ["accuracy", "recall_weighted"]  # there can be no false positive, so precision and F1 say nothing
-    means = {metric: float(np.mean([scores[metric] for scores in by_seed])) for metric in metrics}
-    known = {metric: round(value, digits(metric)) for metric, value in means.items() if not np.isnan(value)}
-    return GroupScores(n=len(labels), **known)
+    return _over_seeds(system, len(labels), {metric: [scores[metric][0] for scores in by_seed] for metric in metrics})
 
 
 def by_group(system: Predictions, grouping: Grouping) -> dict[str, GroupScores]:
-    """The largest group first."""
+    """Scores each group over the pooled test folds, the largest group first."""
     pooled = system.pooled()
     fold_of = {id_: number for number, fold in enumerate(system.folds) for id_ in fold.ids}
     folds = np.array([fold_of[id_] for id_ in pooled.ids])
@@ -205,11 +211,6 @@ def by_group(system: Predictions, grouping: Grouping) -> dict[str, GroupScores]:
     sizes = Counter(filter(None, groups.tolist()))
     ordered = sorted(sizes, key=lambda group: (-sizes[group], group))
     return {group: _group_scores(system, pooled, groups == group, folds) for group in ordered}
-
-
-AUCS = ("auc", "auc_matched")
-
-Systems = Mapping[str, Predictions]
 
 
 def _scores(system: Predictions, resamples: int) -> SystemScores:
@@ -223,20 +224,17 @@ def _with_breakdowns(scores: SystemScores, system: Predictions, columns: Mapping
     return scores.model_copy(update={"classes": by_class(system), "by": by_column})
 
 
-def _calibration(system: Predictions) -> Calibration | None:
-    """With several labels a sample, each label of each sample is one prediction between two classes."""
+def _calibration(system: Predictions, resamples: int) -> Calibration | None:
     pooled = system.pooled()
     if pooled.probabilities is None:
         return None
-    labels = np.concatenate([pooled.labels] * len(system.seeds))
-    probabilities = np.concatenate(pooled.probabilities)
-    if system.multi_label:
-        return calibration(labels.ravel(), np.stack([1 - probabilities.ravel(), probabilities.ravel()], 1))
-    return calibration(labels, probabilities)
+    scores = calibration_scores(system, resamples)
+    bins = reliability_bins(np.concatenate([pooled.labels] * len(system.seeds)), np.concatenate(pooled.probabilities))
+    return Calibration(ece=scores["ece"].mean, brier=scores["brier"].mean, bins=bins, scores=scores)
 
 
 def _tests(systems: Systems, verdict: Mapping[str, Verdict], rival: str, resamples: int) -> list[Comparison]:
-    """The verdicts' comparisons, then the others, which are corrected for their own number."""
+    """Lists the verdicts' comparisons, then the others, which are corrected for their own number."""
     of_verdicts = [
         Comparison(a=model, b=rival, difference=test.difference, p=test.p, p_samples=test.p_samples, p_holm=test.p_holm)
         for model, test in verdict.items()
@@ -249,7 +247,7 @@ def _tests(systems: Systems, verdict: Mapping[str, Verdict], rival: str, resampl
 def _ranking_tests(
     models: Systems, baselines: Systems, outside: Systems, scores: Mapping[str, SystemScores], resamples: int
 ) -> list[RankingComparison]:
-    """For each AUC: the models against the baseline that is best in it, and against each other.
+    """Tests the models in each AUC, against the baseline that is best in it, and against each other.
 
     The tests against outside systems are corrected apart, so that adding one changes no other p.
     """
@@ -277,7 +275,7 @@ def _ranking_tests(
 
 
 def _matched_on(samples: list[Sample]) -> list[str]:
-    """What the data say of the three things that `auc_matched` holds equal."""
+    """Names those of the three things that `auc_matched` holds equal which the data record."""
     known = {
         "show": any(sample.show for sample in samples),
         "speaker": any(sample.speaker for sample in samples),
@@ -289,7 +287,7 @@ def _matched_on(samples: list[Sample]) -> list[str]:
 def assess(
     models: Systems, titles: Mapping[str, str], others: Systems, samples: Mapping[str, Sample], report: Report
 ) -> Assessment:
-    """`titles` are those of the models. `others` are the baselines and the outside systems."""
+    """Scores and tests the models, whose `titles` are given, and the `others`: baselines and outside systems."""
     described = {name: system.outside for name, system in others.items() if system.outside}
     outside = {name: others[name] for name, system in described.items() if is_scored(system)}
     baselines = {name: system for name, system in others.items() if name not in described}
@@ -302,8 +300,8 @@ def assess(
     columns = groupings(scored, report.by)
     for name in [*models, *outside, rival]:
         scores[name] = _with_breakdowns(scores[name], systems[name], columns)
-    for name, system in models.items():
-        if calibrated := _calibration(system):
+    for name, system in systems.items():
+        if name not in SHORTCUTS and (calibrated := _calibration(system, report.resamples)):
             scores[name] = scores[name].model_copy(update={"calibration": calibrated})
 
     verdict = verdicts(models, baselines[rival], report.resamples)
@@ -311,6 +309,7 @@ def assess(
     return Assessment(
         models=dict(titles),
         outside=outside_titles,
+        pretrained={name: model.pretrained_on for name, model in models.items() if model.pretrained_on},
         titles={**titles, **outside_titles, **{name: baseline_title(name) for name in baselines}},
         outside_notes=[note for system in described.values() for note in system.notes],
         unscored={name: system.title for name, system in described.items() if name not in outside},
@@ -328,7 +327,7 @@ def assess(
 
 
 def headline_metrics(assessment: Assessment) -> dict[str, dict[str, float]]:
-    """As in `metrics.json`. Baselines go without precision and recall, which keeps `dvc exp show` narrow."""
+    """Returns the content of `metrics.json`, in which only the models have a precision and a recall."""
     return {
         name: {
             metric: interval.value

@@ -11,9 +11,6 @@ from pipeline.schema.report_data import HarmlessProperty, PropertyGroup, Propert
 from pipeline.schema.sample import Label, Sample
 from pipeline.storage.manifest import FORMAT_FIELDS
 
-# What is wrong with a dataset, or gives its labels away.
-
-
 FALSE_POSITIVES = 0.01  # at most this share of datasets without any link get a warning
 LEAST_EXPLAINED = 0.02  # of the label's variance; on a large dataset, weaker links are certain and harmless
 PERMUTATIONS = 5000
@@ -57,7 +54,7 @@ def _quarters(sizes: Sequence[float | None], unit: str) -> list[str | None]:
 
 
 def _names(names: list[str]) -> list[str | None]:
-    """Each in its first spelling, whatever the letter case."""
+    """Gives names that differ only in letter case the spelling of the first."""
     spelling: dict[str, str] = {}
     return [spelling.setdefault(name.casefold(), name or "unknown") for name in names]
 
@@ -111,7 +108,7 @@ class Targets:
 
 
 def _sums(groups: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """Groups x C, the count of each class; or groups x 1, the sum of a regression's labels."""
+    """Returns each group's count of each class (groups x C), or its sum of a regression's labels (groups x 1)."""
     if labels.ndim == 2:
         return np.stack([np.bincount(groups, column) for column in labels.T], 1)
     if not classes:
@@ -120,7 +117,7 @@ def _sums(groups: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _test(groups: np.ndarray, labels: np.ndarray, classes: int) -> tuple[float, float]:
-    """The percentage of the labels' variance that the groups explain (adjusted R²), and a permutation test's p."""
+    """Returns the percentage of the labels' variance that the groups explain (adjusted R²), and a permutation p."""
     sizes = np.bincount(groups)
     count = len(labels)
 
@@ -152,7 +149,7 @@ class Measured:
 
 
 def _measure(source: Property, targets: Targets) -> Measured | None:
-    """None where the property or the label does not vary, or no two samples share a value."""
+    """Tests a property. Returns None where it or the label does not vary, or no two samples share a value."""
     known = np.array([value is not None for value in source.values], bool)
     names, groups = np.unique([value for value in source.values if value is not None], return_inverse=True)
     labels = targets.values[known]
@@ -163,7 +160,7 @@ def _measure(source: Property, targets: Targets) -> Measured | None:
 
 
 def _as_shortcut(measured: Measured, classes: list[Label], p_holm: float) -> Shortcut:
-    """With the class that the groups differ most in, and its share in the groups that stand out and in the largest."""
+    """Describes a link by the class that the groups differ most in, in the extreme groups and the largest ones."""
     sizes = np.bincount(measured.groups)
     sums = _sums(measured.groups, measured.labels, len(classes))
     means = sums / sizes[:, None]
@@ -206,7 +203,7 @@ def _as_harmless(measured: Measured) -> HarmlessProperty:
 def find_shortcuts(
     samples: Sequence[Sample], task: str, of: Callable[[Sequence[Sample]], list[Property]] = properties
 ) -> list[Shortcut | HarmlessProperty]:
-    """Each property that varies among the samples with a label."""
+    """Tests each property that varies among the labelled samples for a link to the label."""
     samples = [sample for sample in samples if task in sample.labels]
     targets = Targets.of([sample.labels[task] for sample in samples])
     tested = [measured for source in of(samples) if (measured := _measure(source, targets))]
@@ -222,5 +219,5 @@ def shortcut_audit(samples: Sequence[Sample], task: str) -> ShortcutAudit:
 
 
 def missing_names_predict_the_label(samples: Sequence[Sample], task: str) -> bool:
-    """Then PC-MNet would read the label from which of its same-speaker edges exist."""
+    """Whether absent names give the label away, so that PC-MNet could read it from its same-speaker edges."""
     return any(test.linked for test in find_shortcuts(samples, task, _name_properties))

@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.evaluation.baselines.outside_runs import is_scored
 from pipeline.evaluation.metrics.scores import Scores, score, without_meaning
-from pipeline.schema.checkpoint import OutsideSystem
+from pipeline.schema.checkpoint import ModelInfo, OutsideSystem
 from pipeline.schema.dataset import FEWEST_OF_A_CLASS, Dataset, Fold, SplitDescription
 from pipeline.schema.report_data import SampleClusters
 from pipeline.schema.sample import Label, Sample, label_text
@@ -33,7 +33,7 @@ class Relations(NamedTuple):
 
 
 def _group_by_id(groups: Iterable[Sequence[str]]) -> dict[str, str]:
-    """Each group is named by its first id."""
+    """Maps each id to its group, which is named by its first id."""
     return {id_: ids[0] for ids in groups for id_ in ids}
 
 
@@ -46,7 +46,7 @@ def _as_lists(group_of: Mapping[str, str]) -> list[list[str]]:
 
 @dataclass(frozen=True)
 class FoldPredictions:
-    """With several labels a sample, a label and a prediction are each a row of C zeros and ones."""
+    """One fold's test samples. With several labels a sample, a label or a prediction is a row of C zeros and ones."""
 
     ids: list[str]
     labels: np.ndarray  # N; empty for samples without a label
@@ -55,15 +55,15 @@ class FoldPredictions:
 
     @property
     def truths(self) -> np.ndarray:
-        """For each question that an AUC can judge, N zeros and ones: one question for two classes, or one a label."""
+        """A row of N zeros and ones for each question that an AUC judges: one for two classes, or one a label."""
         return self.labels.T if self.labels.ndim == 2 else self.labels[None]
 
     def judged_by_auc(self, fewest: int) -> np.ndarray:
-        """For each row of `truths`, whether it has so many zeros and so many ones."""
+        """Says for each row of `truths` whether it has at least `fewest` zeros and as many ones."""
         return np.minimum((self.truths == 0).sum(1), (self.truths == 1).sum(1)) >= fewest
 
     def rankings(self, seed: int) -> np.ndarray:
-        """For each row of `truths`, the probability of a one. `seed` is a position."""
+        """Returns the probability of a one for each row of `truths`. `seed` is a position among the seeds."""
         assert self.probabilities is not None
         by_class = self.probabilities[seed].T
         return by_class if self.labels.ndim == 2 else by_class[1:]
@@ -88,7 +88,10 @@ def _part_of_fold(
 
 
 def _fewest_for_auc(folds: list[FoldPredictions], split: SplitDescription | Relations) -> int:
-    """In a mean over shows, a small one counts as much as a large one. If all are small, they are all there is."""
+    """Returns how many samples of each class a fold needs for an AUC.
+
+    In a mean over shows, a small one counts as much as a large one, so small ones are left out unless all are small.
+    """
     is_by_show = isinstance(split, SplitDescription) and bool(split.shows)
     return FEWEST_OF_A_CLASS if is_by_show and any(fold.judged_by_auc(FEWEST_OF_A_CLASS).any() for fold in folds) else 1
 
@@ -110,12 +113,13 @@ class Predictions:
     unlabelled: Mapping[int, FoldPredictions] = field(default_factory=dict)  # by fold; predicted and not scored
     outside: OutsideSystem | None = None  # for a system that was not fitted on these folds
     fewest_for_auc: int = 1  # of each class, that a fold needs to have an AUC
+    pretrained_on: str = ""  # what a model learned from before these folds, in words
 
     @staticmethod
     def of(
         results: Sequence[FoldResult], folds: Sequence[Fold], dataset: Dataset, split: SplitDescription | Relations
     ) -> "Predictions":
-        """Rounded as in `predictions.csv`, so that every score follows from that file."""
+        """Gathers a system's results, rounded as in `predictions.csv` so that every score follows from that file."""
 
         def labelled(samples: list[Sample]) -> list[Sample]:
             return [sample for sample in samples if dataset.task in sample.labels]
@@ -150,9 +154,16 @@ class Predictions:
         split: SplitDescription | Relations,
         outside: OutsideSystem | None,
     ) -> "Predictions":
-        """An outside system's seeds are real runs, so their variation counts."""
+        """Gathers the results of a baseline, or of an outside system, whose seeds are real runs and count as such."""
         system = Predictions.of(results, folds, dataset, split)
         return replace(system, outside=outside) if outside else replace(system, trained=False)
+
+    def of_model(self, info: ModelInfo) -> "Predictions":
+        """Returns these predictions with a note of the model's pre-training, if it had any."""
+        start = info.started_from
+        return replace(
+            self, pretrained_on=f"{start.dataset} ({start.task})" if start else info.train["init_from"] or ""
+        )
 
     @property
     def class_count(self) -> int | None:
@@ -176,9 +187,9 @@ class Predictions:
         return len(set(self.speakers.values())) > 1
 
     def clusters(self) -> list[str]:
-        """For each test sample, fold by fold, what it is resampled with: its speaker, or the samples related to it.
+        """Names what each test sample is resampled with, fold by fold: its speaker, or the samples related to it.
 
-        Nothing where the samples are independent.
+        The list is empty where the samples are independent.
         """
         ids = [id_ for fold in self.folds for id_ in fold.ids]
         if self.resamples_speakers:
@@ -213,22 +224,22 @@ class Predictions:
         return np.concatenate([fold.labels for fold in self.folds]) if self.all_labels is None else self.all_labels
 
     def score(self, labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Scores:
-        """Of some of its samples, in the metrics that suit the labels of all of them."""
+        """Scores some of the system's samples, in the metrics that suit the labels of all of them."""
         left_out = set() if self.classes else without_meaning(self._labels)
         scores = score(labels, predictions, weights, self.class_count)
         return {metric: values for metric, values in scores.items() if metric not in left_out}
 
     def side_of(self, values: np.ndarray) -> np.ndarray:
-        """For a regression: -1 below the midpoint of the labels, 1 above it, and 0 on it."""
+        """Returns -1 for a regression's values below the midpoint of the labels, 1 above it, and 0 on it."""
         return np.sign(values - midpoint(self._labels)).astype(int)
 
     def differ(self, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-        """For each sample, whether two answers are not the same class, or not the same set of labels."""
+        """Says for each sample whether two answers are different classes, or different sets of labels."""
         unequal = these != those
         return unequal.any(-1) if self.multi_label else unequal
 
     def name_of(self, value: Any) -> Label:
-        """Of one sample's label or prediction."""
+        """Returns one sample's label or prediction as the dataset writes it."""
         if not self.classes:
             return float(value)
         if self.multi_label:
@@ -236,7 +247,7 @@ class Predictions:
         return self.classes[int(value)]
 
     def pooled(self) -> FoldPredictions:
-        """All folds as one, in the order of the ids."""
+        """Joins all folds into one, in the order of the ids."""
         ids = [id_ for fold in self.folds for id_ in fold.ids]
         order = np.argsort(ids)
         probabilities = [fold.probabilities for fold in self.folds if fold.probabilities is not None]
@@ -288,7 +299,7 @@ def _fold(by_seed: list[list[Row]], names: list[str], multi_label: bool) -> Fold
 
 
 def from_csv(text: str, classes: list[Label] | None, multi_label: bool = False) -> dict[str, Predictions]:
-    """The samples that have a label."""
+    """Reads `predictions.csv`, without the samples that have no label."""
     names = [str(label) for label in classes or []]
     grouped: dict[str, dict[int, dict[int, list[Row]]]] = defaultdict(lambda: defaultdict(dict))
     for raw in csv.DictReader(io.StringIO(text)):

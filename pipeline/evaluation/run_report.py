@@ -48,15 +48,13 @@ from pipeline.storage.files import digest
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store
 
-# What is wrong with the data, or makes it easier than it looks.
-
 
 def _line(sample: Sample) -> tuple[str, ...]:
     return words_of(sample.utterance)
 
 
 def repeated_lines(folds: list[Fold]) -> list[list[str]]:
-    """Groups of samples with one utterance, of which a fold tests one and trains on another."""
+    """Finds the groups of samples with one utterance, of which a fold tests one and trains on another."""
     groups = defaultdict(set)
     for fold in folds:
         known = defaultdict(list)
@@ -69,7 +67,7 @@ def repeated_lines(folds: list[Fold]) -> list[list[str]]:
 
 
 def weak_alignments(words: Collection[TranscriptWord], threshold: float) -> list[WeakAlignment]:
-    """Features that were stored without any `fit` are judged by their words' scores."""
+    """Finds the transcripts that fit their sound badly. Features without any `fit` are judged by the words' scores."""
     has_fits = any(word.fit is not None for word in words)
     scores = defaultdict(list)
     for word in words:
@@ -126,9 +124,6 @@ def audit(features: Path, folds: list[Fold], report: Report, scores: Assessment)
     )
 
 
-# The record of `deadpan evaluate`: a project's models and baselines, scored on another dataset.
-
-
 def assess_other_dataset(
     *,
     models: Mapping[str, Predictions],
@@ -141,7 +136,7 @@ def assess_other_dataset(
     encoders: Mapping[str, EncoderInfo],
     report: Report,
 ) -> EvaluationData:
-    """`dataset` describes the other dataset. `baselines` may hold outside systems."""
+    """Makes the record of `deadpan evaluate`. `dataset` is the other one, and `baselines` may hold outside systems."""
     assessment = assess(models, titles, baselines, {sample.id: sample for sample in samples}, report)
     first = next(iter(models.values()))
     return EvaluationData(
@@ -171,7 +166,7 @@ LIBRARIES = ("torch", "torchaudio", "transformers", "ultralytics", "open_clip_to
 
 
 def _params_used(run: RunResults, features: FeatureInfo, report: Report) -> dict[str, Any]:
-    """As the stages recorded them, which `params.yaml` may no longer say."""
+    """Returns the params as the stages recorded them, which `params.yaml` may no longer say."""
     first = next(iter(run.models.values())).info
     data = {name: getattr(run.dataset, name) for name in DATA_PARAMS}
     data |= {f"{modality}_features": folder for modality, folder in run.dataset.given.items()}
@@ -214,7 +209,7 @@ def _cautions(run: RunResults, features: FeatureInfo) -> list[str]:
 
 
 def _parameter_counts(run: RunResults) -> dict[str, int]:
-    """Without the models that were trained before parameters were counted."""
+    """Returns each model's trained parameters, the most of any fold, where its run has counted them."""
     counts = {name: max(result.log.parameters or 0 for result in model.results) for name, model in run.models.items()}
     return {name: count for name, count in counts.items() if count}
 

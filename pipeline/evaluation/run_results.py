@@ -45,9 +45,8 @@ def read_run_results(workspace: Workspace, model_names: Sequence[str]) -> RunRes
     models = {}
     for name in model_names:
         results = read_results(workspace.runs / name)
-        models[name] = ModelRun(
-            read_run(workspace.runs / name), results, Predictions.of(results, folds, dataset, split)
-        )
+        info = read_run(workspace.runs / name)
+        models[name] = ModelRun(info, results, Predictions.of(results, folds, dataset, split).of_model(info))
     index = read_json(workspace.runs / "baselines" / "index.json")
     baselines = {}
     for name in index["names"]:

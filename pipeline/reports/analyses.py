@@ -26,7 +26,7 @@ Samples = Mapping[str, Sample]
 
 
 def _class_masks(ids: Sequence[str], samples: Samples, dataset: Dataset) -> dict[str, np.ndarray]:
-    """By the title of each class, which of these samples have it. A regression is cut at its midpoint."""
+    """Says which of these samples have each class, by its title. A regression is cut in two at its midpoint."""
     labelled = [sample for sample in samples.values() if dataset.task in sample.labels]
     values = target_values(labelled, dataset)
     if not dataset.classes:
@@ -63,17 +63,17 @@ def _findings(
 def plots_for_a_study(
     info: ModelInfo, by_fold: Sequence[Mapping[str, Any]], results: Sequence[FoldResult], samples: Samples
 ) -> list[Plot]:
-    """Those that the model wants drawn for each variant."""
+    """Returns the plots that the model wants drawn for each variant of a study."""
     return [plot for plot in _findings(info, by_fold, results, samples) if isinstance(plot, Plot) and plot.in_studies]
 
 
 def _has_spread(vectors: np.ndarray) -> bool:
-    """On identical points, scikit-learn's t-SNE starts from NaN and crashes the process."""
+    """Whether the points differ enough for scikit-learn's t-SNE, which crashes the process on identical ones."""
     return len(np.unique(vectors[:MOST_POINTS], axis=0)) > 3
 
 
 def embedding_map(title: str, results: Sequence[FoldResult], samples: Samples, dataset: Dataset) -> list[Figure]:
-    """Of the first seed. A sample with several labels is drawn once for each, as rings of different sizes."""
+    """Plots the first seed's t-SNE. A sample with several labels is drawn as a ring for each, in different sizes."""
     first_seed = [result for result in results if result.seed == results[0].seed]
     shown = [result for result in first_seed if _has_spread(result.arrays["embedding"])][:MOST_FOLDS]
     if not shown:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.document import Table
-from pipeline.reports.latex import escape_latex, header_line, table_environment
+from pipeline.reports.latex import plain_table
 from pipeline.reports.wording import class_title, counted
 from pipeline.schema.sample import Sample
 
@@ -22,7 +22,7 @@ class Chosen:
 
 
 def _errors(system: Predictions) -> np.ndarray:
-    """For each seed and sample, in the order of the ids: whether the answer is wrong, or by how much."""
+    """Returns whether each seed's answer for each sample is wrong, or by how much, in the order of the ids."""
     pooled = system.pooled()
     if not system.classes:
         return np.abs(pooled.predictions - pooled.labels)
@@ -30,7 +30,7 @@ def _errors(system: Predictions) -> np.ndarray:
 
 
 def _support(system: Predictions) -> np.ndarray:
-    """For each sample, the mean probability of its label, as far as the system has one."""
+    """Returns the mean probability of each sample's label, or without probabilities the share of right seeds."""
     pooled = system.pooled()
     if pooled.probabilities is None:
         return 1 - _errors(system).mean(0)
@@ -41,7 +41,7 @@ def _support(system: Predictions) -> np.ndarray:
 
 
 def choose_cases(model: Predictions, rival: Predictions, titles: Sequence[str], count: int, failures: bool) -> Chosen:
-    """Where the model wins most clearly against the rival, or with `failures` where it loses."""
+    """Chooses the samples where the model wins most clearly against the rival, or with `failures` where it loses."""
     ours = _errors(model)
     theirs = _errors(rival)
     wins = ours.max(0) < theirs.min(0)
@@ -78,7 +78,7 @@ def _answer(system: Predictions, id_: str, task: str) -> str:
 def case_table(
     samples: Sequence[Sample], columns: Mapping[str, str], systems: Sequence[tuple[str, Predictions]], task: str
 ) -> Table:
-    """`columns` are the titles of the samples' other labels, by their names. Each system comes with its title."""
+    """Makes a row for each sample. `columns` has the titles of its other labels by name, and `systems` have titles."""
     first = systems[0][1]
     pooled = first.pooled()
     rows = []
@@ -100,5 +100,4 @@ def cases_latex(table: Table, caption: str, label: str) -> str:
     alignment = "".join(
         rf"p{{{TEXT_WIDTHS[title]}\linewidth}}" if title in TEXT_WIDTHS else "l" for title in table.header
     )
-    groups = [[[escape_latex(cell) for cell in row]] for row in table.rows]
-    return table_environment(escape_latex(caption), label, alignment, header_line(table.header), groups)
+    return plain_table(caption, table, label, alignment, rule_each_row=True)

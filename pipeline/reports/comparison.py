@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.evaluation.metrics.scores import SECONDARY, TITLES, in_order
-from pipeline.evaluation.metrics.statistics import paired
+from pipeline.evaluation.metrics.statistics import over_seeds, paired
 from pipeline.evaluation.metrics.uncertainty import holm
 from pipeline.evaluation.predictions import Predictions
-from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, number, p_value
-from pipeline.reports.notices import notices
+from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, mean_and_sd, number, p_value
+from pipeline.reports.notices import notices, pretraining_notices
+from pipeline.reports.results_table import score_text
 from pipeline.schema.report_data import RunSummary
-from pipeline.schema.report_scores import PairedTest
+from pipeline.schema.report_scores import PairedTest, Score
 from pipeline.schema.sample import Label
 
 FLIPS_SHOWN = 100
@@ -26,6 +27,14 @@ class Revision:
     name: str
     summary: RunSummary
     systems: dict[str, Predictions]
+
+    def scores(self, model: str) -> dict[str, Score]:
+        """Returns a model's main scores, or nothing if the revision lacks that model."""
+        if model not in self.summary.models:
+            return {}
+        overall = self.summary.systems[model].overall
+        sds = {metric: spread.sd for metric, spread in over_seeds(self.systems[model]).items()}
+        return {metric: Score.of(overall[metric], sds.get(metric)) for metric in overall if metric not in SECONDARY}
 
 
 class Flip(NamedTuple):
@@ -71,7 +80,7 @@ def _changed_params(old: Revision, new: Revision) -> list[Block]:
 
 
 def _joint_answers(system: Predictions, by_seed: np.ndarray) -> np.ndarray:
-    """The majority's over seeds, label by label where a sample has several. A regression's answer is its side."""
+    """Returns the seeds' majority, label by label where a sample has several. A regression's answer is its side."""
     if not system.classes:
         return system.side_of(by_seed.mean(0))
     if system.multi_label:
@@ -115,24 +124,34 @@ def _flip_blocks(flips: list[Flip]) -> list[Block]:
 
 
 def _corrected_p(tests: Tests, model: str, metric: str) -> float:
-    """For the number of models."""
+    """Returns a model's p in one metric, corrected for the number of models."""
     ps = {name: test.p[metric] for name, test in tests.items() if test and metric in test.p}
     return dict(zip(ps, holm(list(ps.values())), strict=True))[model]
 
 
+def _change(before: Score, after: Score, tests: Tests, model: str, metric: str) -> list[str]:
+    test = tests[model]
+    if test is None:
+        return ["not paired", ""]
+    if metric not in test.p:
+        return [f"{number(after.mean - before.mean, metric, '+')}, not tested", ""]
+    return [interval(test.difference[metric], metric, "+"), p_value(_corrected_p(tests, model, metric))]
+
+
 def _metrics_table(old: Revision, new: Revision, tests: Tests) -> Table:
+    """Lists each model's scores in both revisions. A score that only one has keeps its own interval."""
     rows = []
-    for model, test in tests.items():
-        before = old.summary.systems[model].overall
-        after = new.summary.systems[model].overall
-        for metric in in_order((before.keys() & after) - set(SECONDARY)):
-            change = ["not paired", ""]
-            if test and metric in test.p:
-                change = [interval(test.difference[metric], metric, "+"), p_value(_corrected_p(tests, model, metric))]
-            elif test:
-                change = [f"{number(after[metric].value - before[metric].value, metric, '+')}, not tested", ""]
-            scores = [number(before[metric].value, metric), number(after[metric].value, metric)]
-            rows.append([new.summary.models[model], TITLES[metric], *scores, *change])
+    for model, title in (old.summary.models | new.summary.models).items():
+        before = old.scores(model)
+        after = new.scores(model)
+        for metric in in_order(before.keys() | after):
+            if metric in before and metric in after:
+                cells = [mean_and_sd(scores[metric].mean, scores[metric].sd, metric) for scores in (before, after)]
+                cells += _change(before[metric], after[metric], tests, model, metric)
+            else:
+                cells = [score_text(scores.get(metric), metric) for scores in (before, after)]
+                cells += ["added" if metric in after else "removed", ""]
+            rows.append([title, TITLES[metric], *cells])
     return Table(["Model", "Metric", old.name, new.name, "Change (95% interval)", "p (Holm)"], rows)
 
 
@@ -161,9 +180,11 @@ def comparison_blocks(old: Revision, new: Revision) -> list[Block]:
         if tests[model]
         for flip in _flips(new.summary.models[model], old.systems[model], new.systems[model])
     ]
-    warnings = [
-        notice for summary in (new.summary, old.summary) for notice in notices(summary.dataset, summary.encoders)
-    ]
+    warnings = []
+    for revision in (new, old):
+        summary = revision.summary
+        titles = {model: f"In {revision.name}, {title}" for model, title in summary.models.items()}
+        warnings += [*notices(summary.dataset, summary.encoders), *pretraining_notices(titles, summary.pretrained)]
     return [
         *dict.fromkeys(warnings),
         *_differences_in_data(old.summary, new.summary),

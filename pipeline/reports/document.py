@@ -54,12 +54,12 @@ class Figure:
 
     @property
     def is_wide(self) -> bool:
-        """Too wide to be read if a phone shrinks it."""
+        """Whether it is too wide to be read if a phone shrinks it."""
         return bool(self.drawing.get_figwidth() > 6.5)
 
     @cached_property
     def svg(self) -> str:
-        """The same text on every run."""
+        """The drawing as SVG, with the same text on every run."""
         out = io.StringIO()
         self.drawing.savefig(out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
         text = out.getvalue()
@@ -82,8 +82,16 @@ class WithAside(str):
         return text
 
 
+class WithMath(str):
+    """A text of the user's, in which what stands between dollar signs is LaTeX math."""
+
+
 def number(value: float, metric: str = "", sign: str = "") -> str:
     return f"{value:{sign}.{digits(metric) if digits(metric) > 2 else 1}f}"
+
+
+def mean_and_sd(mean: float, sd: float | None, metric: str) -> str:
+    return number(mean, metric) if sd is None else f"{number(mean, metric)} ± {number(sd, metric)}"
 
 
 def interval(values: Sequence[float], metric: str, sign: str = "") -> str:
@@ -112,7 +120,7 @@ def _markdown_table(table: Table) -> str:
 
 
 def to_markdown(title: str, blocks: Sequence[Block]) -> str:
-    """A figure without a file is left out."""
+    """Renders the blocks as Markdown, without the figures that have no file."""
     parts = [f"# {escape_markdown(title)}"]
     for block in blocks:
         if isinstance(block, Table):

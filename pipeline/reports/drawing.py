@@ -27,7 +27,7 @@ LONGEST_LABEL = 36
 def panels(
     count: int, width: float = 3.2, height: float = 2.6, columns: int = 3, height_ratios: Sequence[float] | None = None
 ) -> tuple[Figure, list[Any]]:
-    """`width` and `height` are of one panel, in inches."""
+    """Makes a figure with `count` panels, each of this `width` and `height` in inches."""
     columns = min(count, columns)
     rows = ceil(count / columns)
     figure = Figure((width * columns, height * rows), layout="constrained")
@@ -36,7 +36,7 @@ def panels(
 
 
 def name_panels(axes: Sequence[Any], names: Sequence[str]) -> None:
-    """A panel that stands alone gets no title, since the caption names it."""
+    """Gives each panel its name as a title, unless it stands alone and the caption names it."""
     if len(axes) > 1:
         for ax, name in zip(axes, names, strict=True):
             ax.set_title(name)
@@ -47,7 +47,7 @@ def whole_number_ticks(ax: Any) -> None:
 
 
 def shortened_label(text: str) -> str:
-    """The middle gives way, since two long names often differ only at their ends."""
+    """Cuts the middle out of a long label, since two long names often differ only at their ends."""
     half = LONGEST_LABEL // 2
     return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 

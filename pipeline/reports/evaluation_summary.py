@@ -2,7 +2,7 @@
 
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Notice, Paragraph, Table
-from pipeline.reports.notices import notices
+from pipeline.reports.notices import run_notices
 from pipeline.reports.shortcut_warnings import sentence, strongest_links
 from pipeline.reports.verdict_text import verdict_blocks
 from pipeline.reports.wording import counted, not_scored
@@ -10,7 +10,7 @@ from pipeline.schema.report_data import EvaluationData
 
 
 def evaluation_blocks(evaluation: EvaluationData, in_full: bool = False) -> list[Block]:
-    """The file has it `in_full`: with precision and recall, and the samples that were left out."""
+    """Lists an evaluation's sections. `in_full` adds precision, recall, calibration and the samples left out."""
     dataset = evaluation.dataset
     tests = evaluation.audit.shortcuts
     about = (
@@ -20,11 +20,11 @@ def evaluation_blocks(evaluation: EvaluationData, in_full: bool = False) -> list
     )
     if evaluation.audit.unlabelled:
         about += f" {not_scored(evaluation.audit.unlabelled, 'the CSV file')}"
-    blocks: list[Block] = [*notices(dataset, evaluation.encoders), Paragraph(about), *verdict_blocks(evaluation)]
+    blocks: list[Block] = [*run_notices(evaluation), Paragraph(about), *verdict_blocks(evaluation)]
     blocks += [Notice(sentence(link, tests, dataset.task)) for link in strongest_links(tests)]
     blocks += score_tables.main_scores(evaluation)
     if in_full:
-        blocks += score_tables.precision_and_recall(evaluation)
+        blocks += [*score_tables.precision_and_recall(evaluation), *score_tables.calibration(evaluation)]
     blocks += score_tables.ranking_tests(evaluation)
     if in_full and evaluation.left_out:
         blocks.append(Table(["Sample", "Training sample", "They share"], evaluation.left_out, "Left out"))

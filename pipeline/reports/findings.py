@@ -11,8 +11,6 @@ from pipeline.reports.wording import class_name, counted, joined
 from pipeline.schema.report_data import BrokenClip, OutsideSound, PropertyGroup, ReportData, Shortcut, SplitSummary
 from pipeline.schema.report_scores import Interval
 
-# What gives the label away: properties of the samples, the sound around the line, the context, and the split.
-
 SHORTCUTS_PLOT = "plots/shortcuts.svg"
 
 
@@ -53,7 +51,7 @@ def _plot(links: list[Shortcut], task: str) -> Figure:
 
 
 def shortcut_blocks(report: ReportData) -> list[Block]:
-    """Nothing, for a dataset without a link."""
+    """Writes the section on shortcuts, which a dataset without any does not get."""
     task = report.dataset.task
     if not (links := strongest_links(report.audit.shortcuts)):
         return []
@@ -114,7 +112,7 @@ def context_warning(report: ReportData) -> list[Notice]:
 
 
 def strongest_finding(report: ReportData) -> Notice | Paragraph:
-    """The property that explains most of the label. Without one, the first of the audit's other warnings."""
+    """Names the property that explains most of the label, or else the first of the audit's other warnings."""
     if links := strongest_links(report.audit.shortcuts):
         finding = sentence(links[0], report.audit.shortcuts, report.dataset.task)
         explained = most_explained(links[0].kind, report.audit.shortcuts)
@@ -123,8 +121,6 @@ def strongest_finding(report: ReportData) -> Notice | Paragraph:
         return warning
     return Paragraph("No property of the samples, like the speaker or the length, was found to predict the label.")
 
-
-# The audit of the data, as counts and lists.
 
 WORD_METHODS = {
     "ctc": "force-aligned",

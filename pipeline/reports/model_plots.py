@@ -34,7 +34,7 @@ def _checked(findings: object, package: str, name: str) -> list[Finding]:
 
 
 def held_out_findings(package: str, samples: HeldOut) -> list[Finding]:
-    """`package` is the model's, like `models.cuci`."""
+    """Asks the model in `package`, like `models.cuci`, for its analyses of the held-out samples."""
     return _checked(_hook(package, "held_out")(samples), package, "held_out")
 
 
@@ -73,7 +73,7 @@ def _draw_panel(ax: Any, panel: Lines | Points | Boxes | Heatmap) -> None:
 
 
 def _panel_width(plot: Plot) -> float:
-    """In inches. A line of many words needs room for them."""
+    """Returns a panel's width in inches, with room for a line of many words."""
     if len(plot.panels) > 1:
         return 3.2
     ticks = plot.panels[0].x_ticks if isinstance(plot.panels[0], Lines) else None
@@ -93,7 +93,7 @@ def _after(title: str, text: str) -> str:
 
 
 def as_blocks(findings: Iterable[Finding], title: str = "") -> list[Figure | Table | Paragraph]:
-    """`title` is the model's, where no heading names it."""
+    """Turns a model's findings into blocks. Each starts with the model's `title`, if one is given."""
     blocks: list[Figure | Table | Paragraph] = []
     for finding in findings:
         match finding:

@@ -12,13 +12,12 @@ from pipeline.reports.analyses import analyses
 from pipeline.reports.document import Block, Figure, Heading, to_html
 from pipeline.reports.figures import confusion, loss_curves, matched_auc_chart, reliability, watched_curves
 from pipeline.reports.findings import strongest_finding
-from pipeline.reports.summary import about_the_run, caveats, sections
+from pipeline.reports.summary import about_the_run, opening_notices, sections
+from pipeline.reports.system_names import BASELINES, system_title, systems_by_kind
 from pipeline.reports.verdict_text import in_plain_words
 from pipeline.reports.wording import class_title
 from pipeline.schema.report_data import ReportData
 from pipeline.schema.sample import Label, Sample
-
-# The samples that a model gets wrong.
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Mistake:
 
 
 def _mean_answers(system: Predictions, pooled: FoldPredictions) -> tuple[np.ndarray, np.ndarray | None]:
-    """The seeds' joint answers, and their confidence. With several labels, that is of the surest wrong one."""
+    """Returns the seeds' joint answers and their confidence, which for several labels is in the surest wrong one."""
     if pooled.probabilities is None:
         return pooled.predictions.mean(0).round(DECIMALS), None
     probabilities = pooled.probabilities.mean(0)
@@ -43,7 +42,7 @@ def _mean_answers(system: Predictions, pooled: FoldPredictions) -> tuple[np.ndar
 
 
 def mistakes(model: str, system: Predictions, samples: Mapping[str, Sample]) -> list[Mistake]:
-    """Of the seeds' mean answer, the surest first. For a regression, wrong is the other side of the midpoint."""
+    """Lists the seeds' wrong joint answers, the surest first. A regression is wrong on the midpoint's other side."""
     pooled = system.pooled()
     answers, confidence = _mean_answers(system, pooled)
 
@@ -69,15 +68,15 @@ def mistakes(model: str, system: Predictions, samples: Mapping[str, Sample]) -> 
 
 
 def page_blocks(report: ReportData, run: RunResults) -> list[Block]:
-    """What stands between the page's opening and its errors."""
+    """Lists what stands between the page's opening and its errors."""
     models = run.models.values()
     blocks = sections(report, matched_auc_chart(report))
     blocks += [Heading("Training and mistakes"), loss_curves({model.title: model.results for model in models})]
     blocks += [figure for model in models for figure in watched_curves(model.title, model.results)]
     blocks.append(confusion({model.title: model.predictions for model in models}, run.dataset.task))
-    calibrations = {
-        title: scores for name, title in report.models.items() if (scores := report.systems[name].calibration)
-    }
+    probes = [name for name in systems_by_kind(report).get(BASELINES, []) if report.systems[name].calibration]
+    shown = {system_title(report, name): report.systems[name].calibration for name in [*report.models, *probes[-1:]]}
+    calibrations = {title: calibration for title, calibration in shown.items() if calibration}
     if calibrations:
         blocks.append(reliability(calibrations))
     blocks.append(Heading("Analyses"))
@@ -94,7 +93,7 @@ def page(report: ReportData, chart: Figure, blocks: list[Block], run: RunResults
         report.title,
         blocks,
         about=about_the_run(report),
-        caveats=caveats(report),
+        caveats=opening_notices(report),
         chart=chart,
         verdict=in_plain_words(report),
         finding=strongest_finding(report),

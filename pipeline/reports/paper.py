@@ -2,14 +2,16 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pipeline.evaluation.metrics.scores import SECONDARY, in_order
+from pipeline.messages.errors import warn
 from pipeline.reports.document import Block, Figure, Table
-from pipeline.reports.latex import ScoreRow, plain_table, scores_table
-from pipeline.reports.notices import notices
-from pipeline.reports.system_names import system_title, systems_by_kind
+from pipeline.reports.latex import comments, plain_table
+from pipeline.reports.notices import caveats
+from pipeline.reports.references import BIBLIOGRAPHY, bibliography, cited_in
+from pipeline.reports.results_table import ResultsTable, all_systems, as_csv, as_latex
 from pipeline.schema.report_data import ReportData, Results
 from pipeline.storage.files import csv_text, write_bytes, write_text
 
@@ -18,7 +20,7 @@ UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "png": {}}
 
 
 def figure_files(stem: str, figure: Figure) -> dict[str, bytes]:
-    """By name. They have no title, since the paper's caption says what they show."""
+    """Returns a figure as PDF and PNG, by file name. They have no title, since a paper gives them a caption."""
     drawing = figure.drawing
     titles = [text for text in drawing.texts if text.get_text() == drawing.get_suptitle()]
     files = {}
@@ -33,56 +35,29 @@ def figure_files(stem: str, figure: Figure) -> dict[str, bytes]:
     return files
 
 
-def write_figure(folder: Path, stem: str, figure: Figure) -> None:
-    for name, content in figure_files(stem, figure).items():
+def table_files(stem: str, table: ResultsTable, latex: str) -> dict[str, bytes]:
+    """Returns a table of scores as `latex` and as CSV, by file name, and prints its caveats as warnings."""
+    for caveat in table.caveats:
+        warn(f"{stem}.tex: {caveat}")
+    return {f"{stem}.tex": latex.encode(), f"{stem}.csv": as_csv(table).encode()}
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
         write_bytes(folder / name, content)
 
 
-def caveats(results: Results) -> list[str]:
-    """What a caption must say about a run."""
-    texts = [notice.text for notice in notices(results.dataset, results.encoders)]
-    if results.shuffled_labels:
-        texts.append("The models were trained on shuffled labels.")
-    return texts
-
-
-def _p_holm(results: Results, system: str) -> float | None:
-    return results.verdict[system].p_holm if system in results.verdict else None
-
-
-def _results_csv(results: Results) -> str:
-    rows: list[list[object]] = [["system", "metric", "mean", "sd", "low", "high", "p_holm"]]
-    for name, system in results.systems.items():
-        for metric in in_order(system.overall):
-            mean, low, high = system.overall[metric]
-            p = _p_holm(results, name) if metric == results.metric else None
-            rows.append([name, metric, mean, system.over_seeds[metric].sd, low, high, p])
-    return csv_text(rows)
-
-
 def write_results(folder: Path, stem: str, title: str, results: Results) -> None:
-    """The table of all systems."""
-    rows = [
-        ScoreRow([system_title(results, name)], results.systems[name].over_seeds, _p_holm(results, name), kind)
-        for kind, names in systems_by_kind(results).items()
-        for name in names
-    ]
-    others = [metric for metric in in_order(rows[0].scores) if metric not in (results.metric, *SECONDARY)]
-    sentences = [f"Results for {title}.", *caveats(results), *results.outside_notes]
-    if results.outside:
-        sentences.append(
-            f"Not trained here, and may have seen the test samples: {'; '.join(results.outside.values())}."
-        )
-    against = system_title(results, results.strongest_baseline)
-    metrics = [results.metric, *others]
-    pairs = results.matched_pairs or 0
-    table = scores_table(" ".join(sentences), ["System"], metrics, rows, against, pairs, f"tab:{stem}")
-    write_text(folder / f"{stem}.tex", table)
-    write_text(folder / f"{stem}.csv", _results_csv(results))
+    """Writes the table of all systems as LaTeX and CSV."""
+    of_a_model = results.systems[next(iter(results.models))].overall
+    others = [metric for metric in in_order(of_a_model) if metric not in (results.metric, *SECONDARY)]
+    table = all_systems(results, [results.metric, *others])
+    write_files(folder, table_files(stem, table, as_latex(table, f"Results for {title}.", f"tab:{stem}")))
 
 
 def write_paper(folder: Path, report: ReportData, blocks: Sequence[Block]) -> None:
     write_results(folder, "results", report.title, report)
+    write_text(folder / BIBLIOGRAPHY, bibliography(cited_in(report)))
     taken = set[str]()
     for block in blocks:
         if isinstance(block, Table | Figure) and block.name:
@@ -91,8 +66,9 @@ def write_paper(folder: Path, report: ReportData, blocks: Sequence[Block]) -> No
                 stem += "-again"
             taken.add(stem + type(block).__name__)
             if isinstance(block, Figure):
-                write_figure(folder, stem, block)
+                write_files(folder, figure_files(stem, block))
             else:
                 caption = block.folded_as or block.name.capitalize()
-                write_text(folder / f"{stem}.tex", plain_table(f"{caption}, for {report.title}.", block, f"tab:{stem}"))
+                latex = plain_table(f"{caption}, for {report.title}.", block, f"tab:{stem}")
+                write_text(folder / f"{stem}.tex", comments(caveats(report)) + latex)
                 write_text(folder / f"{stem}.csv", csv_text([block.header, *block.rows]))

@@ -1,4 +1,4 @@
-"""A report's JSON files: reading them, laying them out for a diff, and `answers.json`."""
+"""A report's JSON files: reading them, laying them out for a diff, and the compact form of predictions."""
 
 import json
 from collections.abc import Mapping
@@ -23,7 +23,11 @@ from pipeline.schema.report_data import (
     ReportHeader,
 )
 from pipeline.schema.report_scores import OverallScores, ReportRecord
+from pipeline.schema.sample import Label
 from pipeline.storage.files import read_json, unstamped
+
+Record = TypeVar("Record", bound=ReportRecord)
+BySeed = dict[int, list[Any]]  # a value for each test sample, fold by fold
 
 
 def diffable_json(value: Any, depth: int) -> str:
@@ -38,11 +42,6 @@ def diffable_json(value: Any, depth: int) -> str:
         return rapidjson.RawJSON(json.dumps(value, ensure_ascii=False, allow_nan=False))
 
     return str(rapidjson.dumps(folded(value, depth), indent=1, ensure_ascii=False)) + "\n"
-
-
-# Reading a stored report into its record.
-
-Record = TypeVar("Record", bound=ReportRecord)
 
 
 def validated(
@@ -68,25 +67,56 @@ def read_evaluation(path: Path) -> EvaluationData:
     return validated(EvaluationData, read_json(path), path, "Run `deadpan evaluate`")
 
 
-def parse_report(record: type[Record], text: str, source: str, remedy: str) -> Record:
-    """From a git revision. Release 0.1 left the seeds of a larger dataset without quotes, which is YAML, not JSON."""
+def parse_json(text: str, source: str) -> Json:
+    """Parses a stored report, and checks its format version."""
     try:
         content = json.loads(text)
-    except ValueError:
+    except ValueError:  # release 0.1 left the seeds of a larger dataset without quotes, which is YAML
         content = YAML(typ="safe", pure=True).load(text)
-    return validated(record, unstamped(dict(content), source), source, remedy)
+    return unstamped(dict(content), source)
 
 
-# `reports/answers.json`: the part of a report that git holds for `deadpan compare`. A seed's answers are one line.
+def parse_report(record: type[Record], text: str, source: str, remedy: str) -> Record:
+    return validated(record, parse_json(text, source), source, remedy)
 
 
-def _by_seed(system: Predictions, by_fold: list[np.ndarray]) -> dict[int, list[Any]]:
+def _by_seed(system: Predictions, by_fold: list[np.ndarray]) -> BySeed:
     return dict(zip(system.seeds, np.concatenate(by_fold, 1).tolist(), strict=True))
 
 
-def _probabilities(system: Predictions) -> dict[int, list[Any]]:
+def stored_answers(system: Predictions) -> BySeed:
+    return _by_seed(system, [fold.predictions for fold in system.folds])
+
+
+def stored_probabilities(system: Predictions) -> BySeed:
+    """Returns each seed's probabilities, if there are any. Of two exclusive classes, only the second's are kept."""
     by_fold = [fold.probabilities for fold in system.folds if fold.probabilities is not None]
-    return _by_seed(system, by_fold if system.multi_label else [part[:, :, 1] for part in by_fold])
+    if system.class_count == 2 and not system.multi_label:
+        by_fold = [part[:, :, 1] for part in by_fold]
+    return _by_seed(system, by_fold) if by_fold else {}
+
+
+def stored_folds(system: Predictions) -> list[FoldLabels]:
+    return [FoldLabels(ids=fold.ids, labels=fold.labels.tolist()) for fold in system.folds]
+
+
+def restored(
+    folds: list[FoldLabels], classes: list[Label] | None, answers: BySeed, probabilities: BySeed
+) -> Predictions:
+    """Rebuilds a system's predictions from their stored form. Raises a `ValueError` if the parts do not fit."""
+    ends = np.cumsum([len(fold.ids) for fold in folds])
+
+    def by_fold(by_seed: BySeed) -> list[np.ndarray]:
+        if {len(values) for values in by_seed.values()} != {ends[-1]} or by_seed.keys() != answers.keys():
+            raise ValueError("a model has not one answer for each seed and sample")
+        return np.split(np.array(list(by_seed.values())), ends[:-1], axis=1)
+
+    of_classes: list[np.ndarray | None] = [None] * len(folds)
+    if probabilities:
+        of_classes = [np.stack([1 - part, part], 2) if part.ndim == 2 else part for part in by_fold(probabilities)]
+    parts = zip(folds, by_fold(answers), of_classes, strict=True)
+    restored_folds = [FoldPredictions(fold.ids, np.array(fold.labels), *arrays) for fold, *arrays in parts]
+    return Predictions(restored_folds, list(answers), classes)
 
 
 def _main_scores(scores: OverallScores) -> OverallScores:
@@ -94,45 +124,28 @@ def _main_scores(scores: OverallScores) -> OverallScores:
 
 
 def _identity(encoder: EncoderInfo) -> EncoderInfo:
-    """Without the device and the precision, so that the file changes only with the results."""
+    """Drops an encoder's device and precision, so that `answers.json` changes only with the results."""
     return EncoderInfo(name=encoder.name, revision=encoder.revision, stands_in_for=encoder.stands_in_for)
 
 
 def to_answers(report: ReportData, models: Mapping[str, Predictions]) -> Answers:
-    folds = next(iter(models.values())).folds
+    """Returns `reports/answers.json`, the part of a report that git holds for `deadpan compare`."""
     return Answers(
         dataset=FingerprintedDataset.model_validate(report.dataset.as_json()),
         split=report.split,
         models=report.models,
+        pretrained=report.pretrained,
         params=report.params,
         encoders={param: _identity(encoder) for param, encoder in report.encoders.items()},
         systems={name: _main_scores(report.systems[name]) for name in models},
-        folds=[FoldLabels(ids=fold.ids, labels=fold.labels.tolist()) for fold in folds],
-        answers={name: _by_seed(model, [fold.predictions for fold in model.folds]) for name, model in models.items()},
-        probabilities={name: _probabilities(model) for name, model in models.items() if model.ranks},
+        folds=stored_folds(next(iter(models.values()))),
+        answers={name: stored_answers(model) for name, model in models.items()},
+        probabilities={name: stored_probabilities(model) for name, model in models.items() if model.ranks},
     )
 
 
-def _by_fold(stored: Answers, model: str, by_seed: Mapping[int, list[Any]]) -> list[np.ndarray]:
-    ends = np.cumsum([len(fold.ids) for fold in stored.folds])
-    if {len(values) for values in by_seed.values()} != {ends[-1]} or by_seed.keys() != stored.answers[model].keys():
-        raise ValueError(f"{model} has not one answer for each seed and sample")
-    return np.split(np.array(list(by_seed.values())), ends[:-1], axis=1)
-
-
-def _system(stored: Answers, model: str) -> Predictions:
-    predictions = _by_fold(stored, model, stored.answers[model])
-    probabilities: list[Any] = [None] * len(stored.folds)
-    if model in stored.probabilities:
-        probabilities = _by_fold(stored, model, stored.probabilities[model])
-        if not stored.dataset.multi_label:
-            probabilities = [np.stack([1 - second, second], 2) for second in probabilities]
-    folds = [
-        FoldPredictions(fold.ids, np.array(fold.labels), predictions[number], probabilities[number])
-        for number, fold in enumerate(stored.folds)
-    ]
-    return Predictions(folds, list(stored.answers[model]), stored.dataset.classes)
-
-
 def from_answers(stored: Answers) -> dict[str, Predictions]:
-    return {model: _system(stored, model) for model in stored.answers}
+    return {
+        model: restored(stored.folds, stored.dataset.classes, answers, stored.probabilities.get(model, {}))
+        for model, answers in stored.answers.items()
+    }

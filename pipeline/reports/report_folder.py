@@ -22,7 +22,7 @@ from pipeline.storage.results import FoldResult, watched_names
 
 
 def _loss_csv(results: Sequence[FoldResult]) -> str:
-    """The mean over folds and seeds, for the epochs that all of them ran."""
+    """Writes the mean losses over folds and seeds, for the epochs that all of them ran."""
     columns = ["train", "valid", *watched_names(results)]
     rows = []
     for epoch in zip(*(result.log.history for result in results), strict=False):
@@ -32,7 +32,7 @@ def _loss_csv(results: Sequence[FoldResult]) -> str:
 
 
 def _confusion_csv(system: Predictions) -> str:
-    """A regression has its two sides. With several labels a sample, each label is a pair of its own."""
+    """Pairs labels with predictions: a regression's two sides, or one pair for each label of a sample with several."""
     pooled = system.pooled()
     labels = np.concatenate([pooled.labels] * len(system.seeds))
     predictions = np.concatenate(pooled.predictions)
@@ -56,7 +56,7 @@ def _write_dvc_plots(plots: Path, run: RunResults) -> None:
 
 
 def write_reports(folder: Path, report: ReportData, run: RunResults) -> None:
-    """All is rendered before the first file is written, so a failure leaves no mixture of two reports."""
+    """Writes every report file. All is rendered first, so that a failure leaves no mixture of two reports."""
     chart = overview_chart(report)
     blocks = page_blocks(report, run)
     files = {

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from dataclasses import replace
+from statistics import fmean, stdev
 
-from pipeline.evaluation.metrics.scores import SECONDARY, TITLES, in_order
-from pipeline.reports.document import Block, Heading, Paragraph, Table, interval, number, p_value
-from pipeline.reports.system_names import system_title, systems_by_kind, title_and_name
+from pipeline.evaluation.metrics.scores import CALIBRATION, SECONDARY, TITLES, in_order
+from pipeline.reports.document import Block, Heading, Paragraph, Table, interval, p_value
+from pipeline.reports.results_table import all_systems, as_table, score_text
+from pipeline.reports.system_names import system_title, title_and_name
 from pipeline.reports.wording import class_name, counted, interval_method
 from pipeline.schema.report_data import ReportData, Results
-from pipeline.schema.report_scores import Comparison, Interval, SystemScores
+from pipeline.schema.report_scores import Comparison, Interval, Score
 
 GROUPS_SHOWN = 25
-NO_SCORE = "n/a"
 NOT_BY_SUBSET = ("f1_macro", "precision_macro", "recall_macro", "auc_matched")
 BY_COLUMN = ("accuracy", "mae", "f1_weighted", "auc")
 ABOUT_SEVERAL_LABELS = (
@@ -29,25 +30,12 @@ def _titles(metrics: Sequence[str]) -> list[str]:
     return [TITLES[metric] for metric in metrics]
 
 
-def _intervals(scores: Mapping[str, Interval], metrics: Sequence[str]) -> list[str]:
-    return [interval(scores[metric], metric) if metric in scores else NO_SCORE for metric in metrics]
-
-
-def _numbers(scores: Mapping[str, float], metrics: Sequence[str]) -> list[str]:
-    return [number(scores[metric], metric) if metric in scores else NO_SCORE for metric in metrics]
+def _texts(scores: Mapping[str, Score], metrics: Sequence[str]) -> list[str]:
+    return [score_text(scores.get(metric), metric) for metric in metrics]
 
 
 def _broken_down(results: Results) -> list[str]:
     return [name for name, system in results.systems.items() if system.by]
-
-
-def _all_systems(results: Results, metrics: list[str], folded_as: str = "") -> Table:
-    rows: list[list[str]] = []
-    groups = {}
-    for kind, names in systems_by_kind(results).items():
-        groups[len(rows)] = kind
-        rows += [[title_and_name(results, name), *_intervals(results.systems[name].overall, metrics)] for name in names]
-    return Table(["System", *_titles(metrics)], rows, folded_as, name=folded_as, groups=groups)
 
 
 def main_scores(results: Results) -> list[Block]:
@@ -57,37 +45,43 @@ def main_scores(results: Results) -> list[Block]:
         about += f" {ABOUT_SEVERAL_LABELS}"
     if results.matched_pairs:
         about += f" The matched AUC is over {counted(results.matched_pairs, 'pair')} for each seed."
-    return [Heading("Results"), Paragraph(about), _all_systems(results, metrics)]
+    return [Heading("Results"), Paragraph(about), as_table(all_systems(results, metrics))]
 
 
 def precision_and_recall(results: Results) -> list[Block]:
     metrics = [metric for metric in _metrics(results) if metric in SECONDARY]
-    return [_all_systems(results, metrics, "Precision and recall")] if metrics else []
+    title = "Precision and recall"
+    return [replace(as_table(all_systems(results, metrics)), folded_as=title, name=title)] if metrics else []
 
 
 def each_show(report: ReportData) -> list[Block]:
-    """Under `by_show`, where a fold is a show."""
+    """Writes the table of each held-out show, if the protocol is `by_show`."""
     if not report.split.shows:
         return []
     names = _broken_down(report)
-    systems = [report.systems[name] for name in names]
     metrics = [metric for metric in (report.metric, "auc") if metric in _metrics(report)]
     sizes = Counter[str]()
-    for show, group in systems[0].by["show"].items():
+    for show, group in report.systems[names[0]].by["show"].items():
         sizes[show.casefold()] += group.n
 
-    def cell(by_seed: list[dict[str, Interval]]) -> str:
-        means = {metric: fmean(seed[metric].value for seed in by_seed) for metric in metrics if metric in by_seed[0]}
-        return " / ".join(_numbers(means, metrics))
+    def of_fold(name: str, number: int) -> str:
+        by_seed = [fold.scores for fold in report.systems[name].folds if fold.fold == number]
+        means = {}
+        for metric in by_seed[0].keys() & metrics:
+            values = [scores[metric].value for scores in by_seed]
+            varies = report.systems[name].over_seeds[metric].sd is not None
+            means[metric] = Score(mean=fmean(values), sd=stdev(values) if varies else None)
+        return " / ".join(_texts(means, metrics))
 
-    def of_fold(system: SystemScores, number: int) -> str:
-        return cell([fold.scores for fold in system.folds if fold.fold == number])
+    def of_all(name: str) -> str:
+        spreads = report.systems[name].over_seeds
+        return " / ".join(_texts({metric: Score(mean=mean, sd=sd) for metric, (mean, sd) in spreads.items()}, metrics))
 
     rows = [
-        [show, sizes[show.casefold()], *(of_fold(system, number) for system in systems)]
+        [show, sizes[show.casefold()], *(of_fold(name, number) for name in names)]
         for number, show in enumerate(report.split.shows)
     ]
-    rows.append(["Mean", sum(sizes.values()), *(cell([system.overall]) for system in systems)])
+    rows.append(["Mean", sum(sizes.values()), *map(of_all, names)])
     about = f"Each show held out: {' / '.join(_titles(metrics))}. In the mean, each show counts once."
     if "auc" in metrics and (fewest := report.split.fewest_for_auc) > 1:
         about += f" A show has an AUC if it has {fewest} samples of each class."
@@ -97,8 +91,12 @@ def each_show(report: ReportData) -> list[Block]:
 
 def each_fold(results: Results) -> list[Block]:
     metrics = [metric for metric in _metrics(results) if metric != "auc_matched"]
+
+    def cells(scores: Mapping[str, Interval]) -> list[str]:
+        return _texts({metric: Score.of(score, None) for metric, score in scores.items()}, metrics)
+
     rows = [
-        [title, fold.seed, fold.fold, *_intervals(fold.scores, metrics)]
+        [title, fold.seed, fold.fold, *cells(fold.scores)]
         for model, title in results.models.items()
         for fold in results.systems[model].folds
     ]
@@ -158,7 +156,7 @@ def _by_class(results: Results) -> Table:
             system_title(results, name),
             class_name(results.dataset.task, label),
             group.n,
-            *_numbers(group.scores, metrics),
+            *_texts(group.scores, metrics),
         ]
         for name in _broken_down(results)
         for label, group in results.systems[name].classes.items()
@@ -169,7 +167,7 @@ def _by_class(results: Results) -> Table:
 def _by_subset(results: Results) -> Table:
     metrics = [metric for metric in _metrics(results) if metric not in NOT_BY_SUBSET]
     rows = [
-        [system_title(results, name), subset, group.n, *_numbers(group.scores, metrics)]
+        [system_title(results, name), subset, group.n, *_texts(group.scores, metrics)]
         for name in _broken_down(results)
         for subset, group in sorted(results.systems[name].by["subset"].items(), reverse=True)
     ]
@@ -183,7 +181,7 @@ def _by_column(results: Results, column: str) -> Table:
     sizes = {value: group.n for value, group in by_system[0].items()}
     largest = sorted(sizes, key=lambda value: (-sizes[value], value))[:GROUPS_SHOWN]
     rows = [
-        [value, sizes[value], *(" / ".join(_numbers(groups[value].scores, metrics)) for groups in by_system)]
+        [value, sizes[value], *(" / ".join(_texts(groups[value].scores, metrics)) for groups in by_system)]
         for value in largest
     ]
     title = f"By {column}: {' / '.join(_titles(metrics))}"
@@ -204,10 +202,12 @@ def breakdowns(results: Results) -> list[Block]:
 
 
 def calibration(results: Results) -> list[Block]:
-    rows = [
-        [title, number(scores.ece), f"{scores.brier:.3f}"]
-        for model, title in results.models.items()
-        if (scores := results.systems[model].calibration)
-    ]
-    header = ["Model", "Expected calibration error, in points", "Brier score"]
-    return [Heading("Calibration"), Table(header, rows, name="calibration")] if rows else []
+    table = all_systems(results, CALIBRATION)
+    if not (rows := [row for row in table.rows if table.columns[0] in row.scores]):
+        return []
+    about = (
+        "ECE is the expected calibration error in points. Both scores are over the pooled test folds, and lower is "
+        "better. With few samples, even a perfectly calibrated system has an ECE above 0."
+    )
+    shown = replace(as_table(replace(table, rows=rows)), name="calibration")
+    return [Heading("Calibration"), Paragraph(about), shown]

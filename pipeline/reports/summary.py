@@ -6,23 +6,21 @@ from pipeline.extraction.text.unknown_tokens import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table
 from pipeline.reports.findings import audit_warnings, full_audit, overlap_warning, shortcut_blocks
-from pipeline.reports.notices import notices
+from pipeline.reports.notices import run_notices
 from pipeline.reports.verdict_text import in_plain_words, verdict_blocks
 from pipeline.reports.wording import counted, not_scored
 from pipeline.schema.report_data import ReportData
 
 THE_REST = (
     "Tests, breakdowns, the audit's lists and provenance are in full.md and index.html, and tables and figures for a "
-    "paper in paper/. Git does not hold these: dvc repro or dvc pull brings them."
+    "paper in paper/. Git does not hold these: dvc repro brings them."
 )
 
 
-def caveats(report: ReportData) -> list[Notice]:
-    """What must be read before any number."""
-    texts = ["The models were trained on shuffled labels, as a control."] if report.shuffled_labels else []
-    texts += report.cautions
-    texts += unknown_token_warnings(report.audit.unknown_tokens)
-    return [*notices(report.dataset, report.encoders), *map(Notice, texts)]
+def opening_notices(report: ReportData) -> list[Notice]:
+    """Lists what must be read before any number."""
+    texts = [*report.cautions, *unknown_token_warnings(report.audit.unknown_tokens)]
+    return [*run_notices(report), *map(Notice, texts)]
 
 
 def _range(counts: list[int]) -> str:
@@ -84,7 +82,7 @@ def _provenance(report: ReportData) -> list[Block]:
 
 
 def _opening(report: ReportData) -> list[Block]:
-    return [in_plain_words(report), *caveats(report), about_the_run(report)]
+    return [in_plain_words(report), *opening_notices(report), about_the_run(report)]
 
 
 def _main_findings(report: ReportData) -> list[Block]:
@@ -97,7 +95,7 @@ def _main_findings(report: ReportData) -> list[Block]:
 
 
 def sections(report: ReportData, charts: Sequence[Figure] = ()) -> list[Block]:
-    """The full report after its opening. `charts` go with the results."""
+    """Lists the sections of the full report after its opening. `charts` go with the results."""
     return [
         *_main_findings(report),
         *score_tables.precision_and_recall(report),
@@ -113,8 +111,9 @@ def sections(report: ReportData, charts: Sequence[Figure] = ()) -> list[Block]:
 
 
 def summary(report: ReportData) -> list[Block]:
-    """What a reviewer reads. It names no machine, library or time, so it changes only with the results."""
-    return [*_opening(report), *_main_findings(report), *audit_warnings(report), Paragraph(THE_REST)]
+    """Lists what git holds for a reviewer. It has no picture and names no machine, library or time."""
+    findings = [block for block in _main_findings(report) if not isinstance(block, Figure)]
+    return [*_opening(report), *findings, *audit_warnings(report), Paragraph(THE_REST)]
 
 
 def full_report(report: ReportData) -> list[Block]:

@@ -15,7 +15,7 @@ def system_title(results: Assessment, name: str) -> str:
 
 
 def title_and_name(results: Assessment, name: str) -> str:
-    """With the name that the CSV and JSON files use, where the title does not tell it."""
+    """Returns a system's title, with its name in the CSV and JSON files where the title does not tell that."""
     title = system_title(results, name)
     return title if name in results.models or title == name else WithAside(title, name)
 
@@ -29,7 +29,7 @@ def kind_of(results: Assessment, name: str) -> str:
 
 
 def systems_by_kind(results: Assessment) -> dict[str, list[str]]:
-    """Only the kinds that have a system."""
+    """Groups the systems' names by their kind, without the kinds that have none."""
     groups: dict[str, list[str]] = {MODELS: [], OUTSIDE: [], BASELINES: [], SHORTCUT_SYSTEMS: []}
     for name in results.systems:
         groups[kind_of(results, name)].append(name)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.evaluation.metrics.scores import TITLES, gain
 from pipeline.evaluation.metrics.uncertainty import LEVEL
-from pipeline.reports.document import Block, Heading, Notice, Paragraph, interval, number, p_clause
+from pipeline.reports.document import Block, Heading, Notice, Paragraph, interval, mean_and_sd, number, p_clause
 from pipeline.reports.shortcut_warnings import strongest_links
 from pipeline.reports.system_names import title_and_name
 from pipeline.reports.wording import counted, joined
@@ -35,7 +35,8 @@ def _finding(verdict: Verdict, clusters: SampleClusters) -> str:
 
 
 def _score(results: Results, system: str) -> str:
-    return number(results.systems[system].overall[results.metric].value, results.metric)
+    scores = results.systems[system]
+    return mean_and_sd(scores.overall[results.metric].value, scores.over_seeds[results.metric].sd, results.metric)
 
 
 def _against_baselines(results: Results, model: str) -> str:
@@ -60,7 +61,8 @@ def _among_matched(results: Results, model: str) -> str:
         meaning = "not shown to be better than a guess's 50%"
         if any(link.kind != "length" for link in results.audit.linked):
             meaning += ", so its score may come from a shortcut"
-    value, low, high = map(number, verdict.auc_matched)
+    value = mean_and_sd(verdict.auc_matched.value, results.systems[model].over_seeds["auc_matched"].sd, "auc_matched")
+    _, low, high = map(number, verdict.auc_matched)
     return (
         f" Of {counted(results.matched_pairs, 'pair')} of samples with the same {equal}, it "
         f"orders {value}% rightly ({low} to {high}, {p_clause(verdict.p_holm)}): {meaning}."
@@ -68,7 +70,7 @@ def _among_matched(results: Results, model: str) -> str:
 
 
 def _standing(test: Comparison, metric: str) -> int:
-    """1 where the model is significantly better, -1 where it is significantly worse, and otherwise 0."""
+    """Returns 1 where the model is significantly better, -1 where it is significantly worse, and otherwise 0."""
     if test.p_holm >= LEVEL:
         return 0
     return 1 if gain(metric, test.difference.value) > 0 else -1
@@ -122,7 +124,7 @@ def _standing_against_outside(results: Results) -> str:
 
 
 def in_plain_words(results: Results) -> Paragraph:
-    """The report's first sentences, without a number."""
+    """Writes the report's first sentences, which have no score in them."""
     sentences = [_who_beats_the_baselines(results)]
     if links := strongest_links(results.audit.shortcuts):
         names = [f"absence of a {link.name}" if link.kind == "missing" else link.name for link in links]
@@ -135,7 +137,7 @@ def in_plain_words(results: Results) -> Paragraph:
 
 
 def verdict_blocks(results: Results, cautions: Sequence[Notice] = ()) -> list[Block]:
-    """`cautions` qualify the verdict against the baselines, and follow it."""
+    """Writes the verdict's section. `cautions` qualify the verdict against the baselines, and follow it."""
     blocks: list[Block] = [Heading("Verdict")]
     blocks += [Notice(_against_baselines(results, model) + _among_matched(results, model)) for model in results.models]
     blocks += cautions

@@ -1,4 +1,4 @@
-"""The stored reports: `details.json`, an evaluation's JSON file, and `answers.json`."""
+"""The stored reports: `details.json`, `answers.json`, and the JSON file of an evaluation or a study."""
 
 from typing import Any, Literal
 
@@ -7,10 +7,8 @@ from pydantic import ConfigDict, Field
 from pipeline.schema.checkpoint import EncoderInfo
 from pipeline.schema.dataset import PublishedFigure
 from pipeline.schema.feature_stores import UnknownTokenCount
-from pipeline.schema.report_scores import Assessment, Interval, OverallScores, ReportRecord
+from pipeline.schema.report_scores import Assessment, Interval, OverallScores, ReportRecord, Score
 from pipeline.schema.sample import Label
-
-# What a report says of its data: what gives the label away, and what is broken.
 
 PropertyKind = Literal["format", "speaker", "show", "length", "missing"]
 
@@ -107,6 +105,9 @@ class DatasetSummary(ReportRecord):
     synthetic: bool
     given: dict[str, str] = Field(default_factory=dict)
     names_withheld: bool = False
+    format: str = ""
+    valence: str = "own"
+    also_train: list[str] = []
 
 
 class FingerprintedDataset(DatasetSummary):
@@ -115,12 +116,11 @@ class FingerprintedDataset(DatasetSummary):
 
 
 class ReportedDataset(FingerprintedDataset):
-    """It also keeps the fields of `Dataset` that no report reads."""
+    """A run's dataset, including the fields of `Dataset` that no report reads."""
 
     model_config = ConfigDict(extra="allow")
 
     on_bad_clip: str
-    also_train: list[str] = Field(default_factory=list)
     notes: list[str]
     published: list[PublishedFigure]
 
@@ -206,6 +206,7 @@ class RunSummary(ReportRecord):
     params: dict[str, Any]
     encoders: dict[str, EncoderInfo]
     systems: dict[str, OverallScores]
+    pretrained: dict[str, str] = {}
 
 
 Answer = int | float | list[int]  # a class's number, a value, or a 0 or 1 for each class
@@ -225,3 +226,41 @@ class Answers(RunSummary):
     folds: list[FoldLabels]
     answers: dict[str, dict[int, list[Answer]]]
     probabilities: dict[str, dict[int, list[float | list[float]]]] = Field(default_factory=dict)
+
+
+class StudySamples(SampleClusters):
+    """The test samples that some rows of a study share."""
+
+    classes: list[Label] | None
+    folds: list[FoldLabels]
+
+
+class StudyRow(ReportRecord):
+    """One model under one variant. Its answers and probabilities are laid out as in `Answers`."""
+
+    system: str
+    variant: str
+    title: str
+    trained: bool  # false for a baseline, whose seeds are no runs
+    parameters: int | None
+    pretrained_on: str
+    scores: dict[str, Score]  # by metric
+    remark: str  # on its test, or on why it has none
+    is_reference: bool
+    matched_pairs: int
+    samples: int  # a position in `StudyData.samples`
+    answers: dict[int, list[Answer]]
+    probabilities: dict[int, list[float | list[float]]]
+
+
+class StudyData(ReportRecord):
+    """The key `study` of `reports/studies/NAME.json`."""
+
+    title: str
+    metric: str  # the one that the rows are tested in
+    reference: str  # what they are tested against, in words
+    resamples: int
+    caveats: list[str]
+    cites: list[str]  # the names of the models, encoders and data, as `references.bib` is searched by
+    rows: list[StudyRow]
+    samples: list[StudySamples]

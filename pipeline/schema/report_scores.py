@@ -13,7 +13,7 @@ class ReportRecord(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True, allow_inf_nan=False)
 
     def as_json(self) -> Json:
-        """Without the fields that were never set, like the calibration of a baseline."""
+        """Returns the record without the fields that were never set, like the calibration of a guess."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
@@ -30,8 +30,30 @@ class SeedSpread(NamedTuple):
     sd: float | None  # one seed has none, and nor has a baseline
 
 
+class Score(ReportRecord):
+    """One cell of a table of scores: a mean over seeds, with whichever of its SD, interval and test it has."""
+
+    mean: float
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+    difference: Interval | None = None  # from the table's reference
+    p: float | None = None
+    p_holm: float | None = None
+
+    @staticmethod
+    def of(interval: Interval, sd: float | None) -> "Score":
+        return Score(mean=interval.value, sd=sd, low=interval.low, high=interval.high)
+
+    def tested(self, difference: Interval, p: float, p_holm: float) -> "Score":
+        return self.model_copy(update={"difference": difference, "p": p, "p_holm": p_holm})
+
+    def untested(self) -> "Score":
+        return Score(mean=self.mean, sd=self.sd, low=self.low, high=self.high)
+
+
 class FoldScores(ReportRecord):
-    """Each metric is a key beside `seed` and `fold`."""
+    """The scores of one fold and seed. Each metric is a key beside `seed` and `fold`."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Interval] = Field(init=False)
@@ -45,16 +67,17 @@ class FoldScores(ReportRecord):
 
 
 class GroupScores(ReportRecord):
-    """Of one class, show, speaker or other group of `n` samples. Each metric is a key beside `n`."""
+    """The scores on one class, show, speaker or other group of `n` samples. Each metric is a key beside `n`."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float] = Field(init=False)
 
     n: int
+    sd: dict[str, float] = {}  # over seeds, by metric
 
     @property
-    def scores(self) -> dict[str, float]:
-        return self.__pydantic_extra__
+    def scores(self) -> dict[str, Score]:
+        return {metric: Score(mean=mean, sd=self.sd.get(metric)) for metric, mean in self.__pydantic_extra__.items()}
 
 
 class CalibrationBin(ReportRecord):
@@ -67,6 +90,7 @@ class Calibration(ReportRecord):
     ece: float  # the expected calibration error, in points
     brier: float
     bins: list[CalibrationBin]
+    scores: dict[str, Score] = {}  # `ece` and `brier` again, with their intervals and SDs
 
 
 class OverallScores(ReportRecord):
@@ -74,7 +98,7 @@ class OverallScores(ReportRecord):
 
 
 class SystemScores(OverallScores):
-    """Only the models, the strongest baseline and the outside systems are broken down."""
+    """All scores of one system. Only the models, the strongest baseline and the outside systems are broken down."""
 
     over_seeds: dict[str, SeedSpread]
     folds: list[FoldScores]
@@ -142,6 +166,7 @@ class Assessment(ReportRecord):
     outside: dict[str, str] = {}  # the same for the systems that were not fitted on these folds
     unscored: dict[str, str] = {}  # the same for outside systems that left too many lines unanswered
     outside_notes: list[str] = []  # whole sentences, like how many lines a language model refused
+    pretrained: dict[str, str] = {}  # what a model learned from before these folds, in words
     titles: dict[str, str] = Field(default_factory=dict)  # of every system, for other programs to show
     metric: str  # the one that the verdict judges by
     strongest_baseline: str  # never an outside system

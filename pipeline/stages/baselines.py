@@ -2,7 +2,7 @@
 
 from pipeline.config.params import Params
 from pipeline.evaluation.baselines.baseline_params import Baselines, table_paths
-from pipeline.evaluation.baselines.baseline_systems import baselines
+from pipeline.evaluation.baselines.baseline_systems import baselines, results_on_folds
 from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
 from pipeline.messages.progress import progress
@@ -11,7 +11,7 @@ from pipeline.stages.launching.launch import launch
 from pipeline.storage.files import new_folder, write_json
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import read_manifest
-from pipeline.storage.results import FoldResult, write_results
+from pipeline.storage.results import write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 
@@ -28,12 +28,7 @@ def run(params: Params, workspace: Workspace) -> None:
     fitted = baselines(Store(workspace.features / "aligned"), dataset.modalities)
     with new_folder(workspace.runs / "baselines") as folder:
         for name, baseline in progress(fitted.items(), "baselines", len(fitted), "baseline"):
-            results = [
-                FoldResult(draw, number, [sample.id for sample in fold.test], outputs)
-                for number, fold in enumerate(folds)
-                for draw, outputs in enumerate(baseline(fold, dataset))
-            ]
-            write_results(folder / name, results)
+            write_results(folder / name, results_on_folds(baseline, folds, dataset))
         for name, outside_run in outside.items():
             outside_run.write(folder / name)
         index = {"names": [*fitted, *outside], "language_model": section.language_model}

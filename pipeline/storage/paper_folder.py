@@ -1,4 +1,7 @@
-"""`reports/paper/` is shared with the user. DVC, which deletes what it owns, has an archive of it instead."""
+"""Folders of tables and figures that are shared with the user, whose own files and edits are never lost.
+
+DVC overwrites what it owns without a copy, so it holds `reports/paper/` as an archive, which deadpan unpacks.
+"""
 
 import hashlib
 import json
@@ -14,14 +17,13 @@ from pipeline.storage.files import new_file, write_bytes, write_text
 ARCHIVE = ".paper.zip"  # in reports/
 WRITTEN = ".written.json"  # in reports/paper/: what was put there, with its hash
 ADDED = ".deadpan.json"  # the same, for what a command put into a folder
-RESULTS_HEADER = b"system,metric,mean,"
 
 
 def _written(paper: Path, names: list[str]) -> dict[str, str]:
-    """Release 0.1 kept no list, and owned the whole folder."""
+    """Returns the hash of each file as deadpan wrote it. Release 0.1 kept no list, and wrote every table each time."""
     if (paper / WRITTEN).exists():
         return dict(json.loads((paper / WRITTEN).read_bytes()))
-    if (paper / "results.csv").is_file() and (paper / "results.csv").read_bytes().startswith(RESULTS_HEADER):
+    if all((paper / name).is_file() for name in ("results.csv", "folds.csv", "paired-tests.csv")):
         return {name: file_sha256(paper / name) for name in names if (paper / name).is_file()}
     return {}
 
@@ -33,15 +35,15 @@ def _set_aside(path: Path) -> None:
 
 
 def archive_paper(folder: Path, reports: Path) -> None:
-    """The same files give the same bytes."""
+    """Packs a folder into the archive in `reports`. The same files give the same bytes."""
     with new_file(reports / ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
         for path in sorted(folder.iterdir()):
             archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
 
 
 def _put(folder: Path, contents: Mapping[str, bytes], old: Mapping[str, str]) -> dict[str, str]:
-    """Replaces only files that are as deadpan wrote them, with their `old` hashes. Returns the new hashes."""
-    new = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    """Writes the files that have changed since their `old` hashes, setting edited ones aside. Returns the hashes."""
+    new = _hashes(contents)
     for name, content in contents.items():
         present = file_sha256(folder / name) if (folder / name).is_file() else None
         if present is None or new[name] not in (present, old.get(name)):
@@ -51,12 +53,27 @@ def _put(folder: Path, contents: Mapping[str, bytes], old: Mapping[str, str]) ->
     return new
 
 
-def update_paper(reports: Path) -> None:
-    """Replaces or deletes only files that are as deadpan wrote them."""
+def _archived(reports: Path) -> dict[str, bytes]:
     if not zipfile.is_zipfile(reports / ARCHIVE):
-        return
+        return {}
     with zipfile.ZipFile(reports / ARCHIVE) as archive:
-        contents = {Path(name).name: archive.read(name) for name in archive.namelist()}
+        return {Path(name).name: archive.read(name) for name in archive.namelist()}
+
+
+def _hashes(contents: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def paper_is_behind(reports: Path) -> bool:
+    """Whether `reports/paper/` was unpacked from another report than today's, as after `dvc exp apply`."""
+    contents = _archived(reports)
+    return bool(contents) and _written(reports / "paper", list(contents)) not in ({}, _hashes(contents))
+
+
+def update_paper(reports: Path) -> bool:
+    """Unpacks the archive, and returns whether there is one. Only unedited files are replaced or deleted."""
+    if not (contents := _archived(reports)):
+        return False
     paper = reports / "paper"
     old = _written(paper, list(contents))
     new = _put(paper, contents, old)
@@ -65,10 +82,11 @@ def update_paper(reports: Path) -> None:
             (paper / name).unlink()
     if new != old or not (paper / WRITTEN).exists():
         write_text(paper / WRITTEN, json.dumps(new, indent=1))
+    return True
 
 
 def add_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """For a command that writes into any folder of the user's. A file that the user changed is kept."""
+    """Writes a command's files into any folder of the user's, and keeps those that the user has changed."""
     if folder.exists() and not folder.is_dir():
         raise DeadpanError(f"{folder} is a file. Name a folder to write into.")
     old = json.loads((folder / ADDED).read_bytes()) if (folder / ADDED).exists() else {}

@@ -51,12 +51,12 @@ class Perturbation(Section):
 
 
 def _rng(*name: object) -> np.random.Generator:
-    """The same at every level of a perturbation, so that a worse one only adds to a lighter one."""
+    """Returns a generator that is the same at every level of a perturbation, so a worse one adds to a lighter one."""
     return np.random.default_rng(int(digest(*name)[:16], 16))
 
 
 def with_words_dropped(sample: Sample, share: float) -> Sample:
-    """Each turn keeps at least one word."""
+    """Drops a share of the words of each turn, which keeps at least one."""
     turns = []
     for turn in sample.turns:
         draws = _rng(sample.id, turn).random(len(turn.split()))
@@ -85,7 +85,7 @@ def _with_cuts(sample: Sample, changed: Callable[[str, tuple[float, ...]], str |
 
 
 def _noisy(samples: list[Sample], snr_db: float, source: Path, folder: Path) -> list[Sample]:
-    """With sound files in `folder` in place of their clips."""
+    """Returns the samples with noisy sound files, written to `folder`, in place of their clips."""
 
     @cache
     def written(clip: str, span: tuple[float, ...]) -> str | None:
@@ -114,7 +114,7 @@ def _extracted(samples: list[Sample], dataset: Dataset, params: Params, workspac
 def perturbed_features(
     perturbation: Perturbation, samples: list[Sample], dataset: Dataset, params: Params, clean: Workspace, folder: Path
 ) -> Store:
-    """The samples' aligned features, in `folder`. The encoders meet the perturbation as they would meet such a clip."""
+    """Writes the damaged samples' aligned features into `folder`. Noise and dropped words go through the encoders."""
     store = Store(clean.features / "aligned")
     sound = None
     if perturbation.words_dropped:

@@ -50,7 +50,7 @@ class Range(Section):
 
 
 def read_space(path: Path, model: str, params: Params) -> dict[str, Range]:
-    """The trainer's params and this model's; those of other models are passed over."""
+    """Reads the ranges of the trainer's params and of this model's, and passes over those of other models."""
     if not path.is_file():
         raise DeadpanError(f"{path} does not exist. Give a search space with --space; docs/studies.md shows one.")
     space = {}
@@ -83,7 +83,7 @@ def _losses(jobs: list[FoldJob], folds: int, label: str) -> list[float]:
 
 
 def _spelled(value: Any) -> str:
-    """As both YAML and `dvc exp run -S` read it."""
+    """Writes a value so that both YAML and `dvc exp run -S` read it."""
     if isinstance(value, list):
         return f"[{', '.join(map(_spelled, value))}]"
     if isinstance(value, dict):
@@ -101,7 +101,7 @@ def _command(given: Params, settings: list[str], model: str, best: list[Json], s
 
 
 def tune(model: str | None, trials: int, space_path: Path, settings: list[str]) -> str:
-    """The `dvc exp run` line of the best settings. The samplers are seeded, so a second run resumes from the cache."""
+    """Returns the `dvc exp run` line of the best settings. The search is seeded, so a rerun resumes from the cache."""
     try:
         import optuna
     except ImportError as error:

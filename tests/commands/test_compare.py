@@ -40,6 +40,19 @@ def test_a_revision_without_answers_gives_the_same_comparison(committed):
     assert compare("HEAD", None) == from_answers
 
 
+def test_an_added_model_has_its_scores(committed):
+    metrics = committed.set({"models": ["pcmnet", "lmf"]}).build().report("metrics.json")
+    assert f"| LMF | Weighted F1 | n/a | {metrics['lmf']['f1_weighted']:.1f} (" in compare("HEAD", None)
+
+
+def test_says_when_the_other_branch_has_moved_on(committed):
+    subprocess.run("git branch -M main && git branch mine", shell=True, check=True)
+    assert "forked" not in compare("main", None)
+    committed.set({"train.lr": 0.01}).build()
+    subprocess.run(f"git add reports && {COMMIT} && git checkout -q mine", shell=True, check=True)
+    assert "The results of main have changed since this branch forked" in compare("main", None)
+
+
 def test_held_out_speakers_are_resampled(project):
     rows = table_rows(60, speaker=lambda n: n // 10 + 1)
     project.with_table(rows).set({"models": ["lmf"], "split.protocol": "grouped", "split.folds": 2}).build()

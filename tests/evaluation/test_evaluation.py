@@ -12,7 +12,7 @@ from pipeline.evaluation import predictions
 from pipeline.evaluation.baselines.baseline_systems import PROBE_PENALTIES, baselines, shortcut_baselines
 from pipeline.evaluation.metrics import scores as metrics
 from pipeline.evaluation.metrics.ranking import ordered_pairs
-from pipeline.evaluation.metrics.statistics import matched_pairs, overall, paired
+from pipeline.evaluation.metrics.statistics import calibration_scores, matched_pairs, overall, paired
 from pipeline.evaluation.predictions import from_csv, to_csv
 from pipeline.splits.protocols import make_folds
 from pipeline.splits.split_params import Split
@@ -106,8 +106,22 @@ def test_regression_leaves_neutral_samples_out_of_the_sign():
 
 
 def test_calibration():
-    found = metrics.calibration(np.array([1, 0, 1, 1]), np.array([[0.1, 0.9]] * 2 + [[0.35, 0.65]] * 2))
-    assert (found.ece, found.brier) == (37.5, pytest.approx((0.02 + 1.62 + 2 * 0.245) / 4, abs=1e-3))
+    found = metrics.calibration(
+        np.array([1, 0, 1, 1]), np.array([[0.1, 0.9]] * 2 + [[0.35, 0.65]] * 2), np.ones((1, 4))
+    )
+    assert [found["ece"][0], found["brier"][0]] == pytest.approx([37.5, (0.02 + 1.62 + 2 * 0.245) / 4])
+
+
+def test_the_intervals_of_calibration_cover_the_truth():
+    """The system says 0.9 and is right in 70%, so its ECE is 20 points and its Brier score 0.5."""
+    covered = []
+    for seed in range(100):
+        labels = (np.random.default_rng(seed).random(300) < 0.7).astype(int)
+        sure = system(labels, [1] * 300)
+        sure = replace(sure, folds=[replace(sure.folds[0], probabilities=np.tile([0.1, 0.9], (1, 300, 1)))])
+        ece, brier = calibration_scores(sure, 200).values()
+        covered.append([ece.low <= 20 <= ece.high, brier.low <= 0.5 <= brier.high])
+    assert np.mean(covered, 0) == pytest.approx(0.95, abs=0.045)
 
 
 def test_the_interval_is_binomial_and_more_seeds_do_not_narrow_it():

@@ -6,6 +6,7 @@ import wave
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import wavfile
 
 from pipeline.commands.check import check
 from pipeline.datasets.read_options import Reading
@@ -65,7 +66,8 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     top = summary[: summary.index("## Results")]
     assert sentence in top and "LMF does not beat the baselines" in top and "may come from a shortcut" in top
     assert "with the same speaker and file format, it orders" in top  # the table names no show
-    assert "(plots/shortcuts.svg)" in top and "8000 Hz (100)" in leaky.report("plots/shortcuts.svg")
+    assert "![" not in summary and "(plots/shortcuts.svg)" in leaky.report("full.md")
+    assert "8000 Hz (100)" in leaky.report("plots/shortcuts.svg")
 
     capsys.readouterr()
     check(leaky.raw / "own", "auto", "sarcasm", Reading(), quick=False, as_json=False)
@@ -75,6 +77,21 @@ def test_a_sample_rate_is_named_and_earns_no_matched_auc(leaky, capsys):
     printed = capsys.readouterr()
     first = json.loads(printed.out.splitlines()[0])
     assert sentence in printed.err and (first["clip"], first["clip_format"]["sample_rate"]) == ("s0.wav", 8000)
+
+
+def test_the_strongest_finding_is_the_first_row_of_the_table(project):
+    """The label follows from two fields of the format together, and from the speaker more than from either alone."""
+    rows = table_rows(240, label=lambda n: int(n % 4 == 0), speaker=lambda n: "AB"[n % 4 == 0 or n % 12 in (1, 2)])
+    project.with_table(rows).set({"models": ["lmf"], "split.folds": 2})
+    for n in range(240):
+        wave = np.ones((800, 1 + n // 2 % 2), np.int16)
+        wavfile.write(project.raw / "own" / f"s{n}.wav", (16000, 8000)[n % 2], wave)
+    explained = {
+        test["property"]: test["explained"] for test in project.build().report("details.json")["audit"]["shortcuts"]
+    }
+    assert explained["format as a whole"] == 100 > explained["speaker"] > explained["sample rate"]
+    finding = project.report("index.html").split("strongest finding")[1].split("</p>")[0]
+    assert "The file format" in finding and "explains 100%" in finding
 
 
 def test_a_text_only_run_still_knows_the_formats(leaky):

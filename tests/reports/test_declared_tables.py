@@ -7,16 +7,17 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.commands.cases import cases
+from pipeline.commands.cases import command as cases
 from pipeline.commands.evaluate import evaluate
-from pipeline.commands.paper import paper
+from pipeline.commands.paper import command as paper
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
-from pipeline.reports.document import Figure
+from pipeline.reports.document import Figure, WithMath
 from pipeline.reports.drawing import panels
-from pipeline.reports.latex import with_math
+from pipeline.reports.latex import escape_latex
 from pipeline.reports.paper import figure_files
-from tests.support import COMMIT, Project, table_rows, write_table
+from pipeline.studies.study import study
+from tests.support import COMMIT, ROOT, Project, table_rows, write_table
 
 pytestmark = pytest.mark.draws
 
@@ -25,7 +26,7 @@ DECLARED = r"""
 main:
   caption: 50% of R&D, with λ and $\alpha_{1}$ for \$5.
   columns: {First: ., "Second, $k=2$": copy}
-  metrics: {f1_weighted: $F_1$, auc: AUC}
+  metrics: {f1_weighted: $F_1$, auc: AUC, ece: ECE}
   rows:
     Others:
     - {system: majority, name: "[Constant]_1", cite: "a_1,b"}
@@ -67,8 +68,12 @@ def test_a_declared_table_has_the_reports_numbers_and_compiles(reported, declare
     table = pd.read_csv(tmp_path / "main.csv", index_col=["column", "system", "metric"])
     details = reported.report("details.json")
     for (_, system, metric), row in table.iterrows():
-        assert [row["mean"], row.low, row.high] == details["systems"][system]["overall"][metric]
-    assert len(table) == 12 and table.p_holm["First", "theirs", "f1_weighted"] < 0.05
+        if metric != "ece":
+            assert [row["mean"], row.low, row.high] == details["systems"][system]["overall"][metric]
+    ece = table.loc[("First", "lmf", "ece"), ["mean", "sd", "low", "high"]]
+    assert ece.to_dict() == details["systems"]["lmf"]["calibration"]["scores"]["ece"] and ece.low < ece.high
+    assert details["systems"]["probe_text"]["calibration"]["scores"]["brier"]["high"] > 0
+    assert len(table) == 18 and table.p_holm["First", "theirs", "f1_weighted"] < 0.05
     assert table.parameters["First", "lmf", "auc"] == details["parameters"]["lmf"] > 0
     text = (tmp_path / "main.tex").read_text()
     assert r"\label{tab:main}" in text and r"LMF, $\lambda = 0$ &" in text and r"theirs$^{\dagger}$" in text
@@ -77,7 +82,8 @@ def test_a_declared_table_has_the_reports_numbers_and_compiles(reported, declare
         pytest.skip("needs LaTeX with booktabs")
     cases(["s0"], [], [], 3, False, tmp_path / "cases.tex")
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    body = r"\input{main}\input{everything}\input{cases}\includegraphics{main.pdf}\end{document}"
+    body = r"\input{main}\input{everything}\input{cases}\includegraphics{main.pdf}"
+    body += r"\end{document}"
     (tmp_path / "all.tex").write_text(start + body)
     done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
@@ -98,6 +104,36 @@ def test_an_evaluation_takes_outside_tables_and_is_a_source(reported, declare, t
     declare("t: {columns: {Here: ., There: reports/evaluations/other.json}, rows: [lmf, rival], metrics: accuracy}")
     scores = pd.read_csv(tmp_path / "t.csv", index_col=["column", "system"])["mean"]
     assert scores["There", "rival"] == 87.5 and set(scores["Here"].index) == {"lmf"}
+
+
+def test_a_studys_rows_come_from_what_git_holds(reported, declare, tmp_path, monkeypatch):
+    (tmp_path / "s.yaml").write_text("title: S\nvariants:\n  rank 1: {lmf.rank: 1}\n  probe: {models: [probe_text]}")
+    study(str(tmp_path / "s.yaml"), [])
+    own = pd.read_csv(reported.reports / "studies/s.csv", index_col=["variant", "metric"])
+    shutil.copytree(reported.reports, tmp_path / "repo" / "reports")
+    shutil.copy(ROOT / ".gitignore", tmp_path / "repo")
+    commands = f"git init -q && git add . && {COMMIT} && git branch theirs && git clone -q . ../clone"
+    subprocess.run(commands, shell=True, check=True, cwd=tmp_path / "repo")
+    monkeypatch.chdir(tmp_path / "clone")
+    held = {path.as_posix() for path in Path("reports").rglob("*.*") if "evaluations" not in path.parts}
+    names = ["summary.md", "metrics.json", "answers.json", "studies/s.md", "studies/s.json"]
+    assert held == {f"reports/{name}" for name in names}
+    for source in ("reports/studies/s.json", "origin/theirs:reports/studies/s.json"):
+        declare(f"t: {{columns: {{S: '{source}'}}, metrics: [f1_weighted, auc_matched, brier], reference: full model}}")
+        table = pd.read_csv(tmp_path / "t.csv", index_col=["variant", "metric"]).drop("brier", level="metric")
+        numbers = ["mean", "sd", "low", "high", "difference_low", "p_holm"]
+        assert len(table) == 6 and table[numbers].equals(own.loc[table.index, numbers])
+    with pytest.raises(DeadpanError, match="no source has the variant 'rank 2' of lmf"):
+        declare("t: {rows: [{system: lmf, variant: rank 2, from: reports/studies/s.json}]}")
+
+
+def test_caveats_are_warnings_and_comments_and_not_in_the_caption(demo, tmp_path, capsys):
+    (tmp_path / "paper.yaml").write_text("t: {caption: Mine.}")
+    paper(tmp_path / "paper.yaml", tmp_path)
+    assert "warning: t.tex: This dataset is synthetic" in capsys.readouterr().err
+    for path in [tmp_path / "t.tex", *demo.reports.glob("paper/*.tex")]:
+        comments, table = path.read_text().split("\\begin{table", 1)
+        assert comments.startswith("% Caveat: This dataset is synthetic") and "synthetic" not in table
 
 
 def test_a_git_revision_is_a_source(reported, declare, tmp_path, monkeypatch):
@@ -141,7 +177,7 @@ def test_a_users_file_is_kept(declare, tmp_path):
 
 
 def test_only_math_is_left_unescaped():
-    assert with_math(r"a_b & $x_1 + β$ \$ Δ") == r"a\_b \& $x_1 + \beta $ \$ $\Delta$"
+    assert escape_latex(WithMath(r"a_b & $x_1 + β$ \$ Δ")) == r"a\_b \& $x_1 + \beta $ \$ $\Delta$"
 
 
 def test_cases_are_chosen_by_the_rule_in_the_caption(reported, tmp_path, monkeypatch):

@@ -18,9 +18,10 @@ from pipeline.reports.verdict_text import in_plain_words, verdict_blocks
 from pipeline.schema.checkpoint import OutsideSystem
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import read_json
-from tests.support import DEFAULTS, ROOT
+from tests.releases import stored
+from tests.support import DEFAULTS
 
-RELEASED = ROOT / "tests" / "release_44fe55a" / "reports"
+RELEASED = stored("release_44fe55a") / "reports"
 
 
 @pytest.mark.parametrize(("file", "read"), [("details.json", read_report), ("evaluations/other.json", read_evaluation)])
@@ -80,7 +81,7 @@ def test_outside_systems_are_judged_apart_and_change_nothing_else():
     assert "Big refused 3 questions." in text and "utside" not in to_markdown("", verdict_blocks(alone))
     (ax,) = overview_chart(results).drawing.axes
     assert [label.get_text() for label in ax.get_yticklabels()] == [
-        *("Models", "Mine", "Outside systems", "Big", "Equal", "Small"),
+        *("Models", "Mine", "Outside systems", "Big†", "Equal†", "Small†"),
         *("Baselines", "SVM on text", "Shortcuts", "Speaker alone"),
     ]
     assert [text.get_text() for text in ax.texts] == ["76.0", "96.0", "76.0", "56.0", "60.0", "50.0"]

@@ -51,5 +51,6 @@ def test_the_pipelines_own_models_are_tested_and_what_cannot_apply_is_skipped(pr
     study("r.yaml", [])
     out = capsys.readouterr().out
     assert "Trained 0 folds" in out and "loud: no sound is read" in out and "mute: no modality would be left" in out
-    rows = {row["variant"]: row for row in csv.DictReader(project.report("studies/r.csv").splitlines())}
-    assert float(rows["none"]["auc"]) == project.report("metrics.json")["lmf"]["auc"] != float(rows["few"]["auc"])
+    rows = csv.DictReader(project.report("studies/r.csv").splitlines())
+    aucs = {row["variant"]: float(row["mean"]) for row in rows if row["metric"] == "auc"}
+    assert aucs["none"] == project.report("metrics.json")["lmf"]["auc"] != aucs["few"]

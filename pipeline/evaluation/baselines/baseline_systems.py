@@ -1,4 +1,7 @@
-"""Baselines that need no neural model. Like the models, each is fitted on a fold's training part."""
+"""Baselines that need no neural model. Like the models, each is fitted on a fold's training part.
+
+Only the shortcuts see speakers, shows and file formats.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -24,10 +27,9 @@ from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.feature_tables import read_aligned_info
 from pipeline.storage.folds import target_values
+from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
-
-# Fitting a scikit-learn estimator on a fold's training part, for classes, several labels a sample, or a number.
 
 Encoder = Callable[[], Any]  # makes a transformer from samples to a matrix
 
@@ -85,10 +87,6 @@ def validation_loss(model: Any, fold: Fold, dataset: Dataset) -> float:
     return log_loss(labels, outputs["output"], labels=range(len(dataset.classes)))
 
 
-# What can be had without a neural model. Like the models, each is fitted on a fold's training part alone.
-#
-# Only the shortcuts see speakers, shows and file formats.
-
 LAUGH = "laugh_only"
 CONTEXT = "probe_context"
 SHORTCUTS = (
@@ -123,7 +121,7 @@ def _one_hot(categories: Callable[[Sample], dict[str, str]]) -> Any:
 
 
 def _format_categories(sample: Sample) -> dict[str, str]:
-    """Each field alone, which carries over to unseen formats, and all of them together."""
+    """Returns each field of a sample's formats alone, which carries over to unseen formats, and all together."""
     categories: dict[str, str] = {}
     for clip, clip_format in (("clip", sample.clip_format), ("context", sample.context_clip_format)):
         categories |= {f"{clip} {name}": str(value) for name, value in dict(clip_format or {}).items()}
@@ -176,7 +174,7 @@ def probe(inputs: list[Vectors], fold: Fold, dataset: Dataset) -> list[Arrays]:
 
 
 def _svm(inputs: list[Vectors], fold: Fold, dataset: Dataset) -> list[Arrays]:
-    """An RBF SVM, as in MUStARD's own paper. It gives no probabilities, even where a fold trains on one class."""
+    """Fits an RBF SVM, as in MUStARD's own paper. It gives no probabilities, even where a fold trains on one class."""
     if not dataset.classes:
         scaled = [TransformedTargetRegressor(SVR(C=penalty), transformer=StandardScaler()) for penalty in SVM_PENALTIES]
         return [_best(inputs, scaled, fold, dataset)]
@@ -202,14 +200,14 @@ def shortcut_baselines() -> dict[str, Baseline]:
 
 
 def probe_inputs(features: Path, modalities: list[str]) -> dict[str, Vectors]:
-    """By the aligned stream that they are the mean of, and under `LAUGH` the sound outside the line."""
+    """Returns the samples' mean vectors in each aligned stream, and under `LAUGH` the sound outside the line."""
     store = Store(features / "aligned")
     streams = [f"{view}.{modality}" for view in ("utterance", "context") for modality in modalities]
     return {name: _pooled(store, name) for name in streams} | {LAUGH: laugh_vectors(features, list(store))}
 
 
 def feature_baselines(by_modality: Mapping[str, Vectors]) -> dict[str, Baseline]:
-    """From the line's mean vector in each modality."""
+    """Returns the probes and the SVMs on the line's mean vector, in each modality and in all together."""
     inputs = {modality: [vectors] for modality, vectors in by_modality.items()}
     if len(inputs) > 1:
         inputs["all"] = list(by_modality.values())
@@ -220,7 +218,7 @@ def feature_baselines(by_modality: Mapping[str, Vectors]) -> dict[str, Baseline]
 
 
 def baselines_from(inputs: Mapping[str, Vectors], dataset: Dataset, trained_on: list[str]) -> dict[str, Baseline]:
-    """From `probe_inputs`. The laugh and the context count only where a sample `trained_on` has any."""
+    """Returns every baseline on these `probe_inputs`. The laugh and the context need a sample `trained_on` with any."""
 
     def is_there(vectors: Vectors) -> bool:
         return any(vectors[id_].any() for id_ in trained_on)
@@ -236,13 +234,19 @@ def baselines_from(inputs: Mapping[str, Vectors], dataset: Dataset, trained_on: 
 
 
 def baselines(store: Store, modalities: list[str]) -> dict[str, Baseline]:
-    """All that can be fitted on an aligned store."""
+    """Returns every baseline that can be fitted on an aligned store."""
     dataset = replace(read_aligned_info(store).dataset, modalities=modalities)
     inputs = probe_inputs(store.folder.parent, modalities)
     return baselines_from(inputs, dataset, list(store))
 
 
-# What a reader calls each baseline.
+def results_on_folds(baseline: Baseline, folds: Sequence[Fold], dataset: Dataset) -> list[FoldResult]:
+    return [
+        FoldResult(draw, number, [sample.id for sample in fold.test], outputs)
+        for number, fold in enumerate(folds)
+        for draw, outputs in enumerate(baseline(fold, dataset))
+    ]
+
 
 _METHODS = {"probe": "Linear probe", "svm": "SVM"}
 _INPUTS = {"text": "text", "audio": "audio", "video": "video", "all": "all modalities"}
@@ -259,8 +263,10 @@ _TITLES = {
 }
 
 
+FEATURE_BASELINES = {
+    f"{method}_{inputs}": f"{_METHODS[method]} on {_INPUTS[inputs]}" for method in _METHODS for inputs in _INPUTS
+}
+
+
 def baseline_title(name: str) -> str:
-    method, _, inputs = name.partition("_")
-    if method in _METHODS and inputs in _INPUTS:
-        return f"{_METHODS[method]} on {_INPUTS[inputs]}"
-    return _TITLES.get(name, name)
+    return (FEATURE_BASELINES | _TITLES).get(name, name)

@@ -7,7 +7,7 @@ from sklearn.metrics.cluster import contingency_matrix
 def ordered_pairs(
     labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of the pairs of a positive and a negative sample in one group: those rightly ordered, and all of them.
+    """Counts the pairs of a positive and a negative sample in one group: those rightly ordered, and all of them.
 
     N, N, N, R N -> R, R. A tie counts half.
     """
@@ -30,12 +30,12 @@ def ordered_pairs(
 
 
 def share(right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """In percent; NaN where there is no pair."""
+    """Returns the percentage of pairs that are `right`, or NaN where there is no pair."""
     return 100 * right / np.where(pairs > 0, pairs, np.nan)
 
 
 def mean_auc(truths: np.ndarray, rankings: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Q N, Q N, N, R N -> R. The mean over those of Q questions that have a pair; NaN where none has."""
+    """Averages the AUC over those of Q yes-or-no questions that have a pair, or gives NaN: Q N, Q N, N, R N -> R."""
     aucs = np.stack(
         [
             share(*ordered_pairs(truth, ranking, groups, weights))
@@ -47,7 +47,7 @@ def mean_auc(truths: np.ndarray, rankings: np.ndarray, groups: np.ndarray, weigh
 
 
 def pairs_by_chance(labels: np.ndarray, groups: np.ndarray) -> tuple[int, float]:
-    """The number of pairs, and the variance of how many a random order gets right (Mann and Whitney)."""
+    """Returns the number of pairs, and the variance of how many a random order gets right (Mann and Whitney)."""
     counts = contingency_matrix(groups, labels)
     if counts.shape[1] < 2:
         return 0, 0.0

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pipeline.schema.report_scores import Calibration, CalibrationBin
+from pipeline.schema.report_scores import CalibrationBin
 from pipeline.storage.label_scale import is_signed
 
 Scores = dict[str, np.ndarray]
@@ -29,7 +29,14 @@ TITLES = {
     "acc2_with_neutral": "Acc-2 with neutral",
     "acc7": "Acc-7",
     "correlation": "Correlation",
+    "ece": "ECE",
+    "brier": "Brier score",
+    "sarcastic": "Sarcastic subset",
+    "non_sarcastic": "Non-sarcastic subset",
+    "valid_loss": "Loss",
 }
+CALIBRATION = ("ece", "brier")
+OF_STUDIES = ("sarcastic", "non_sarcastic", "valid_loss")  # they have no interval and no test
 SECONDARY = ("precision_weighted", "recall_weighted", "precision_macro", "recall_macro")
 REGRESSION_METRICS = ("mae", "acc2", "f1_weighted", "acc2_with_neutral", "acc7", "correlation")
 CALIBRATION_BINS = 10
@@ -40,27 +47,27 @@ def headline(classes: int | None) -> str:
 
 
 def gain(metric: str, difference: float) -> float:
-    """Positive where the difference is an improvement."""
-    return -difference if metric == "mae" else difference
+    """Returns the difference with its sign turned so that an improvement is positive."""
+    return -difference if metric in ("mae", "valid_loss", *CALIBRATION) else difference
 
 
 def bounds(metric: str) -> tuple[float, float]:
-    return {"mae": (0, math.inf), "correlation": (-1, 1)}.get(metric, (0, 100))
+    return {"mae": (0, math.inf), "correlation": (-1, 1), "brier": (0, 2)}.get(metric, (0, 100))
 
 
 def digits(metric: str) -> int:
-    return 3 if metric in ("mae", "correlation") else 2
+    return 3 if metric in ("mae", "correlation", "brier", "valid_loss") else 2
 
 
 def without_meaning(labels: np.ndarray) -> set[str]:
-    """The scores of a regression that say nothing on the scale of these labels."""
+    """Names the scores of a regression that say nothing on the scale of these labels."""
     if not is_signed(labels):
         return {"acc2", "f1_weighted", "acc2_with_neutral", "acc7"}
     return set() if 2 < np.abs(labels).max() <= 3 else {"acc7"}
 
 
 def in_order(metrics: Collection[str]) -> list[str]:
-    """The order of a table's columns. A regression, which has an MAE, starts with that."""
+    """Sorts metrics into the order of a table's columns. A regression's start with the MAE."""
     order = REGRESSION_METRICS if "mae" in metrics else TITLES
     return [metric for metric in order if metric in metrics]
 
@@ -70,7 +77,7 @@ def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def per_class(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
-    """N, N, R N -> R C for each count, and for each score as a fraction. Several labels a sample are N C already."""
+    """Returns each class's counts, and its scores as fractions: N, N, R N -> R C. Several labels a sample are N C."""
     if labels.ndim == 1:
         labels = np.eye(classes)[labels]
         predictions = np.eye(classes)[predictions]
@@ -88,7 +95,7 @@ def per_class(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, 
 
 
 def _classification(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int) -> Scores:
-    """With several labels a sample, the accuracy is the share of samples whose whole set of labels is right."""
+    """Scores classes. With several labels a sample, the accuracy counts the samples whose whole set is right."""
     by_class = per_class(labels, predictions, weights, classes)
     support = by_class["support"]
     mentions = support + by_class["predicted"]
@@ -105,7 +112,7 @@ def _classification(labels: np.ndarray, predictions: np.ndarray, weights: np.nda
 
 
 def _regression(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Scores:
-    """Acc-2 and F1 judge the sign, and leave out neutral samples."""
+    """Scores a regression. Acc-2 and F1 judge the sign, and leave out neutral samples."""
     signs = _classification((labels > 0).astype(int), (predictions > 0).astype(int), weights * (labels != 0), 2)
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -128,25 +135,43 @@ def _regression(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray
 
 
 def score(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, classes: int | None) -> Scores:
-    """N, N, R N -> R for each metric."""
+    """Returns each metric in each resample: N, N, R N -> R."""
     if classes:
         return _classification(labels, predictions, weights, classes)
     return _regression(labels, predictions, weights)
 
 
-def calibration(labels: np.ndarray, probabilities: np.ndarray) -> Calibration:
-    """Of the top class's probability."""
-    confidence = probabilities.max(1)
-    right = probabilities.argmax(1) == labels
-    bin_of = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+def _decisions(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns N D labels and N D C probabilities. A sample with several labels is D yes-or-no decisions."""
+    if labels.ndim == 2:
+        return labels, np.stack([1 - probabilities, probabilities], 2)
+    return labels[:, None], probabilities[:, None]
+
+
+def _bin_of(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+
+
+def calibration(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> Scores:
+    """Returns the top class's expected calibration error in points, and the Brier score: N, N C, R N -> R."""
+    labels, probabilities = _decisions(labels, probabilities)
+    confidence = probabilities.max(2)
+    excess = confidence - (probabilities.argmax(2) == labels)
+    excess_by_bin = (np.eye(CALIBRATION_BINS)[_bin_of(confidence)] * excess[:, :, None]).mean(1)
+    squared_errors = np.square(probabilities - np.eye(probabilities.shape[2])[labels]).sum(2).mean(1)
+    total = weights.sum(1)
+    return {"ece": 100 * np.abs(weights @ excess_by_bin).sum(1) / total, "brier": weights @ squared_errors / total}
+
+
+def reliability_bins(labels: np.ndarray, probabilities: np.ndarray) -> list[CalibrationBin]:
+    """Returns how often the top class was right, for each bin of its probability that holds a prediction."""
+    labels, probabilities = _decisions(labels, probabilities)
+    confidence = probabilities.max(2)
+    right = probabilities.argmax(2) == labels
     bins = []
-    error = 0.0
-    for number in np.unique(bin_of):
-        inside = bin_of == number
-        size = int(inside.sum())
-        stated = float(confidence[inside].mean())
-        accuracy = float(right[inside].mean())
-        error += size * abs(stated - accuracy)
-        bins.append(CalibrationBin(n=size, confidence=round(stated, 3), accuracy=round(accuracy, 3)))
-    brier = ((probabilities - np.eye(probabilities.shape[1])[labels]) ** 2).sum(1).mean()
-    return Calibration(ece=round(100 * error / len(labels), 2), brier=round(float(brier), 3), bins=bins)
+    for number in np.unique(_bin_of(confidence)):
+        inside = _bin_of(confidence) == number
+        stated = round(float(confidence[inside].mean()), 3)
+        accuracy = round(float(right[inside].mean()), 3)
+        bins.append(CalibrationBin(n=int(inside.sum()), confidence=stated, accuracy=accuracy))
+    return bins

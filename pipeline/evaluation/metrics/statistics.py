@@ -5,20 +5,22 @@ samples. All seeds share each resample, since they saw the same samples. R resam
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
 from pipeline.evaluation.metrics.ranking import mean_auc, ordered_pairs, pairs_by_chance, share
-from pipeline.evaluation.metrics.scores import Scores, bounds, digits
-from pipeline.evaluation.metrics.uncertainty import Estimate
+from pipeline.evaluation.metrics.scores import Scores, bounds, calibration, digits
+from pipeline.evaluation.metrics.uncertainty import Estimate, holm
 from pipeline.evaluation.predictions import FoldPredictions, Predictions
-from pipeline.schema.report_scores import FoldScores, Interval, PairedTest, SeedSpread
+from pipeline.schema.report_scores import FoldScores, Interval, PairedTest, Score, SeedSpread
 from pipeline.splits.related_groups import effective_number
 
 Estimates = dict[str, Estimate]
+Weights = list[np.ndarray]  # R N for each fold
+Measure = Callable[[Predictions, Weights, Weights], list[Scores]]  # each seed's, under the samples' and pairs' weights
 
 
 def _resample_counts(size: int, resamples: int, seed: list[int]) -> np.ndarray:
@@ -26,12 +28,12 @@ def _resample_counts(size: int, resamples: int, seed: list[int]) -> np.ndarray:
 
 
 def _sample_weights(fold: FoldPredictions, number: int, resamples: int) -> np.ndarray:
-    """The data as they are, then their bootstrap resamples."""
+    """Returns a row of ones, for the data as they are, and then a row for each bootstrap resample."""
     return np.vstack([np.ones(len(fold.ids)), _resample_counts(len(fold.ids), resamples, [0, number])])
 
 
 def _cluster_weights(system: Predictions, clusters: list[str], resamples: int) -> list[np.ndarray]:
-    """For each fold R N, how often each sample's cluster is drawn."""
+    """Returns how often each resample draws each sample's cluster, as R N for each fold."""
     names, cluster_of = np.unique(clusters, return_inverse=True)
     drawn = _resample_counts(len(names), resamples, [2])[:, cluster_of]
     ends = np.cumsum([len(fold.ids) for fold in system.folds])
@@ -52,7 +54,7 @@ def _fold_scores(system: Predictions, fold: FoldPredictions, seed: int, weights:
 
 
 def _over_folds(system: Predictions, seed: int, weights: list[np.ndarray]) -> Scores:
-    """A fold counts by how much of it a resample drew, and not at all for a score that it lacks."""
+    """Averages one seed's scores over the folds that have them, each by how much of it a resample drew."""
     by_fold = [
         _fold_scores(system, fold, seed, fold_weights) for fold, fold_weights in zip(system.folds, weights, strict=True)
     ]
@@ -66,7 +68,7 @@ def _over_folds(system: Predictions, seed: int, weights: list[np.ndarray]) -> Sc
 
 
 def _matched(system: Predictions, seed: int, weights: list[np.ndarray]) -> np.ndarray:
-    """With several labels a sample, the pairs of all labels count together."""
+    """Returns the matched AUC. With several labels a sample, the pairs of all labels count together."""
     counts = [
         ordered_pairs(truth, ranking, system.matches_in(fold), fold_weights)
         for fold, fold_weights in zip(system.folds, weights, strict=True)
@@ -83,22 +85,29 @@ def _by_seed(system: Predictions, weights: list[np.ndarray], pair_weights: list[
     return by_seed
 
 
-def _over_clusters(system: Predictions, resamples: int) -> tuple[Scores, float]:
-    """The scores in each resample of the clusters, and how many clusters of equal size would tell as much."""
+def _calibration_by_seed(system: Predictions, weights: Weights, _: Weights) -> list[Scores]:
+    """Pools the folds, since a calibration error is too high where its bins hold few samples."""
+    labels = np.concatenate([fold.labels for fold in system.folds])
+    by_seed = np.concatenate([fold.probabilities for fold in system.folds if fold.probabilities is not None], 1)
+    return [calibration(labels, probabilities, np.hstack(weights)) for probabilities in by_seed]
+
+
+def _over_clusters(system: Predictions, resamples: int, measure: Measure) -> tuple[Scores, float]:
+    """Returns the scores in each resample of the clusters, and how many clusters of equal size would tell as much."""
     clusters = system.clusters()
     if len(set(clusters)) < 2:
         return {}, 0.0
     weights = _cluster_weights(system, clusters, resamples)
     # A matched pair has one speaker: drawn twice, the pair counts twice, and not four times.
     pair_weights = [np.sqrt(drawn) for drawn in weights] if system.resamples_speakers else weights
-    return _mean(_by_seed(system, weights, pair_weights)), effective_number(clusters)
+    return _mean(measure(system, weights, pair_weights)), effective_number(clusters)
 
 
-def estimates(system: Predictions, resamples: int) -> Estimates:
-    """Every metric that the system's test samples allow."""
+def estimates(system: Predictions, resamples: int, measure: Measure = _by_seed) -> Estimates:
+    """Estimates every metric that the system's test samples allow."""
     weights = [_sample_weights(fold, number, resamples) for number, fold in enumerate(system.folds)]
-    by_seed = _by_seed(system, weights, weights)
-    by_cluster, cluster_count = _over_clusters(system, resamples)
+    by_seed = measure(system, weights, weights)
+    by_cluster, cluster_count = _over_clusters(system, resamples, measure)
     seeds_vary = system.trained and len(system.seeds) > 1
     found = {}
     for metric, values in _mean(by_seed).items():
@@ -125,21 +134,34 @@ def overall(system: Predictions, resamples: int) -> dict[str, Interval]:
     return {metric: rounded(estimate, metric) for metric, estimate in estimates(system, resamples).items()}
 
 
-def over_seeds(system: Predictions) -> dict[str, SeedSpread]:
-    """The mean and the sample SD of the seeds' scores."""
+def seed_spread(system: Predictions, by_seed: Sequence[float], metric: str) -> SeedSpread:
+    """Returns the mean and the sample SD of the seeds' scores. The draws of a guess are no seeds, and have no SD."""
+    varies = system.trained and len(by_seed) > 1
+    sd = round(float(np.std(by_seed, ddof=1)), digits(metric)) if varies else None
+    return SeedSpread(round(float(np.mean(by_seed)), digits(metric)) + 0.0, sd)
+
+
+def over_seeds(system: Predictions, measure: Measure = _by_seed) -> dict[str, SeedSpread]:
     weights = [np.ones((1, len(fold.ids))) for fold in system.folds]
-    by_seed = _by_seed(system, weights, weights)
-    spreads = {}
-    for metric in by_seed[0]:
-        values = np.array([scores[metric][0] for scores in by_seed])
-        if not np.isnan(values).any():
-            sd = round(float(values.std(ddof=1)), digits(metric)) if system.trained and len(values) > 1 else None
-            spreads[metric] = SeedSpread(round(float(values.mean()), digits(metric)) + 0.0, sd)
-    return spreads
+    by_seed = measure(system, weights, weights)
+    values = {metric: [float(scores[metric][0]) for scores in by_seed] for metric in by_seed[0]}
+    return {metric: seed_spread(system, each, metric) for metric, each in values.items() if not np.isnan(each).any()}
+
+
+def with_spread(system: Predictions, resamples: int, measure: Measure = _by_seed) -> dict[str, Score]:
+    """Returns each metric's mean with its interval and its SD over seeds."""
+    spreads = over_seeds(system, measure)
+    found = estimates(system, resamples, measure)
+    return {metric: Score.of(rounded(estimate, metric), spreads[metric].sd) for metric, estimate in found.items()}
+
+
+def calibration_scores(system: Predictions, resamples: int) -> dict[str, Score]:
+    """Returns the calibration error and the Brier score, or nothing for a system without probabilities."""
+    return {} if system.folds[0].probabilities is None else with_spread(system, resamples, _calibration_by_seed)
 
 
 def each_fold(system: Predictions, resamples: int) -> list[FoldScores]:
-    """The intervals of one fold and seed are over its samples alone."""
+    """Scores each fold and seed, with intervals over that fold's samples alone."""
     rows = []
     for position, seed in enumerate(system.seeds):
         for number, fold in enumerate(system.folds):
@@ -154,13 +176,13 @@ def each_fold(system: Predictions, resamples: int) -> list[FoldScores]:
 
 
 def matched_pairs(system: Predictions) -> tuple[int, float]:
-    """How many pairs `auc_matched` has for one seed, and the variance of how many a random order gets right."""
+    """Counts one seed's matched pairs, and returns the variance of how many a random order gets right."""
     counts = [pairs_by_chance(truth, system.matches_in(fold)) for fold in system.folds for truth in fold.truths]
     return sum(pairs for pairs, _ in counts), sum(variance for _, variance in counts)
 
 
 def p_of_matched(system: Predictions, matched: Estimate) -> float:
-    """Two-sided, against 50. With few pairs the bootstrap can be sure of a lucky order, so it is not asked alone."""
+    """Tests a matched AUC against 50, two-sided. With few pairs, the bootstrap alone is too sure of a lucky order."""
     pairs, variance = matched_pairs(system)
     z = abs(matched.value - 50) / 100 * pairs / math.sqrt(variance)
     return round(matched.p(max(float(2 * stats.norm.sf(z)), matched.p_of_resamples(50)), null=50), 4)
@@ -171,7 +193,7 @@ def _same_samples(a: Predictions, b: Predictions) -> bool:
 
 
 def _swap_test(a: Predictions, b: Predictions, resamples: int) -> Scores:
-    """Differences when each sample's predictions are, or are not, swapped between the systems. The first is real.
+    """Returns the real differences, and then those with random samples' predictions swapped between the systems.
 
     Probabilities are swapped as ranks, since two systems may have them on different scales.
     """
@@ -197,7 +219,7 @@ def _swap_test(a: Predictions, b: Predictions, resamples: int) -> Scores:
 
 
 def _side_by_side(ours: FoldPredictions, theirs: FoldPredictions, our_seed: int, their_seed: int) -> FoldPredictions:
-    """A fold with each sample twice: with our prediction, and then with theirs."""
+    """Returns a fold with each sample twice: with our prediction, and then with theirs."""
     predictions = np.concatenate([ours.predictions[our_seed], theirs.predictions[their_seed]])
     ranks = None
     if ours.probabilities is not None and theirs.probabilities is not None:
@@ -208,7 +230,7 @@ def _side_by_side(ours: FoldPredictions, theirs: FoldPredictions, our_seed: int,
 
 
 def _made_comparable(system: Predictions, a: Predictions, b: Predictions, pooled: bool) -> Predictions:
-    """`system` is `a` or `b`. It gets the clusters that either knows, and keeps probabilities only if both rank."""
+    """Gives `system`, which is `a` or `b`, the clusters that either knows, and probabilities only if both rank."""
     if not (a.ranks and b.ranks):
         system = system.answers_only()
     return replace(
@@ -221,7 +243,7 @@ def _made_comparable(system: Predictions, a: Predictions, b: Predictions, pooled
 
 
 def paired(a: Predictions, b: Predictions, resamples: int) -> PairedTest | None:
-    """`a` minus `b`, in each metric that both have. None if their samples or labels differ."""
+    """Tests `a` minus `b` in each metric that both have. Returns None if their samples or labels differ."""
     pooled = not _same_samples(a, b)
     first = _made_comparable(a, a, b, pooled)
     second = _made_comparable(b, a, b, pooled)
@@ -241,3 +263,15 @@ def paired(a: Predictions, b: Predictions, resamples: int) -> PairedTest | None:
         p_samples=p_samples,
         pooled=pooled,
     )
+
+
+def with_tests(
+    scores: Sequence[dict[str, Score]], tests: Sequence[PairedTest | None], metrics: Iterable[str]
+) -> list[dict[str, Score]]:
+    """Adds each system's test to its scores in these metrics. Each metric is corrected for its number of tests."""
+    tested = [dict(of_system) for of_system in scores]
+    for metric in metrics:
+        found = [(own, test) for own, test in zip(tested, tests, strict=True) if test and metric in own.keys() & test.p]
+        for (own, test), p_holm in zip(found, holm([test.p[metric] for _, test in found]), strict=True):
+            own[metric] = own[metric].tested(test.difference[metric], test.p[metric], p_holm)
+    return tested

@@ -39,9 +39,9 @@ class Estimate:
         )
 
     def _added_variance(self) -> tuple[float, float]:
-        """What clusters and seeds add to the samples' variance, and Satterthwaite's degrees of freedom of the sum.
+        """Returns what clusters and seeds add to the samples' variance, and Satterthwaite's degrees of freedom.
 
-        A resample of clusters holds the samples' variation too. All of that is known from those few clusters alone.
+        A resample of clusters includes the samples' variation, so that has the clusters' few degrees of freedom too.
         """
         of_samples = _variance(self.by_sample)
         terms: list[Term] = [(of_samples, np.inf)]
@@ -55,7 +55,7 @@ class Estimate:
         return total - of_samples, degrees_of_freedom
 
     def interval(self) -> tuple[float, float]:
-        """The percentile interval over samples, widened by what clusters and seeds add.
+        """Returns the percentile interval over samples, widened by what clusters and seeds add.
 
         It is moved so that the median resample is the value, since resampling biases some scores, like macro F1.
         """
@@ -74,13 +74,13 @@ class Estimate:
         return float(self.value - below), float(self.value + above)
 
     def p_of_resamples(self, null: float) -> float:
-        """Two-sided: the level at which the interval over samples just reaches `null`."""
+        """Returns the two-sided level at which the interval over samples just reaches `null`."""
         draws = self.by_sample[~np.isnan(self.by_sample)]
         centred = draws - np.median(draws) + self.value
         return min(1.0, 2 * float(min(np.mean(centred <= null), np.mean(centred >= null))))
 
     def p(self, over_samples: float, null: float = 0.0) -> float:
-        """The p of a test that knows only samples, or of a t-test that counts clusters and seeds, if that is larger."""
+        """Returns the larger of the p `over_samples`, and that of a t-test that also counts clusters and seeds."""
         added, degrees_of_freedom = self._added_variance()
         if np.isinf(degrees_of_freedom):
             return over_samples
@@ -89,7 +89,7 @@ class Estimate:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Each p, corrected for the number of them."""
+    """Corrects each p for the number of them, by Holm's method."""
     order = np.argsort(ps, kind="stable")
     stepped = np.maximum.accumulate(np.asarray(ps)[order] * np.arange(len(ps), 0, -1))
     return [round(float(p), 4) for p in stepped.clip(max=1)[np.argsort(order)]]

@@ -1,36 +1,61 @@
-"""The results of a run, from a folder, an evaluation's file, a git revision or a DVC experiment."""
+"""Where a paper's rows come from: a project, an evaluation, a study, a git revision or a DVC experiment."""
 
-import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.cache.receipts import require_finished
+from pipeline.evaluation.metrics.scores import CALIBRATION
+from pipeline.evaluation.metrics.statistics import calibration_scores
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError, explained
-from pipeline.reports.report_files import read_evaluation, read_report, validated
-from pipeline.schema.report_data import ReportData, Results
-from pipeline.storage.files import unstamped
+from pipeline.reports.references import cited_in
+from pipeline.reports.report_files import parse_json, parse_report, read_report, restored, validated
+from pipeline.reports.results_table import ResultsTable, Row, all_systems, study_table
+from pipeline.schema.report_data import EvaluationData, ReportData, Results, StudyData
+from pipeline.schema.report_scores import Score
+
+RESAMPLES = 2000  # where a stored evaluation does not say how many it used
+
+RowKey = tuple[str, str]  # a system, and its variant if the source is a study
 
 
 @dataclass(frozen=True)
-class StoredRun:
-    results: Results
-    systems: dict[str, Predictions]
-    parameters: dict[str, int] = field(default_factory=dict)  # trainable, by model
+class Source:
+    table: ResultsTable  # with all its rows
+    predictions: Mapping[RowKey, Predictions]
+    metric: str  # its main one
+    resamples: int
+    cites: Sequence[str]
+    unscored: Mapping[str, str] = field(default_factory=dict)  # as `Assessment.unscored`
+
+    def find(self, system: str, variant: str | None) -> Row | None:
+        """Returns a system's row under a variant, or without one its first row, which is a study's full model."""
+        return next((row for row in self.table.rows if row.system == system and variant in (None, row.variant)), None)
+
+    def predictions_of(self, row: Row) -> Predictions:
+        return self.predictions[row.system, row.variant]
+
+    def scores_of(self, row: Row, metrics: Sequence[str]) -> dict[str, Score]:
+        """Returns those of the `metrics` that a row has, without the tests of the source's own table."""
+        scores = {column.metric: score.untested() for column, score in row.scores.items()}
+        if any(metric in CALIBRATION and metric not in scores for metric in metrics):
+            scores |= calibration_scores(self.predictions_of(row), self.resamples)
+        return {metric: scores[metric] for metric in metrics if metric in scores}
 
 
-def _stored_run(results: Results, predictions: str, source: object) -> StoredRun:
+def stored_predictions(results: Results, text: str, source: object) -> dict[str, Predictions]:
+    """Reads every system's predictions from the `text` of a report's or an evaluation's CSV file."""
     with explained(f"the predictions of {source} are damaged", "Build that report again."):
-        parsed = from_csv(predictions, results.dataset.classes, results.dataset.multi_label)
-        systems = {
+        parsed = from_csv(text, results.dataset.classes, results.dataset.multi_label)
+        return {
             name: replace(parsed[name].with_clusters(results.split), trained=name in results.models | results.outside)
             for name in results.systems
         }
-    return StoredRun(results, systems, results.parameters if isinstance(results, ReportData) else {})
 
 
-def _from_folder(folder: Path) -> StoredRun:
-    """A project, or a copy of its reports."""
+def read_project(folder: Path) -> tuple[ReportData, dict[str, Predictions]]:
+    """Reads the report and the predictions of a project, or of a copy of its `reports/`."""
     if (folder / "reports").is_dir():
         require_finished(folder)
         folder = folder / "reports"
@@ -38,30 +63,69 @@ def _from_folder(folder: Path) -> StoredRun:
         raise DeadpanError(
             f"{folder.absolute()} has no details.json and predictions.csv. Run `dvc repro` or `dvc pull`."
         )
-    return _stored_run(read_report(folder / "details.json"), (folder / "predictions.csv").read_text("utf-8"), folder)
+    report = read_report(folder / "details.json")
+    return report, stored_predictions(report, (folder / "predictions.csv").read_text("utf-8"), folder)
 
 
-def _from_revision(revision: str) -> StoredRun:
+def _of_results(results: Results, systems: Mapping[str, Predictions]) -> Source:
+    return Source(
+        table=all_systems(results, []),
+        predictions={(name, ""): system for name, system in systems.items()},
+        metric=results.metric,
+        resamples=results.params.get("report.resamples", RESAMPLES),
+        cites=cited_in(results),
+        unscored=results.unscored,
+    )
+
+
+def _of_study(study: StudyData) -> Source:
+    predictions = {}
+    for row in study.rows:
+        samples = study.samples[row.samples]
+        system = restored(samples.folds, samples.classes, row.answers, row.probabilities)
+        predictions[row.system, row.variant] = replace(system.with_clusters(samples), trained=row.trained)
+    return Source(study_table(study, []), predictions, study.metric, study.resamples, study.cites)
+
+
+def _read_text(path: Path, revision: str | None) -> str:
+    if revision is None:
+        with explained(f"{path} cannot be read", "Run the command that writes it again."):
+            return path.read_text("utf-8")
     import dvc.api
 
     with explained(
-        f"{revision} is no path, and no git revision or DVC experiment whose reports are here",
-        "Correct it, or fetch them with `dvc fetch --all-commits` or `dvc exp pull`.",
+        f"{revision} is no path, and no git revision or DVC experiment that has {path.as_posix()}",
+        "Correct it, or fetch its files with `dvc fetch --all-commits` or `dvc exp pull`.",
     ):
-        files = dvc.api.DVCFileSystem(rev=revision)
-        details = json.loads(files.read_text("/reports/details.json", encoding="utf-8"))
-        predictions = files.read_text("/reports/predictions.csv", encoding="utf-8")
+        return str(dvc.api.DVCFileSystem(rev=revision).read_text(f"/{path.as_posix()}", encoding="utf-8"))
+
+
+def _from_file(path: Path, revision: str | None = None) -> Source:
+    """Reads a study or an evaluation, by any of the files that share its stem."""
+    where = f"{revision}:{path}" if revision else str(path)
+    with explained(f"{where} is damaged", "Run the command that writes it again."):
+        content = parse_json(_read_text(path.with_suffix(".json"), revision), where)
+        if "study" in content:
+            return _of_study(validated(StudyData, content["study"], where, "Run `deadpan study`"))
+    if "systems" not in content:
+        raise DeadpanError(f"{where} holds no scores or predictions. If it is a study's, run `deadpan study` again.")
+    results = validated(EvaluationData, content, where, "Run `deadpan evaluate`")
+    return _of_results(results, stored_predictions(results, _read_text(path.with_suffix(".csv"), revision), where))
+
+
+def _from_revision(revision: str) -> Source:
     where = f"reports/details.json of {revision}"
-    return _stored_run(validated(ReportData, unstamped(details, where), where), predictions, revision)
+    report = parse_report(ReportData, _read_text(Path("reports/details.json"), revision), where, "Run `dvc repro`")
+    predictions = _read_text(Path("reports/predictions.csv"), revision)
+    return _of_results(report, stored_predictions(report, predictions, revision))
 
 
-def read_source(source: str) -> StoredRun:
+def read_source(source: str) -> Source:
+    """Reads a folder, a study's or an evaluation's file, a revision, or such a file of a revision as REVISION:FILE."""
     path = Path(source).expanduser()
     if path.is_dir():
-        return _from_folder(path)
-    if not path.is_file():
-        return _from_revision(source)
-    if path.name == "details.json":
-        return _from_folder(path.parent)
-    results = read_evaluation(path.with_suffix(".json"))
-    return _stored_run(results, path.with_suffix(".csv").read_text("utf-8"), path)
+        return _of_results(*read_project(path))
+    if path.is_file():
+        return _of_results(*read_project(path.parent)) if path.name == "details.json" else _from_file(path)
+    revision, _, file = source.partition(":")
+    return _from_file(Path(file), revision) if file else _from_revision(revision)

@@ -25,6 +25,7 @@ def _checked_math(text: str | None) -> str | None:
 
 class DeclaredRow(_Declared):
     system: str
+    variant: str | None = None  # of a study
     name: str | None = None
     cite: str | None = Field(default=None, pattern=rf"^{KEY_PATTERN}(, ?{KEY_PATTERN})*$")
     group: str = ""
@@ -69,14 +70,14 @@ class DeclaredTable(_Declared):
         return self
 
     def source_of(self, row: DeclaredRow, column: str) -> str | None:
-        """None for a column that the row's own sources leave out."""
+        """Returns a row's source for a column, or None if the row's own sources leave that column out."""
         if isinstance(row.source, dict):
             return row.source.get(column)
         return row.source or self.columns[column]
 
 
 def _rows(content: Any, where: str, path: Path) -> list[DeclaredRow]:
-    """From a list of rows, or from such lists under the titles of their groups."""
+    """Reads a list of rows, or such lists under the titles of their groups."""
     rows: list[DeclaredRow] = []
     for group, entries in content.items() if isinstance(content, dict) else [("", content)]:
         if not isinstance(entries, list):
@@ -88,7 +89,7 @@ def _rows(content: Any, where: str, path: Path) -> list[DeclaredRow]:
 
 
 def read_tables(path: Path) -> dict[str, DeclaredTable]:
-    """By the stems of their files."""
+    """Reads the declared tables, by the stems of their files."""
     if not path.is_file():
         raise DeadpanError(f"{path} does not exist. Declare your tables in it; docs/paper.md has an example.")
     tables: dict[str, DeclaredTable] = {}

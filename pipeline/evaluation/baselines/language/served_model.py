@@ -24,7 +24,7 @@ from pipeline.evaluation.baselines.language.replies import Reply, only_answer, r
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.probing import probe
-from pipeline.media.sound import read_sound
+from pipeline.media.sound import at_standard_level, read_sound
 from pipeline.messages.errors import ClipError, DeadpanError
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
@@ -48,7 +48,7 @@ def _sound(path: Path, span: Sequence[float] | None) -> list[Part]:
     if not len(wave):
         return []
     file = io.BytesIO()
-    wavfile.write(file, SAMPLE_RATE, (wave.clip(-1, 1) * 32767).astype(np.int16))
+    wavfile.write(file, SAMPLE_RATE, (at_standard_level(wave).clip(-1, 1) * 32767).astype(np.int16))
     data = base64.b64encode(file.getvalue()).decode()
     return [{"type": "input_audio", "input_audio": {"data": data, "format": "wav"}}]
 
