@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
 
-.PHONY: repro check test lint install machine
+.PHONY: repro check test lint defaults install machine
 
 repro: machine install
 	"$(BIN)/dvc" repro
@@ -19,6 +19,10 @@ lint: install
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+# After a change to params.yaml that is to be shipped.
+defaults: install
+	"$(BIN)/python" -m pipeline.config.params
 
 # Before gigabytes are downloaded.
 machine:

@@ -1,13 +1,23 @@
 # `raw/` is neither a dep nor an out: DVC could delete clips that were an out, and gives `--temp` runs a stale dep.
 # Instead ingest always runs, and its manifest changes only when the data does.
-# It also writes `features/stamps`, which covers helper modules and local weights, wherever they lie.
-# Each later stage leaves a receipt, by which commands know of a run that stopped halfway.
+# It also writes each stage's stamp: the provenance of the code that the stage reaches, wherever that lies, of its
+# libraries and of its local weights. So the code among the deps is there only for `dvc status` to show an edit.
 stages:
   ingest:
     cmd: python -m pipeline.stages.ingest
     always_changed: true
     deps:
     - pipeline/stages/ingest.py
+    - pipeline/config
+    - pipeline/datasets
+    - pipeline/media
+    - pipeline/schema
+    - pipeline/storage
+    - pipeline/subtitles
+    - pipeline/encoders/weights
+    - pipeline/extraction
+    - pipeline/stages/launching
+    - models/__init__.py
     params:
     - data
     outs:  # kept while it runs: without the dataset, they are all that is known of it
@@ -26,7 +36,8 @@ stages:
     cmd: python -m pipeline.stages.split
     deps:
     - pipeline/stages/split.py
-    - features/stamps/split.code
+    - pipeline/splits
+    - features/stamps/split.json
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -39,8 +50,11 @@ stages:
     cmd: python -m pipeline.stages.text
     deps:
     - pipeline/stages/text.py
-    - features/stamps/text.code
-    - features/stamps/text.weights
+    - pipeline/extraction/text.py
+    - pipeline/encoders/text
+    - pipeline/encoders/fast
+    - pipeline/encoders/extraction
+    - features/stamps/text.json
     - features/samples.parquet
     - features/dataset.json
     - features/given
@@ -53,14 +67,16 @@ stages:
     - features/text
     - features/subwords.parquet
     - features/entries/text
+    - features/fixed/text
     - features/receipts/text.json
 
   audio:
     cmd: python -m pipeline.stages.audio
     deps:
     - pipeline/stages/audio.py
-    - features/stamps/audio.code
-    - features/stamps/audio.weights
+    - pipeline/extraction/speech.py
+    - pipeline/encoders/speech
+    - features/stamps/audio.json
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -72,14 +88,16 @@ stages:
     - features/audio
     - features/words.parquet
     - features/entries/audio
+    - features/fixed/audio
     - features/receipts/audio.json
 
   detect:
     cmd: python -m pipeline.stages.detect
     deps:
     - pipeline/stages/detect.py
-    - features/stamps/detect.code
-    - features/stamps/detect.weights
+    - pipeline/extraction/people.py
+    - pipeline/encoders/people
+    - features/stamps/detect.json
     - features/samples.parquet
     - features/dataset.json
     params:
@@ -97,18 +115,21 @@ stages:
     - features/frames.parquet
     - features/boxes.parquet
     - features/entries/detect
+    - features/fixed/detect
     - features/receipts/detect.json
 
   vision:
     cmd: python -m pipeline.stages.vision
     deps:
     - pipeline/stages/vision.py
-    - features/stamps/vision.code
-    - features/stamps/vision.weights
+    - pipeline/extraction/crops.py
+    - pipeline/encoders/image
+    - features/stamps/vision.json
     - features/samples.parquet
     - features/dataset.json
     - features/frames.parquet
     - features/boxes.parquet
+    - features/fixed/detect
     params:
     - vision
     - runtime.device
@@ -117,13 +138,15 @@ stages:
     outs:
     - features/vision
     - features/entries/vision
+    - features/fixed/vision
     - features/receipts/vision.json
 
   align:
     cmd: python -m pipeline.stages.align
     deps:
     - pipeline/stages/align.py
-    - features/stamps/align.code
+    - pipeline/extraction/align.py
+    - features/stamps/align.json
     - features/samples.parquet
     - features/dataset.json
     - features/released
@@ -132,10 +155,14 @@ stages:
     - features/audio
     - features/words.parquet
     - features/vision
+    - features/fixed/text
+    - features/fixed/audio
+    - features/fixed/vision
     params:
     - align
     outs:
     - features/aligned
+    - features/fixed/align
     - features/receipts/align.json
 
   train:
@@ -144,8 +171,10 @@ stages:
     cmd: python -m pipeline.stages.train ${item.model}
     deps:
     - pipeline/stages/train.py
-    - features/stamps/train@${item.model}.code
-    - features/stamps/train@${item.model}.weights
+    - pipeline/training
+    - models/${item.model}
+    - models/common
+    - features/stamps/train@${item.model}.json
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -164,7 +193,8 @@ stages:
     cmd: python -m pipeline.stages.baselines
     deps:
     - pipeline/stages/baselines.py
-    - features/stamps/baselines.code
+    - pipeline/evaluation/baselines
+    - features/stamps/baselines.json
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -182,7 +212,9 @@ stages:
     cmd: python -m pipeline.stages.report
     deps:
     - pipeline/stages/report.py
-    - features/stamps/report.code
+    - pipeline/evaluation
+    - pipeline/reports
+    - features/stamps
     - features/samples.parquet
     - features/dataset.json
     - features/splits.parquet
@@ -201,15 +233,13 @@ stages:
         cache: false
     - reports/answers.json:
         cache: false
+    - reports/provenance.json:
+        cache: false
     - reports/full.md
     - reports/index.html
     - reports/details.json
     - reports/predictions.csv
     - reports/.paper.zip  # unpacked into reports/paper, where your own files are safe from DVC
-    - reports/paper/results.tex:
-        persist: true
-    - reports/paper/results.csv:
-        persist: true
     - reports/plots/loss
     - reports/plots/confusion
     - features/receipts/report.json

@@ -4,24 +4,29 @@
 data:
   name: demo  # the dataset's folder under raw/; `mustard` is downloaded
   task: sarcasm  # any label of the dataset; `deadpan check` lists them
-  modalities:  # what the models read; text alone needs no clips
+  # what the models read; text alone needs no clips
+  modalities:
   - text
   - audio
   - video
-  also_train: []  # folders under raw/ whose samples join every training part, and no test part
+  # folders under raw/ whose samples join every training part, and no test part
+  also_train: []
   on_bad_clip: mask  # a missing or broken clip: mask it, drop its sample, or fail
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
   folds_from:       # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
-  leave_out: []  # folders under raw/ whose samples are dropped from this dataset, to pre-train for them
+  # folders under raw/ whose samples are dropped from this dataset, to pre-train for them
+  leave_out: []
   text_features:       # a folder with features of your own, in place of an encoder's: docs/encoders.md
   audio_features:       # the same for sound: FOLDER, or FOLDER@ROWS_PER_SECOND
   video_features:       # the same for pictures
   # How the files are read, where deadpan cannot tell: docs/tables.md
   format: auto  # auto, mustard, mustard_pp, urfunny, cmu, hkt, mmsa, table
-  files: []  # the tables or sheets (BOOK.xlsx#SHEET) that are the dataset, where several could be
+  # the tables or sheets (BOOK.xlsx#SHEET) that are the dataset, where several could be
+  files: []
   encoding: auto  # of its text files: auto is UTF-8, UTF-16 or Western; name any other, like gbk
   on_missing_label: fail  # a row without a label: fail, or drop it
-  label_codes: []  # what your table's label cells mean, like ["s=1", "ns=0"]; "unsure=" is no label
+  # what your table's label cells mean, like ["s=1", "ns=0"]; "unsure=" is no label
+  label_codes: []
   multi_label: auto  # true: a cell like `4,12` holds several labels; false: one
   test_labels: auto  # hidden: the test part is predicted and not scored; real: it is scored
   clip_name:       # the clips' names, built from columns, like "ep{Episode}_{Line}"; inferred if empty
@@ -46,7 +51,8 @@ data:
     context_start:
     context_end:
 
-models:  # also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, finetuned
+# also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, finetuned
+models:
 - cuci
 - pcmnet
 model:
@@ -60,7 +66,8 @@ split:
   seed: 0  # of the folds that deadpan draws
 
 train:
-  seeds:  # each model is trained once for each; use three or more for a paper
+  # each model is trained once for each; use three or more for a paper
+  seeds:
   - 0
   epochs: 12  # at most
   patience: 3  # stop after this many epochs without a lower validation loss
@@ -83,13 +90,15 @@ train:
   input_dropout: 0.0  # on the cached features
   weight_decay: 0.01  # of AdamW
   average_epochs: 1.0  # the span of the moving average of the weights; 0 turns it off
-  balance: []  # of speaker, show, format: weigh the samples so that these say nothing of the label
+  # of speaker, show, format: weigh the samples so that these say nothing of the label
+  balance: []
   # Seldom changed
   schedule: cosine  # of the learning rate: cosine, constant
   warmup_share: 0.0  # of the steps, during which the rate rises from zero
   min_batches: 20  # a dataset with fewer than this many batches gets smaller ones
   standardize: true  # scale each feature by the training part's mean and deviation
-  by_fold: []  # each fold's own settings, as `deadpan tune` prints them
+  # each fold's own settings, as `deadpan tune` prints them
+  by_fold: []
   tuned_on:       # the split that by_fold belongs to
 
 # An encoder is a name on the Hugging Face hub, NAME@REVISION, a local path, or a family of your own: docs/encoders.md
@@ -113,6 +122,7 @@ audio:
   second_layers: auto  # of the second encoder
   window_s: 20  # longer clips are encoded in overlapping windows
   pad_whisper: true  # to the 30 s that it was trained on, where it is an encoder; false is far faster on short clips
+  absolute_levels: false  # true keeps each file's gain, for calibrated recordings; false brings all sound to one level
   trim_to_speech: true  # keep only the span of the aligned words; the laugh that follows gives the label away
 
 vision:
@@ -132,29 +142,33 @@ align:
   max_steps: 1024  # per turn and modality; longer turns are pooled further
 
 baselines:
-  predictions: []  # tables of other systems' answers, like [outside/gpt.csv]; each becomes a row: docs/other-systems.md
+  # tables of other systems' answers, like [outside/gpt.csv]; each becomes a row: docs/other-systems.md
+  predictions: []
   language_model:       # adds a row: a hub name or a path, like google/flan-t5-base, or the model's name on `server`
   prompt:       # a file with a prompt of your own
   examples: 0  # labelled lines from the fold's training part that come before the question
   context_turns: 3  # that the language model reads
   server:       # an OpenAI-compatible address, like http://localhost:8000/v1; the lines are sent there
-  send: []  # to the server, besides the text: audio, video
+  # to the server, besides the text: audio, video
+  send: []
   temperature: 0  # for the server; empty leaves it to the server
-  max_tokens: 64  # of the server's answer; empty leaves it to the server
+  max_tokens: 512  # of the server's reply; one that is cut off counts as unanswered; empty leaves it to the server
   requests_at_once: 4  # to the server
 
 report:
   resamples: 2000  # for intervals and paired tests
   weak_alignment: 0.4  # a transcript that fits its sound less, from 0 to 1, is flagged
-  by: []  # columns to break the scores down by, besides show, speaker and any column with 2 to 25 values
+  # columns to break the scores down by, besides show, speaker and any column with 2 to 25 values
+  by: []
 
 runtime:
   device: auto  # auto, cpu, mps, cuda, cuda:N
   precision: auto  # auto, fp32, bf16, fp16, int8 (of text and image encoders, on an x86 CPU)
-  workers: auto  # batches or folds computed side by side; auto is one per core, up to 4, or one per GPU
+  workers: auto  # how many clips, batches or folds are worked on at once; auto is one for each core
   batch_size: auto  # of the encoders
   tuned: true  # false runs each encoder through its library's plain call, on every frame and crop
   scheduler:       # a Dask scheduler's address, like tcp://HOST:8786
+  tensorboard: false  # also write the live curves for TensorBoard, which must be installed
 
 cuci:
   width: 32  # of every stream
@@ -177,7 +191,8 @@ cuci:
   role_embeddings: true  # mark each token as context or line
   dual_experts: true  # two experts under a router, and not one
   shared_branches: false  # one encoder serves both branches
-  pairs:  # of modalities, in the local cue
+  # of modalities, in the local cue
+  pairs:
   - ta
   - tv
   - av

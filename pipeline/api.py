@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported import Pooled, exported_targets, read_pooled
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.queries import Answer, Prediction, Query
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import require_current_features
 from pipeline.schema.sample import Cut, Label, Sample
 from pipeline.storage.folds import read_fold
 from pipeline.storage.manifest import read_manifest

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from pipeline.config.params import Params
-from pipeline.extraction.video.people_choice import SPEAKS
+from pipeline.extraction.people import SPEAKS
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.probing import probe

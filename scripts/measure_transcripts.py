@@ -9,19 +9,16 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from pipeline.config.params import Params
 from pipeline.encoders.weights.resolving import resolve
 from pipeline.evaluation.report_params import Report
-from pipeline.extraction.extractor import make_recipe
-from pipeline.extraction.speech.audio_params import Audio
-from pipeline.extraction.speech.ctc_pass import WordAligner
-from pipeline.extraction.speech.frame_features import in_windows, load_speech
-from pipeline.extraction.speech.word_times import align_words
-from pipeline.media.decoding import SAMPLE_RATE
-from pipeline.media.sound import read_sound
+from pipeline.extraction.extractor import Item, Loaded, load, make_recipe
+from pipeline.extraction.settings import Audio
+from pipeline.extraction.speech import letter_probabilities, read_whole, time_words
 from pipeline.runtime.runtime_params import Runtime
 
 SHORT = range(1, 6)  # words
@@ -29,11 +26,10 @@ LONG_CLIPS = ("9286", "14445")
 LINES_EACH = 100
 
 
-def _doubter(aligner: WordAligner, clip: Path, threshold: float) -> Callable[[list[str]], bool]:
-    sound = read_sound(clip)
-    frame_s = aligner.model.hop / SAMPLE_RATE
-    _, log_probs = in_windows(aligner.loaded, aligner.model.spell, sound.wave)
-    return lambda words: (align_words(words, sound, log_probs, aligner.alphabet, frame_s)[0][0].fit or 0) < threshold
+def _doubter(aligner: Loaded[Any], clip: Path, threshold: float) -> Callable[[list[str]], bool]:
+    (piece,) = read_whole(Item({}, clip), aligner.recipe, None)
+    (letters,) = letter_probabilities(aligner, [piece.value])
+    return lambda words: (time_words(piece.value, letters, words).words[0].fit or 0) < threshold
 
 
 @torch.no_grad()
@@ -43,9 +39,7 @@ def main(folder: Path) -> None:
     audio = params[Audio]
     threshold = params[Report].weak_alignment
     weights = resolve(audio.aligner or audio.encoder, Path(), "audio.aligner")
-    aligner = WordAligner(
-        load_speech(make_recipe("audio.aligner", weights, {"window_s": audio.window_s}, params[Runtime]))
-    )
+    aligner = load(make_recipe("audio.aligner", weights, audio.model_dump(), params[Runtime]))
     every = json.loads((folder / "mustard" / "sarcasm_data.json").read_bytes())
     lines = {id_: row["utterance"].split() for id_, row in every.items()}
     short = [line for line in lines.values() if len(line) in SHORT]

@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.e2e)
     items.sort(key=lambda item: item.path.name != "test_installed.py")  # the longest file starts first
     gc.freeze()  # the libraries are imported by now, and slow every collection
+
+
+@pytest.fixture(autouse=True)
+def own_checks(tmp_path_factory, monkeypatch):
+    """No test relies on a check that another has passed."""
+    folder = cache(lambda: tmp_path_factory.mktemp("checks"))
+    monkeypatch.setattr("pipeline.cache.checks._folder", folder)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,14 @@ FAST = DEFAULTS[Runtime]
 EXACT = FAST.model_copy(update={"precision": "fp32", "device": "cpu"})
 UNTUNED = EXACT.model_copy(update={"tuned": False})
 ROUNDED = EXACT.model_copy(update={"precision": "bf16"})
-SETTINGS = {"layers": "auto", "max_tokens": 128, "window_s": 5.0, "detector_size": 640, "min_score": "auto"}
+SETTINGS = {
+    "layers": "auto",
+    "max_tokens": 128,
+    "window_s": 5.0,
+    "detector_size": 640,
+    "min_score": "auto",
+    "absolute_levels": True,
+}
 
 
 @cache

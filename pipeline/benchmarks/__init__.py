@@ -39,8 +39,7 @@ def bench(parts: list[str], reference: bool, settings: list[str], rounds: int) -
         raise DeadpanError(f"there is no benchmark {min(unknown)!r}. Choose from {', '.join(PARTS)}.")
     params = Params.load().overridden(parse_overrides(settings) | {"runtime.scheduler": None})
     check_params(params)
-    jobs, threads = params[Runtime].share_cores()
-    about = f"{platform.machine()}, {jobs * threads} threads. Changed params: {', '.join(settings) or 'none'}."
+    about = f"{platform.machine()}, {params[Runtime].cores} cores. Changed params: {', '.join(settings) or 'none'}."
     blocks: list[Block] = [Paragraph(about)]
     for part in (part for part in PARTS if part in parts):
         with temporary_folder(Workspace.current().cache_folder / "scratch" / part) as folder:

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.benchmarks.rounds import in_turns, ratio
-from pipeline.cache.code_versions import ROOT
 from pipeline.config.params import Params, flatten
 from pipeline.encoders.weights.families import ROLES
 from pipeline.extraction.int8_check import pooled_cosine
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.code import ROOT
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.stages.launching.sequence import EXTRACTION
 from pipeline.storage.feature_tables import BOXES_FILE, FRAMES_FILE, read_detections, read_stage_info, read_words

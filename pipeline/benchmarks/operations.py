@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from pipeline.benchmarks import plain, plain_script
 from pipeline.config.params import Params
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.settings import Vision
 from pipeline.storage.feature_tables import read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace

@@ -19,18 +19,17 @@ from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.people.detr import Detr
 from pipeline.encoders.people.yolo import Yolo
 from pipeline.encoders.weights.resolving import resolve, resolve_or_stand_in
+from pipeline.extraction.crops import crop_of
 from pipeline.extraction.extractor import make_recipe
-from pipeline.extraction.text.text_params import Text
-from pipeline.extraction.video.boxes import best_first
-from pipeline.extraction.video.crops import crop_of
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.people import best_first
+from pipeline.extraction.settings import Text, Vision
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import read_sound
 from pipeline.messages.progress import progress
 from pipeline.runtime.devices import choose
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.sample import Sample
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.feature_tables import read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace

@@ -13,7 +13,7 @@ from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.data_params import MODALITIES
 from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.encoders.text.subwords import NO_WORD
-from pipeline.extraction.text.text_params import Text
+from pipeline.extraction.settings import Text
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import read_sound

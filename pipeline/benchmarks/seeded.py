@@ -16,7 +16,7 @@ from pipeline.encoders.weights import OPEN_CLIP_CONFIG
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.runtime_params import keeping_thread_limit
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
 

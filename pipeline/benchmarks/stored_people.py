@@ -4,16 +4,16 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 from pipeline.config.params import Params
-from pipeline.extraction.items import Result
-from pipeline.extraction.video import boxes
+from pipeline.extraction import video
+from pipeline.extraction.extractor import Item, Result
+from pipeline.extraction.people import DecodedFrame, tracked_boxes
 from pipeline.stages import detect
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.feature_tables import read_detections
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
@@ -21,25 +21,20 @@ from pipeline.storage.workspace import Workspace
 
 def run(params: Params, workspace: Workspace, features: Path) -> None:
     """`features` are those of the same dataset, with a pretrained detector."""
-    detections = boxes.detections
     by_key = read_detections(features)
     recordings = [recording for sample in read_manifest(features)[0] for recording in sample.recordings()]
     stored = {
         str(recording.content): by_key[recording.key].boxes for recording in recordings if recording.key in by_key
     }
 
-    def replaced(*arguments: Any) -> boxes.Detections:
-        for item, outcome, pictures in detections(*arguments):
-            if isinstance(outcome, Result) and (people := stored.get(str(item.inputs))) is not None:
-                real: dict[str, np.ndarray] = {
-                    "boxes": np.array([[*box.corners, box.score] for box in people], np.float32).reshape(-1, 5),
-                    "tracks": np.array([box.track for box in people], np.int32),
-                    "counts": np.bincount([box.frame for box in people], minlength=len(outcome.arrays["times"])),
-                }
-                outcome = replace(outcome, arrays=outcome.arrays | real)
-            yield item, outcome, pictures
+    def real_boxes(item: Item, frames: list[DecodedFrame], noise: list[np.ndarray]) -> Result:
+        people = stored.get(str(item.inputs), [])
+        by_frame = [
+            [[*box.corners, box.score] for box in people if box.frame == number] for number in range(len(noise))
+        ]
+        return tracked_boxes(item, frames, [np.array(rows, np.float32).reshape(-1, 5) for rows in by_frame])
 
-    with patch.object(boxes, "detections", replaced):
+    with patch.object(video, "BOXES", replace(video.BOXES, finish=real_boxes)):
         detect.run(params, workspace)
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from pipeline.benchmarks import plain
@@ -15,15 +14,16 @@ from pipeline.benchmarks.seeded import first_clips, seeded_clip, usual_frames, y
 from pipeline.config.params import Params, flatten
 from pipeline.encoders.extraction.recipe import Recipe, layers_param
 from pipeline.encoders.weights.resolving import STAND_INS, resolve, whereabouts
-from pipeline.extraction.extractor import make_recipe
-from pipeline.extraction.items import Item
-from pipeline.extraction.loading import load
-from pipeline.extraction.speech.frame_features import encode, load_speech
-from pipeline.extraction.text.token_states import extract
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.crops import CROPS
+from pipeline.extraction.extractor import Extractor, load, make_recipe
+from pipeline.extraction.people import BOXES
+from pipeline.extraction.settings import Vision
+from pipeline.extraction.speech import FRAMES
+from pipeline.extraction.text import TOKEN_STATES
 from pipeline.media.sound import Sound, read_sound
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.runtime.devices import choose
+from pipeline.runtime.executor import Piece, Steps, executor_for
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.sample import Sample
 from pipeline.stages.launching.sequence import run_stages
@@ -46,28 +46,31 @@ def _one_by_one(call: Callable[[Any], object], items: list[Any]) -> object:
     return [call(item) for item in items]
 
 
-def _detect(recipe: Recipe) -> Run:
+def _through_the_executor(extractor: Extractor, recipe: Recipe, value_of: Callable[[Any], Any] = lambda x: x) -> Run:
+    """Returns a call that runs an extractor's batches on values that are decoded already."""
     loaded = load(recipe)
-    infer = partial(loaded.encoder, min_score=loaded.encoder.default_min_score)
-    return lambda frames: list(loaded.engine.map([frames], infer, lambda _: loaded.encoder.batch))
+    assert extractor.infer
+    steps = Steps(
+        prepare=lambda value, _: [Piece(value_of(value))],
+        infer=partial(extractor.infer, loaded),
+        finish=lambda *_: None,
+        batching=partial(extractor.batching, loaded),
+        engine=loaded.engine,
+    )
 
+    def run(values: list[Any]) -> object:
+        with executor_for(recipe.runtime, with_workers=False) as executor:
+            return list(executor.map(steps, ((value, None) for value in values)))
 
-def _encode(recipe: Recipe) -> Run:
-    loaded = load(recipe)
-    return lambda crops: list(loaded.engine.map([crops], loaded.encoder, lambda _: loaded.encoder.batch))
+    return run
 
 
 def _listen(recipe: Recipe) -> Run:
-    loaded = load_speech(recipe)
-
-    def listen(batch: list[np.ndarray]) -> list[object]:
-        return [encode(loaded, Sound(wave, 0.0, 0.0), None) for wave in batch]
-
-    return lambda waves: list(loaded.engine.map([waves], listen, lambda _: 1))
+    return _through_the_executor(FRAMES, recipe, lambda wave: (Sound(wave, 0.0, 0.0), None))
 
 
 def _read(recipe: Recipe) -> Run:
-    return lambda texts: list(extract([Item({"context": None, "words": text.split()}) for text in texts], recipe))
+    return _through_the_executor(TOKEN_STATES, recipe, lambda text: load(recipe).encoder.tokenize(None, text.split()))
 
 
 def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path, folder: Path) -> Iterator[Case]:
@@ -83,12 +86,22 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
     def detector(name: str, reference: object, call: Callable[..., Any], score: float, items: list[Any]) -> Case:
         asked = recipe("vision.detector", reference)
         return Case(
-            name, "frames", items, partial(call, asked.weights.path, size, score, device), partial(_detect, asked)
+            name,
+            "frames",
+            items,
+            partial(call, asked.weights.path, size, score, device),
+            partial(_through_the_executor, BOXES, asked),
         )
 
     def cropper(name: str, reference: object, call: Callable[..., Any], items: list[Any]) -> Case:
         asked = recipe("vision.encoder", reference)
-        return Case(name, "crops", items, partial(call, asked.weights.path, device), partial(_encode, asked))
+        return Case(
+            name,
+            "crops",
+            items,
+            partial(call, asked.weights.path, device),
+            partial(_through_the_executor, CROPS, asked),
+        )
 
     def layered(
         param: str, unit: str, call: Callable[..., Any], run: Callable[[Recipe], Run], items: list[Any]

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.benchmarks.rounds import in_turns, ratio, seconds_of
-from pipeline.cache.receipts import unfinished
 from pipeline.config.params import read_yaml
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import unfinished
 from pipeline.reports.document import Block, Paragraph
 from pipeline.storage.workspace import Workspace
 

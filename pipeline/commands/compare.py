@@ -7,9 +7,9 @@ from typing import Annotated
 from ruamel.yaml import YAMLError
 from typer import Argument
 
-from pipeline.cache.receipts import require_finished
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import require_finished
 from pipeline.reports.comparison import Revision, comparison_blocks
 from pipeline.reports.document import Notice, to_markdown
 from pipeline.reports.report_files import from_answers, parse_report

@@ -20,7 +20,7 @@ from pipeline.datasets.previous_manifest import PreviousManifest
 from pipeline.datasets.source import SYNTHETIC_MARKER
 from pipeline.encoders.weights.families import ROLES
 from pipeline.encoders.weights.resolving import STAND_INS, whereabouts
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.settings import Vision
 from pipeline.messages.errors import DeadpanError
 from pipeline.project.template import project_files
 from pipeline.project.upgrading import UNMERGED, git

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -49,13 +49,14 @@ from pipeline.messages.errors import DeadpanError, warn
 from pipeline.reports.document import Notice, to_markdown
 from pipeline.reports.evaluation_summary import evaluation_blocks
 from pipeline.reports.paper import write_results
-from pipeline.reports.report_files import diffable_json, read_evaluation
+from pipeline.reports.report_files import diffable_json
 from pipeline.schema.dataset import Dataset, Fold
+from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_data import EvaluationData
 from pipeline.splits.related_groups import related_ids
 from pipeline.storage.files import stamped, write_text
 from pipeline.storage.store import Store
-from pipeline.studies.side_reports import KEY, Record, free_name, make_record
+from pipeline.studies.side_reports import KEY, MadeWith, free_name, made_with
 
 EVALUATIONS = Path("reports/evaluations")
 ONLY_GUESSES = Notice(
@@ -153,26 +154,14 @@ def _assess(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[
     return evaluation, models | others
 
 
-def _is_the_same(stored: Path, evaluation: EvaluationData) -> bool:
-    """Whether a stored evaluation is of as many samples, with models for the same task and dataset."""
-
-    def subject(data: EvaluationData) -> list[object]:
-        return [data.trained_on, data.dataset.task, data.audit.samples + len(data.left_out)]
-
-    try:
-        return subject(read_evaluation(stored)) == subject(evaluation)
-    except DeadpanError:
-        return False
-
-
-def _folder_and_record(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[Path, Record]:
+def _folder_and_record(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[Path, MadeWith]:
     """A pack's evaluations have a folder of their own: no change in a project makes them stale."""
     if not predictor.pack:
         command = ["evaluate", str(other.path), *other.options]
-        return EVALUATIONS, make_record(command, __name__, params, list(predictor.ensembles), predictor.dataset)
+        return EVALUATIONS, made_with(command, __name__, params, list(predictor.ensembles), predictor.dataset)
     command = ["evaluate", str(other.path), *other.options, f"--from={predictor.pack.name}"]
     folder = re.sub(r"[^\w-]+", "_", Path(predictor.pack.name).resolve().name)
-    return EVALUATIONS / folder, Record(command, source_files={}, modules=[], code="", params={}, fingerprints=[])
+    return EVALUATIONS / folder, MadeWith(command=command, provenance=Provenance())
 
 
 def evaluate(
@@ -191,19 +180,16 @@ def evaluate(
         raise DeadpanError("--ask-server takes its examples from a project's data. Leave it away, or --from.")
     predictor = Predictor(trained, models)
     predictor.require_encoders()
-    if predictor.pack:
-        for warning in predictor.pack.warnings():
-            warn(warning)
     params = Params(with_defaults({})) if predictor.pack else Params.load()
     evaluation, systems = _assess(other, predictor, params)
 
     target, record = _folder_and_record(other, predictor, params)
     hint = other.folder.name if path.is_file() else other.folder.parent.name
-    name = free_name(target, other.name, hint, record, lambda stem: _is_the_same(target / f"{stem}.json", evaluation))
+    name = free_name(target, other.name, hint, record)
     caveats = [ONLY_GUESSES] if predictor.pack else []
     in_full = [*caveats, *evaluation_blocks(evaluation, in_full=True)]
     write_text(target / f"{name}.md", to_markdown(evaluation.title, in_full))
-    write_text(target / f"{name}.json", diffable_json(stamped(evaluation.as_json() | {KEY: asdict(record)}), 4))
+    write_text(target / f"{name}.json", diffable_json(stamped(evaluation.as_json() | {KEY: record.model_dump()}), 4))
     write_text(target / f"{name}.csv", to_csv(systems))
     write_results(target.absolute(), f"{name}-results", evaluation.title, evaluation)
     if as_json:

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from pipeline.cache.current_features import require_current_features
 from pipeline.inference.exported import WITHHELD, exported_targets
 from pipeline.messages.errors import DeadpanError, warn
+from pipeline.provenance.receipts import require_current_features
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
 from pipeline.storage.feature_tables import read_aligned_info, read_feature_info

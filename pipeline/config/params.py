@@ -1,6 +1,7 @@
 """Reading, overriding and validating `params.yaml`."""
 
 import copy
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ import models
 from pipeline.config.section import Section
 from pipeline.messages.errors import DeadpanError, listing
 
-DEFAULTS_FILE = Path(__file__).with_name("defaults.yaml")  # params.yaml as it is shipped
+DEFAULTS_FILE = Path(__file__).with_name("defaults.json")  # `make defaults` writes it from the shipped params.yaml
 
 Values = dict[str, Any]  # of params, by name
 Config = TypeVar("Config", bound=BaseModel)
@@ -42,7 +43,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Values:
 
 
 def parse_overrides(settings: Iterable[str]) -> Values:
-    """`name=value` strings, as `dvc exp run -S` takes them."""
+    """Reads `name=value` strings, as `dvc exp run -S` takes them."""
     overrides = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
@@ -74,8 +75,8 @@ def validated(config: type[Config], values: Any, name: str, source: str = "param
 
 
 def with_defaults(given: Values) -> Values:
-    """A param that is not given takes the shipped value."""
-    defaults = YAML(typ="safe").load(DEFAULTS_FILE.read_bytes())
+    """Adds the shipped value of each param that is not given."""
+    defaults = json.loads(DEFAULTS_FILE.read_bytes())
     values = defaults | given
     for name, section in values.items():
         if isinstance(defaults.get(name), dict) and isinstance(section, dict | None):
@@ -84,7 +85,7 @@ def with_defaults(given: Values) -> Values:
 
 
 def _model_settings(section: str) -> list[str]:
-    """A field of a model's `Config` can be set though it has no line in `params.yaml`."""
+    """Returns the fields of a model's `Config`, which can be set though they have no line in `params.yaml`."""
     fields = models.config_class(section).model_fields if section in models.names() else {}
     return [f"{section}.{name}" for name in fields]
 
@@ -131,3 +132,7 @@ class Params:
         if unknown:
             raise DeadpanError(listing("params.yaml has no such param:", unknown))
         return Params(values)
+
+
+if __name__ == "__main__":
+    DEFAULTS_FILE.write_text(json.dumps(read_yaml(Path("params.yaml"))) + "\n", encoding="utf-8")

@@ -1,6 +1,6 @@
 """The base of the typed sections of `params.yaml`. Values and their meanings live in that file.
 
-A section's class lives beside the code that reads it. A param that the file lacks takes its value from `defaults.yaml`.
+A section's class lives beside the code that reads it. A param that the file lacks takes its shipped value.
 """
 
 from typing import Annotated, ClassVar, Literal

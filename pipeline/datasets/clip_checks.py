@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from pipeline.cache.code_versions import code_version
 from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.messages.errors import ClipError, require_spare_memory
 from pipeline.messages.progress import progress
+from pipeline.provenance.code import code_of
 from pipeline.schema import Json
 from pipeline.schema.dataset import BadClip
 from pipeline.schema.sample import ClipFormat, Cut, Sample
@@ -49,7 +49,7 @@ def _examine(path: Path, whole: bool) -> Json:
 
 def _examine_all(folder: Path, clips: set[str], whole: bool, memo_folder: Path | None) -> dict[str, ClipFacts]:
     memo_path = memo_folder and memo_folder / f"{digest(str(folder.resolve()), whole)}.json"
-    memo = Memo(memo_path, partial(_examine, whole=whole), code_version(__name__))
+    memo = Memo(memo_path, partial(_examine, whole=whole), code_of(f"{__name__}._examine").version)
     present = [clip for clip in sorted(clips) if os.path.isfile(folder / clip)]  # noqa: PTH113 (a name may be too long)
     found = {clip: ClipFacts(**memo(folder / clip)) for clip in present if memo.knows(folder / clip)}
     new = [clip for clip in present if clip not in found]

@@ -18,7 +18,7 @@ from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.run_results import RunResults
 from pipeline.extraction.language_fit import language_warnings
-from pipeline.extraction.video.people_choice import without_speaker
+from pipeline.extraction.people import without_speaker
 from pipeline.schema.checkpoint import EncoderInfo, FeatureInfo
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.feature_stores import ClipDetections, TranscriptWord

@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.cache.code_versions import code_version
 from pipeline.cache.entries import Cache
-from pipeline.extraction.extractor import Extractor
-from pipeline.extraction.items import Item, Result
-from pipeline.extraction.method import asked_for
-from pipeline.extraction.provenance import Provenance
+from pipeline.extraction.cached import Extraction
+from pipeline.extraction.extractor import Item, Result
+from pipeline.extraction.stage_log import StageLog
 from pipeline.messages.errors import warn
+from pipeline.provenance.code import code_of
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import digest
 
@@ -24,8 +23,8 @@ FEATURES = ("states", "vectors")
 LEAST_COSINE = 0.99
 
 
-def _with_runtime(runtime: Runtime, extractor: Extractor) -> Extractor:
-    return replace(extractor, recipe=replace(extractor.recipe, runtime=runtime))
+def _with_runtime(runtime: Runtime, extraction: Extraction) -> Extraction:
+    return replace(extraction, recipe=replace(extraction.recipe, runtime=runtime))
 
 
 def _few(items: Sequence[Item], param: str) -> list[Item]:
@@ -45,18 +44,18 @@ def pooled_cosine(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
 
 
-def _results(extractor: Extractor, items: list[Item]) -> dict[str, Result]:
-    return {digest(item.inputs): found for item, found in extractor.outcomes(items) if isinstance(found, Result)}
+def _results(extraction: Extraction, items: list[Item]) -> dict[str, Result]:
+    return {digest(item.inputs): found for item, found in extraction.outcomes(items) if isinstance(found, Result)}
 
 
-def _reason_against(extractor: Extractor, items: list[Item]) -> str | None:
-    rounded = _results(extractor, items)
+def _reason_against(extraction: Extraction, items: list[Item]) -> str | None:
+    rounded = _results(extraction, items)
     if not any(result.meta.get("int8") for result in rounded.values()):
         return "it has no int8 path on this device" if rounded else "none of the clips tried could be decoded"
-    plain = extractor.recipe.runtime.model_copy(update={"precision": "fp32", "tuned": False, "batch_size": 1})
+    plain = extraction.recipe.runtime.model_copy(update={"precision": "fp32", "tuned": False, "batch_size": 1})
     cosines = [
         pooled_cosine(rounded[key].arrays[name], exact.arrays[name])
-        for key, exact in _results(_with_runtime(plain, extractor), items).items()
+        for key, exact in _results(_with_runtime(plain, extraction), items).items()
         for name in FEATURES
         if key in rounded and len(exact.arrays.get(name, ()))
     ]
@@ -67,29 +66,27 @@ def _reason_against(extractor: Extractor, items: list[Item]) -> str | None:
 
 
 def check_int8(
-    extractor: Extractor,
+    extraction: Extraction,
     items: Sequence[Item],
-    provenance: Provenance | None,
+    log: StageLog | None,
     complete: Callable[[list[Item]], list[Item]] = list,
-) -> Extractor:
-    """Itself, or the same in floats. `complete` makes the extractor's items of the few that are tried."""
-    recipe = extractor.recipe
+) -> Extraction:
+    """Returns the extraction, or the same in floats if int8 disagrees. `complete` makes its items of those tried."""
+    recipe = extraction.recipe
     if recipe.runtime.precision != "int8":
-        return extractor
-    cache = Cache(extractor.cache.folder.with_name("trials"))
-    key = digest(asked_for(recipe, extractor.task), code_version(__name__, *extractor.modules))
+        return extraction
+    cache = Cache.of(extraction.workspace, "trials")
+    key = digest(extraction.asked_for(), extraction.code.version, code_of(f"{__name__}._reason_against").version)
     if not cache.holds(key):
         if not (few := _few(items, recipe.param)):  # no clip is here, so the stored features tell
-            return (
-                extractor if extractor.stored_methods(items) else _with_runtime(recipe.runtime.without_int8, extractor)
-            )
+            return extraction if extraction.stored(items) else _with_runtime(recipe.runtime.without_int8, extraction)
         tried = [_shortened(item) for item in complete(few)]
-        cache.put(key, {}, {"reason": _reason_against(extractor, tried)})
-    if provenance:
-        provenance.used[cache, key] = None
+        cache.put(key, {}, {"reason": _reason_against(extraction, tried)})
+    if log:
+        log.used[cache, key] = None
     reason = cache.get(key)[1]["reason"]
     if not reason:
-        return extractor
-    if provenance:
+        return extraction
+    if log:
         warn(f"{recipe.weights.name} does not run in int8: {reason}. It runs as with runtime.precision=auto.")
-    return _with_runtime(recipe.runtime.without_int8, extractor)
+    return _with_runtime(recipe.runtime.without_int8, extraction)

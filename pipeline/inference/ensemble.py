@@ -9,12 +9,12 @@ from pydantic import ValidationError
 
 import pipeline
 from models.common.base import Output
-from pipeline.cache.code_versions import ROOT
 from pipeline.inference.model_code import ModelCode, has_model, is_as_installed
 from pipeline.inference.packs import CODE_FOLDER
 from pipeline.inference.packs.opening import Pack
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.messages.progress import progress
+from pipeline.provenance.code import ROOT
 from pipeline.schema.checkpoint import CheckpointInfo
 from pipeline.storage.files import digest
 from pipeline.storage.results import read_checkpoint, read_run

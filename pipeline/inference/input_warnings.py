@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pipeline.extraction.language_fit import line_warnings
-from pipeline.extraction.video.people_choice import without_speaker
+from pipeline.extraction.people import without_speaker
 from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.sample import Sample
 from pipeline.storage.feature_tables import read_detections, read_text_faults

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from models.common import plots
-from pipeline.cache.code_versions import ROOT, imported_modules
+from pipeline.provenance.code import ROOT, imported_modules
 
 PACKAGE = "models"
 SKIPPED = (".", "__pycache__")

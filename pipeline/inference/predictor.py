@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pipeline.cache.receipts import EXTRACTION, require_finished
 from pipeline.config.params import validated
 from pipeline.datasets.clip_checks import attach_clips, undecodable
 from pipeline.datasets.read_options import Reading
@@ -26,6 +25,7 @@ from pipeline.inference.new_features import (
     extracted_into_scratch,
     pinned_params,
     require_encoders,
+    require_same_extraction,
     runtime_for,
     without_turn_encoder,
 )
@@ -35,6 +35,7 @@ from pipeline.inference.table_queries import TableRow, answers_table, rows_of_fr
 from pipeline.inference.trained_runs import changes_since_training, trained_models
 from pipeline.media.bad_clips import describe
 from pipeline.messages.errors import DeadpanError, listing, warn
+from pipeline.provenance.receipts import EXTRACTION, require_finished
 from pipeline.runtime.devices import choose
 from pipeline.schema.checkpoint import FeatureInfo, TrainingMarks
 from pipeline.schema.dataset import BadClip, Dataset, same_data
@@ -133,7 +134,7 @@ class Predictor:
     @cached_property
     def warnings(self) -> list[str]:
         """The warnings that hold for every answer."""
-        found = self.pack.warnings() if self.pack else changes_since_training(self.workspace, self.dataset)
+        found = [] if self.pack else changes_since_training(self.workspace, self.dataset)
         if self.dataset.synthetic:
             found.append("The models were trained on synthetic data, so their answers mean nothing.")
         for encoder in self.features.encoders.values():
@@ -261,6 +262,7 @@ class Predictor:
         for sample in samples:
             if dataset.pseudo_context and not sample.context and not text_only:
                 sample.repeat_as_context()
+        require_same_extraction(self.features, self.runtime, self.workspace)
         params = pinned_params(features, self.runtime, self.workspace.root, text_only)
         return extracted_into_scratch(samples, dataset, params, self.workspace.raw, cache)
 

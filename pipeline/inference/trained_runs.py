@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from pipeline.cache.current_features import require_current_features
-from pipeline.cache.receipts import edited_extraction
 from pipeline.config.params import Params
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import require_current_features
 from pipeline.schema.dataset import Dataset, same_data
-from pipeline.storage.files import read_json
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import read_description
 from pipeline.storage.results import read_results, read_run
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
-from pipeline.training.train_params import train_settings
-from pipeline.training.warm_start import LEARNED_FROM
 
 
 def trained_models(workspace: Workspace, wanted: Sequence[str] | None) -> list[str]:
-    """By default those that `params.yaml` lists: a model dropped from the list may have left its folder behind."""
+    """Returns the models to use, by default those that `params.yaml` lists, and none that it has dropped."""
     present = sorted(path.parent.name for path in workspace.runs.glob("*/run.json"))
     if not present:
         raise DeadpanError(
@@ -31,7 +27,7 @@ def trained_models(workspace: Workspace, wanted: Sequence[str] | None) -> list[s
 
 
 def require_trained_on_stored_features(workspace: Workspace, models: Iterable[str]) -> None:
-    """On the very features, labels and folds that `features/` has."""
+    """Raises unless the models were trained on the very features, labels and folds that `features/` has."""
     aligned = Store(workspace.features / "aligned")
     require_current_features(workspace.home, aligned)
     folds, dataset, _ = read_folds(workspace.features)
@@ -47,21 +43,9 @@ def require_trained_on_stored_features(workspace: Workspace, models: Iterable[st
             raise DeadpanError(f"{workspace.features} is not what the models were trained on. Run `dvc repro`.")
 
 
-def marks_of_pre_training(workspace: Workspace, models: Iterable[str]) -> set[str]:
-    """Of the samples that the models met through `train.init_from`."""
-    folders = [workspace.runs / model for model in models]
-    started = [folder for folder in folders if train_settings(read_run(folder)).init_from]
-    return {mark for folder in started for mark in read_json(folder / LEARNED_FROM)["marks"]}
-
-
 def changes_since_training(workspace: Workspace, trained_on: Dataset) -> list[str]:
     found = []
     is_ingested = (workspace.features / "dataset.json").exists()
     if is_ingested and not same_data(read_description(workspace.features), trained_on):
         found.append("The models were trained on other data than features/ has now. `dvc repro` trains them anew.")
-    if edited := edited_extraction(workspace.home):
-        found.append(
-            f"The code of the stage {edited[0]} has changed since the models were trained, so they may get other "
-            "features than they learned from. Run `dvc repro`."
-        )
     return found

@@ -13,6 +13,7 @@ import av
 from av.container import InputContainer
 
 from pipeline.messages.errors import ClipError, DeadpanError
+from pipeline.storage.characters import LFS_POINTER, is_lfs_pointer
 
 # Leaving out the frames that no other frame is built from, where a sampler would not look at them.
 
@@ -72,6 +73,8 @@ def opened(path: Path) -> Iterator[InputContainer]:
                 f"{path} could not be read just now: {error.strerror}. Free memory, or lower runtime.workers, and run "
                 "again. If it is always this file, encode it anew."
             ) from error
+        if is_lfs_pointer(path):
+            raise ClipError(LFS_POINTER) from error
         raise ClipError(f"it cannot be decoded ({error.strerror}); it may be truncated or not a media file") from error
 
 

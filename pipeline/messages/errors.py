@@ -33,7 +33,7 @@ def listing(heading: str, lines: list[str]) -> str:
 
 
 def shortened(lines: list[str], shown: int = 20) -> list[str]:
-    """The first few, and the name of a file with all of them."""
+    """Returns the first few lines, and one that names a file with all of them."""
     if len(lines) <= shown:
         return lines
     with tempfile.NamedTemporaryFile("wb", prefix="deadpan-", suffix=".txt", delete=False) as file:
@@ -55,8 +55,18 @@ def warn(message: str) -> None:
     logger.warning(message)
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drops the warnings about work on inputs that are not the user's."""
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    """On a CPU and on MPS, PyTorch says so only in the text of a `RuntimeError`."""
+    """Says whether an error means a lack of memory. On a CPU and on MPS, only the text of PyTorch's error does."""
     return (
         isinstance(error, MemoryError)
         or getattr(error, "errno", None) == errno.ENOMEM
@@ -65,13 +75,13 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def require_spare_memory() -> None:
-    """Before a clip is called broken: a decoder that was short of memory can report damaged data."""
+    """Raises if memory is short. Call it before calling a clip broken, since a starved decoder can report damage."""
     mmap.mmap(-1, SPARE_BYTES).close()
 
 
 @contextmanager
 def explained(subject: str, remedy: str) -> Iterator[None]:
-    """Around a library's reading of a user's file, which can raise nearly anything if the file is wrong or damaged."""
+    """Turns whatever a library raises while it reads a user's file into one message, with the cause in brackets."""
     try:
         yield
     except DeadpanError:

@@ -15,7 +15,7 @@ _shown = ContextVar("shown", default=True)
 
 @contextmanager
 def quiet(hide: bool = True) -> Iterator[None]:
-    token = _shown.set(not hide)
+    token = _shown.set(_shown.get() and not hide)
     try:
         yield
     finally:
@@ -23,7 +23,7 @@ def quiet(hide: bool = True) -> Iterator[None]:
 
 
 def progress(items: Iterable[T], label: str, total: int, unit: str, after_s: float = 0) -> Iterator[T]:
-    """With `after_s`, a bar appears only if the work takes that long, and goes when it ends."""
+    """Yields the items under a progress bar. With `after_s`, it appears only if the work takes that long."""
     interval_s = 0.2 if sys.stderr.isatty() else 15
     hidden = total == 0 or not _shown.get()
     yield from tqdm(

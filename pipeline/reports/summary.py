@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.extraction.text.unknown_tokens import unknown_token_warnings
+from pipeline.extraction.subword_table import unknown_token_warnings
 from pipeline.reports import score_tables
 from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph, Table
 from pipeline.reports.findings import audit_warnings, full_audit, overlap_warning, shortcut_blocks

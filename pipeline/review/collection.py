@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.cache.receipts import unfinished
-from pipeline.cache.table_hashes import edited_tables
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.source import Corpus, DatasetFolder
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import edited_tables, unfinished
 from pipeline.reports.report_files import read_header
 from pipeline.review.journal import Journals, Opinions, Stamp, file_stamp
 from pipeline.review.label_scheme import label_scheme

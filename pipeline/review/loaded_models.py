@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.api import Prediction, Predictor, Query
-from pipeline.extraction.aligned.streams import nonverbal_streams
+from pipeline.extraction.align import nonverbal_streams
 from pipeline.inference.pages.explanation import explanation
 from pipeline.inference.queries import query_of
 from pipeline.inference.trained_runs import require_trained_on_stored_features, trained_models

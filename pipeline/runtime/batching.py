@@ -1,41 +1,24 @@
-"""Running an encoder quickly.
+"""What an encoder is given to run on: the device and the precision, and the sizes of its batches."""
 
-Batches run side by side on a few threads while the caller decodes the next ones. Every batch of one kind has the same
-shape, filled up if need be, because kernels round by shape: so an item's result does not depend on its batch mates,
-and a resumed or distributed run gives the same bytes.
-"""
-
-import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
-from pipeline.messages.errors import ClipError, DeadpanError, warn
+from pipeline.messages.errors import DeadpanError, warn
 from pipeline.runtime.devices import (
     DTYPES,
     FULL_GPU_REMEDY,
+    batch_size,
     choose,
     is_gpu_full,
     reuse_freed_memory,
-    streams,
     to_device,
 )
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.feature_stores import UNTUNED
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-GPU_BATCH_FACTOR = 8
-
-
-class Flush:
-    """In place of an item: the batch that is being gathered runs now, and what has finished is handed out."""
 
 
 class Engine:
@@ -43,7 +26,6 @@ class Engine:
         reuse_freed_memory()
         self.runtime = runtime
         self.device, self.precision = choose(runtime)
-        self.streams = streams(runtime, self.device)
         self.untuned = False  # a tuned path exists, and is not used
         self.quantised = False  # its larger products are in int8
         self._halvings = 0  # of the batch size, since the GPU was full
@@ -61,11 +43,11 @@ class Engine:
         return where + UNTUNED if self.untuned else where
 
     def keep_fp32(self) -> None:
-        """For an encoder that does not use the precision of the params."""
+        """Declares that the encoder computes in fp32, whatever precision the params ask for."""
         self.precision = "fp32"
 
     def exact(self) -> "Engine":
-        """Of fp32 on the CPU: where a model is rewritten before it is rounded."""
+        """Returns an engine for fp32 on the CPU, where a model is rewritten before it is rounded."""
         return Engine(self.runtime.model_copy(update={"device": "cpu", "precision": "fp32"}))
 
     @property
@@ -79,112 +61,39 @@ class Engine:
         return to_device(torch.from_numpy(array), self.device)
 
     def inputs(self, named: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        """What a library's processor returned, ready for a placed model."""
+        """Moves what a library's processor returned to the device and the precision of a placed model."""
         moved = {name: to_device(tensor, self.device) for name, tensor in named.items()}
         return {name: x.to(self.dtype) if x.is_floating_point() else x for name, x in moved.items()}
 
-    def pixels(self, images: Sequence[np.ndarray], mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
-        """RGB bytes as a normalised, channels-last batch in fp32."""
-        x = self.tensor(np.stack(images)).float().div_(255).sub_(torch.tensor(mean, device=self.device))
-        return x.div_(torch.tensor(std, device=self.device)).permute(0, 3, 1, 2)
-
-    def _full_size(self, on_cpu: int) -> int:
-        if self.runtime.batch_size != "auto":
-            return self.runtime.batch_size
-        return on_cpu if self.device.type == "cpu" else on_cpu * GPU_BATCH_FACTOR
-
-    def batch_size(self, on_cpu: int) -> int:
-        return max(1, self._full_size(on_cpu) >> self._halvings)
+    def batch_size(self, on_cpu: int | None) -> int:
+        """Returns the size of a batch that has `on_cpu` items on a CPU. None is for items that cannot be batched."""
+        return max(1, batch_size(self.runtime, self.device.type, on_cpu) >> self._halvings) if on_cpu else 1
 
     def _halve(self, halvings: int, size: int) -> None:
-        """Of the batches that fail at one size, only the first halves it."""
+        """Halves the batch size. Of the batches that fail at one size, only the first does."""
         with self._halving:
             if self._halvings == halvings:
                 self._halvings += 1
                 warn(f"out of GPU memory: going on with batches of {size // 2}")
 
-    def _infer(self, infer: Callable[[list[Item]], Sequence[Result]], items: list[Item], on_cpu: int) -> list[Result]:
-        """In pieces of the size that fits now, which may be less than when the items were queued."""
-        results: list[Result] = []
-        while len(results) < len(items):
+    def run(self, infer: Callable[[list[Any]], Sequence[Any]], items: list[Any], on_cpu: int | None) -> list[Any]:
+        """Returns `infer`'s output for each item, in batches of the size that fits the device now.
+
+        A short batch is filled up with its last item. Kernels round by shape, so an item's output then does not
+        depend on how many others there are, and a resumed or distributed run gives the same bytes.
+        """
+        outputs: list[Any] = []
+        while len(outputs) < len(items):
             halvings = self._halvings
-            size = max(1, self._full_size(on_cpu) >> halvings)
-            piece = items[len(results) : len(results) + size]
-            filling = piece[-1:] * (size - len(piece))
+            size = self.batch_size(on_cpu)
+            batch = items[len(outputs) : len(outputs) + size]
             try:
                 with torch.inference_mode():
-                    results += list(infer(piece + filling))[: len(piece)]
+                    outputs += list(infer(batch + batch[-1:] * (size - len(batch))))[: len(batch)]
             except RuntimeError as error:
                 if not is_gpu_full(error):
                     raise
                 if size == 1:
                     raise DeadpanError(f"one item does not fit in the GPU's memory. {FULL_GPU_REMEDY}") from error
                 self._halve(halvings, size)
-        return results
-
-    def map(
-        self,
-        groups: Iterable[Iterable[Item | Flush]],
-        infer: Callable[[list[Item]], Sequence[Result]],
-        size: Callable[[Item], int],
-        kind: Callable[[Item], Hashable] = lambda _: None,
-    ) -> Iterator[list[Result] | ClipError]:
-        """For each group (a clip, say), in order: its items' results, or the error met while producing its items.
-
-        A batch holds consecutive items of one `kind`, across groups; `size` is its size on a CPU.
-        """
-        streams = self.streams
-        threads = max(1, self.runtime.cores // streams)
-        running: deque[tuple[list[int], Future[list[Result]]]] = deque()
-        waiting: list[tuple[int, Item]] = []
-        results: dict[int, list[Result]] = defaultdict(list)
-        ended: deque[tuple[int, ClipError | None]] = deque()
-
-        def submit() -> None:
-            if waiting:
-                numbers = [number for number, _ in waiting]
-                items = [item for _, item in waiting]
-                running.append((numbers, pool.submit(self._infer, infer, items, size(items[0]))))
-                waiting.clear()
-
-        def first_unfinished() -> float:
-            if running:
-                numbers, _ = running[0]
-                return numbers[0]
-            return waiting[0][0] if waiting else math.inf
-
-        def finished(backlog: int) -> Iterator[list[Result] | ClipError]:
-            while running and (len(running) > backlog or running[0][1].done()):
-                numbers, future = running.popleft()
-                for number, result in zip(numbers, future.result(), strict=True):
-                    results[number].append(result)
-            while ended and ended[0][0] < first_unfinished():
-                number, error = ended.popleft()
-                of_the_group = results.pop(number, [])
-                yield error or of_the_group
-
-        before = torch.get_num_threads()
-        pool = ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads,))
-        try:
-            for number, group in enumerate(groups):
-                try:
-                    for item in group:
-                        if isinstance(item, Flush):
-                            submit()
-                            yield from finished(backlog=0)
-                            continue
-                        if waiting and kind(waiting[0][1]) != kind(item):
-                            submit()
-                        waiting.append((number, item))
-                        if len(waiting) >= self.batch_size(size(item)):
-                            submit()
-                        yield from finished(backlog=2 * streams)
-                    ended.append((number, None))
-                except ClipError as error:
-                    ended.append((number, error))
-            submit()
-            while running or ended:
-                yield from finished(backlog=len(running) - 1)
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(before)
+        return outputs

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from pipeline.messages.errors import DeadpanError, warn
+from pipeline.provenance.code import Code, code_of
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.schema import Json
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -15,12 +18,10 @@ CONNECT_TIMEOUT_S = 20
 _one_job_at_a_time = threading.Lock()  # PyTorch's random state and thread count belong to the whole process
 
 
-def _on_worker(
-    work: Callable[[Job], Result], job: Job, shared: Path, code_version: Callable[[], str], version: str
-) -> Result:
+def _on_worker(work: Callable[[Job], Result], job: Job, shared: Path, codes: Sequence[Code]) -> Result:
     if not shared.is_dir():
         raise DeadpanError(f"a Dask worker cannot see {shared}. Mount the project at the same path on every machine.")
-    if code_version() != version:
+    if any(code_of(*code.roots, leaving_out=code.leaving_out).version != code.version for code in codes):
         raise DeadpanError(
             "a Dask worker runs other code than this run does. "
             "Restart the workers from this project's folder, with `python -m dask worker`."
@@ -30,9 +31,9 @@ def _on_worker(
 
 
 def on_cluster(
-    address: str, work: Callable[[Job], Result], jobs: Sequence[Job], shared: Path, code_version: Callable[[], str]
+    address: str, work: Callable[[Job], Result], jobs: Sequence[Job], shared: Path, codes: Sequence[Code] = ()
 ) -> Iterator[Result]:
-    """Yield results as they come. `code_version` must give the same on the workers as here."""
+    """Yields the jobs' results as they come. The workers must see the folder `shared`, and have the same `codes`."""
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
@@ -50,10 +51,8 @@ def on_cluster(
         keep_workers_running(client)
         if not client.nthreads():
             warn(f"the scheduler at {address} has no workers yet; waiting for them")
-        version = code_version()
         futures = [
-            client.submit(_on_worker, work, job, shared, code_version, version, key=f"deadpan-{uuid.uuid4().hex}")
-            for job in jobs
+            client.submit(_on_worker, work, job, shared, codes, key=f"deadpan-{uuid.uuid4().hex}") for job in jobs
         ]
         try:
             for future in as_completed(futures, loop=client.loop):
@@ -65,3 +64,17 @@ def on_cluster(
                 "one job ended several Dask workers, most likely by memory or time. "
                 "Raise their --memory-limit or --lifetime, and run again; finished work is kept."
             ) from error
+
+
+def _numerics_here(runtime: Runtime) -> Json:
+    from pipeline.runtime.devices import numerics
+
+    return numerics(runtime)
+
+
+def numerics_for(runtime: Runtime, shared: Path) -> Json:
+    """Returns the device, precision and batch size of the machine that will do the work: a Dask worker, or this one."""
+    if not runtime.scheduler:
+        return _numerics_here(runtime)
+    (found,) = on_cluster(runtime.scheduler, _numerics_here, [runtime], shared)
+    return found

@@ -9,6 +9,8 @@ from pydantic import Field, PositiveInt, PrivateAttr
 
 from pipeline.config.section import Section
 
+MOST_WORKERS = 32  # under `workers: auto`, which bounds the memory on the largest machines
+
 
 def _thread_limit() -> int | None:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -17,7 +19,7 @@ def _thread_limit() -> int | None:
 
 @contextmanager
 def keeping_thread_limit() -> Iterator[None]:
-    """For importing Ultralytics, which sets an unset OMP_NUM_THREADS to 1. That would pass for the user's limit."""
+    """Undoes that importing Ultralytics sets an unset OMP_NUM_THREADS to 1, which would pass for the user's limit."""
     asked = os.environ.get("OMP_NUM_THREADS")
     try:
         yield
@@ -35,6 +37,7 @@ class Runtime(Section):
     batch_size: Literal["auto"] | PositiveInt
     scheduler: str | None
     tuned: bool
+    tensorboard: bool
     # Read where the run begins, since joblib and Dask set that variable anew for their own processes.
     _limit: int | None = PrivateAttr(default_factory=_thread_limit)
     _auto_precision: str | None = PrivateAttr(default=None)
@@ -44,24 +47,24 @@ class Runtime(Section):
         """What `precision: auto` must mean, where that is not left to the machine."""
         return self._auto_precision
 
-    def with_auto_as(self, precision: str) -> "Runtime":
+    def with_auto_as(self, precision: str | None) -> "Runtime":
         pinned = self.model_copy()
         pinned._auto_precision = precision
         return pinned
 
     @property
     def cores(self) -> int:
-        """Within the process's affinity, a container's quota and OMP_NUM_THREADS."""
+        """The cores that may be used, within the process's affinity, a container's quota and OMP_NUM_THREADS."""
         from joblib import cpu_count
 
         return min(cpu_count(), self._limit) if self._limit else cpu_count()
 
     @property
     def without_int8(self) -> "Runtime":
-        """For training, and for all that int8 does not cover."""
+        """The same settings for training, speech and detection, which have no int8 path."""
         return self.model_copy(update={"precision": "auto"}) if self.precision == "int8" else self
 
-    def share_cores(self) -> tuple[int, int]:
-        """How many jobs run side by side, and on how many threads each: small jobs scale better that way."""
-        jobs = min(self.cores, 4) if self.workers == "auto" else self.workers
-        return jobs, max(1, self.cores // jobs)
+    @property
+    def side_by_side(self) -> int:
+        """How many batches, clips or folds are worked on at once."""
+        return min(self.cores, MOST_WORKERS) if self.workers == "auto" else self.workers

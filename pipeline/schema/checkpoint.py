@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.config.params import Values
 from pipeline.schema.dataset import Dataset
-from pipeline.schema.feature_stores import EncoderInfo
+from pipeline.schema.feature_stores import EncoderInfo, ExtractionRecord
+from pipeline.schema.provenance import Provenance
 from pipeline.schema.sample import Label
 
 
@@ -21,6 +22,7 @@ class FeatureInfo(Record):
     params: dict[str, Values]  # of the extraction, by section
     encoders: dict[str, EncoderInfo]  # by the param that names them
     fingerprint: str
+    extraction: ExtractionRecord | None = None  # None where no new sample can be extracted, and before release 0.5
 
 
 class Sizes(Record):
@@ -68,6 +70,7 @@ class RunInfo(ModelInfo):
     by_fold: list[dict[str, Any]] = []
     cautions: list[str] = []
     folds: list[str]  # the stems of its checkpoints
+    provenance: Provenance | None = None  # of its folds; None before release 0.5
 
 
 class TrainingLog(Record):
@@ -122,8 +125,6 @@ class LearnedFrom(Record):
 
 class ExtractionCode(Record):
     families: list[str]  # the modules that run the encoders
-    modules: list[str]  # those, and the others that compute the features
-    version: str  # of the modules
 
 
 class PackInfo(Record):

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from pipeline.config.params import Values
 from pipeline.schema import Json
 from pipeline.schema.dataset import BadClip, Dataset
-
-# Which weights made some features, and how they were run.
+from pipeline.schema.provenance import Provenance
 
 UNTUNED = ", untuned"  # ends an entry of `computed_in` if the encoder has a tuned path that was not used
 
@@ -29,9 +28,6 @@ class EncoderInfo(BaseModel):
 
     def as_stored(self) -> Json:
         return self.model_dump(exclude={"layers"} if self.layers is None else None)
-
-
-# The people in a clip's sampled frames. Times are seconds from the start of the clip, or of its span.
 
 
 @dataclass(frozen=True)
@@ -75,8 +71,6 @@ class ClipDetections:
         return f"{self.id}/{self.part}"
 
 
-# When each word is spoken. Times are seconds from the start of the clip, or of its span.
-
 # ctc: by forced alignment; unspoken: written and not said; even: spread evenly over the clip;
 # released: the dataset comes with a row of features for each word; none: there is no usable clip.
 TimingMethod = Literal["ctc", "unspoken", "even", "released", "none"]
@@ -109,11 +103,8 @@ class TranscriptWord(WordTiming):
     word: str
 
 
-# What the stores and tables under `features/` say about themselves, beside their arrays.
-
-
 class StageInfo(BaseModel):
-    """Of one extraction stage."""
+    """What one extraction stage stores about itself beside its features."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -127,13 +118,29 @@ class StageInfo(BaseModel):
 
 
 class AlignedInfo(StageInfo):
-    """Of `features/aligned`, with the params, encoders and bad clips of every stage before it."""
+    """What `features/aligned` stores about itself, with the params, encoders and bad clips of every stage before it."""
 
     dataset: Dataset
     lengths: dict[str, int]  # by id, the subwords of the whole dialogue
 
     def as_stored(self) -> Json:
         return super().as_stored() | self.model_dump(include={"dataset"}, exclude={"dataset": {"bad_clips"}})
+
+
+class Signature(BaseModel):
+    """A summary of the aligned arrays of the fixed samples, by the arrays' names."""
+
+    in_fp32: bool  # no encoder was run in half precision
+    checksums: dict[str, int] = {}  # of the arrays of whole numbers, which no rounding changes
+    rows: dict[str, int] = {}  # of the arrays of features
+    sketches: dict[str, list[float]] = {}  # random projections of those
+
+
+class ExtractionRecord(BaseModel):
+    """The code and libraries that made some features, and what they gave for the fixed samples."""
+
+    provenance: Provenance
+    signature: Signature
 
 
 class UnknownTokenCount(BaseModel):

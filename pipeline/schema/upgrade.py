@@ -15,9 +15,36 @@ Weights = dict[str, np.ndarray]
 
 EXTRACTION_BEFORE: dict[str, Json] = {
     "text": {"second_encoder": None, "second_layers": "auto", "third_encoder": None, "third_layers": "auto"},
-    "audio": {"aligner": None, "second_encoder": None, "second_layers": "auto", "pad_whisper": True},
+    "audio": {
+        "aligner": None,
+        "second_encoder": None,
+        "second_layers": "auto",
+        "pad_whisper": True,
+        "absolute_levels": True,
+    },
     "vision": {"people": None, "find_speaker": False, "crop": "centre"},
 }
+# The settings of an extractor that the cache keys of earlier releases lack.
+SETTINGS_ADDED = ("absolute_levels", "every_frame")
+# Release 0.1 kept no provenance in the cache. Its keys follow from the params,
+# and from the hash of an extractor with its family.
+CODE_OF_RELEASE_0_1 = (
+    "2b2e7f8cea7d3e1b7542e289815140b8",  # ctc_pass, wav2vec2
+    "7f3b82ee7f9cc8952341c73ebf06647b",  # ctc_pass, transformers_speech
+    "a1899ca7e9c95f803802b671903fff52",  # frame_features, wav2vec2
+    "1cfac85ef45230de237d59f52435a558",  # frame_features, transformers_speech
+    "01163376cb602fcf141a40a904515e84",  # frame_features, whisper
+    "d7b954c265be2b4d22093686103afc56",  # frame_features, prosody
+    "0868016f9e9e4d5271b904e013ce8f21",  # boxes, yolo
+    "fe4defe054f866904212b9aaa1f04443",  # boxes, detr
+    "debd4144396bbe7f7cebb54da9e5a8d8",  # boxes, transformers_people
+    "de42feb22e80d9413229aab75f0cc131",  # speaking, yolo
+    "eb16a2aed6a9e98e78115e188ae5dffe",  # speaking, detr
+    "02db9301514d3435d82bb25f8f5bd803",  # speaking, transformers_people
+    "48a517f4b09379186e68e9c625eb1d13",  # crops, clip
+    "1ef46f2bdf07f2439563c8c8ae125b11",  # crops, dinov2
+    "cc429e3ae252a2a5f2a20782de894833",  # crops, transformers_image
+)
 TRAIN_BEFORE: Json = {
     "min_batches": 1,
     "warmup_share": 0,
@@ -160,3 +187,28 @@ def upgrade_checkpoint(stored: Json, weights: Weights) -> tuple[Json, Weights]:
 def upgrade_run(stored: Json) -> Json:
     description, _ = upgrade_checkpoint(stored, {})
     return description
+
+
+def upgrade_provenance(stored: Json) -> Json:
+    """Upgrades a stage's receipt or a cache's record of an extraction, which had one hash for all the code."""
+    if not isinstance(stored.get("code"), str):
+        return stored
+    numerics = {name: stored[name] for name in ("device", "precision") if stored.get(name)}
+    inputs = {name: found or "" for name, found in stored.get("inputs", {}).items()}
+    return (
+        {"release": "0.2.0"} | stored | {"inputs": inputs, "code": {"pipeline": stored["code"]}, "numerics": numerics}
+    )
+
+
+def upgrade_stamps(stored: Json) -> dict[str, Json]:
+    """Upgrades `features/stamps/params.json`, which held the params that each stage was asked to run with."""
+    return {stage: {"params": params} for stage, params in stored["stages"].items()}
+
+
+def upgrade_made_with(stored: Json) -> Json:
+    """Upgrades the record of a study or an evaluation."""
+    if "provenance" in stored:
+        return stored
+    inputs = {stored["command"][1]: "", "the dataset": " ".join(stored["fingerprints"])}
+    provenance = {"inputs": inputs, "params": stored["params"], "code": stored["code"], "release": "0.4.0 or earlier"}
+    return stored | {"provenance": upgrade_provenance(provenance)}

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from pipeline.config.params import Params
-from pipeline.extraction.aligned.align_params import Align
-from pipeline.extraction.aligned.nonverbal import Sources
-from pipeline.extraction.aligned.streams import humour_arrays, nonverbal_streams, text_streams
+from pipeline.extraction.align import Sources, humour_arrays, nonverbal_streams, text_streams
+from pipeline.extraction.settings import Align
 from pipeline.media.bad_clips import apply_policy, describe
 from pipeline.messages.errors import listing, warn
 from pipeline.messages.progress import progress
 from pipeline.schema.feature_stores import AlignedInfo
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.feature_tables import read_stage_info
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store, writing_store

@@ -7,7 +7,7 @@ from pipeline.evaluation.baselines.imported import imported_runs
 from pipeline.evaluation.baselines.language.asking import language_model_run
 from pipeline.messages.progress import progress
 from pipeline.runtime.runtime_params import Runtime
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.files import new_folder, write_json
 from pipeline.storage.folds import read_folds
 from pipeline.storage.manifest import read_manifest

@@ -1,21 +1,18 @@
 """Read `raw/<data.name>` into the manifest. It runs on every `dvc repro`, so it is quick and its output byte-stable."""
 
 from pipeline.cache.shared_entries import restore_entries, settings_of_entries
-from pipeline.cache.table_hashes import remember_tables
 from pipeline.config.params import Params, flatten
 from pipeline.datasets.assembly import from_folder, from_previous_manifest
 from pipeline.datasets.data_params import Data
 from pipeline.datasets.previous_manifest import PreviousManifest
 from pipeline.evaluation.report_params import check_columns
-from pipeline.extraction.speech.audio_params import Audio
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.settings import Audio, Vision
 from pipeline.messages.errors import without_traceback
 from pipeline.runtime.opencv import require_opencv
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.sample import Sample
 from pipeline.stages.launching.preflight import check_params
-from pipeline.stages.launching.stamps import write_stamps
-from pipeline.stages.launching.untracked import check_tracked
+from pipeline.stages.launching.stamps import check_tracked, write_stamps
 from pipeline.storage.manifest import read_manifest, write_manifest
 from pipeline.storage.paper_folder import update_paper
 from pipeline.storage.workspace import Workspace
@@ -45,7 +42,7 @@ def run(params: Params, workspace: Workspace) -> PreviousManifest:
 
 
 def _check_extraction(params: Params, previous: PreviousManifest) -> None:
-    """Here, since DVC removes a stage's features before it learns that they cannot be made again."""
+    """Refuses params that need absent clips, before DVC removes the features that could not be made again."""
     today = flatten({kind.section: params[kind].model_dump() for kind in (Audio, Vision, Runtime)})
     for name, before in settings_of_entries(previous.workspace.features).items():
         if previous.in_use and today.get(name, before) != before:
@@ -67,7 +64,6 @@ def main() -> None:
     if dataset.decodes("video") and not previous.in_use:
         require_opencv()
     write_stamps(params, workspace)
-    remember_tables(workspace, dataset)
     update_paper(workspace.reports)  # after a `dvc pull` or `dvc checkout`, the report need not run
 
 

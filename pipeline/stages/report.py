@@ -5,7 +5,7 @@ from pipeline.evaluation.report_params import Report, check_columns
 from pipeline.evaluation.run_report import report_data
 from pipeline.evaluation.run_results import read_run_results
 from pipeline.reports.report_folder import write_reports
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.workspace import Workspace
 

@@ -8,7 +8,7 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample
 from pipeline.splits.protocols import make_folds
 from pipeline.splits.split_params import Split
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.manifest import read_manifest
 from pipeline.storage.parquet import write_rows
 from pipeline.storage.workspace import Workspace

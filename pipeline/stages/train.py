@@ -5,7 +5,7 @@ from functools import partial
 
 from pipeline.config.params import Params
 from pipeline.messages.errors import warn
-from pipeline.stages.launching.launch import launch
+from pipeline.stages.launching.sequence import launch
 from pipeline.storage.files import new_folder
 from pipeline.storage.folds import read_fold
 from pipeline.storage.store import Store

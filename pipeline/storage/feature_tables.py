@@ -13,13 +13,14 @@ from pipeline.schema.feature_stores import (
     AlignedInfo,
     Box,
     ClipDetections,
+    ExtractionRecord,
     SampledFrame,
     StageInfo,
     TextFaults,
     TranscriptWord,
 )
 from pipeline.schema.upgrade import upgrade_features
-from pipeline.storage.files import as_record, unreadable
+from pipeline.storage.files import as_record, read_json, unreadable
 from pipeline.storage.parquet import read_rows, write_rows
 from pipeline.storage.store import Store
 
@@ -27,6 +28,7 @@ from pipeline.storage.store import Store
 
 Row = TypeVar("Row")
 
+EXTRACTION_RECORD = "extraction.json"  # in features/aligned
 FRAMES_FILE = "frames.parquet"
 BOXES_FILE = "boxes.parquet"
 _PLACE = {"id": pa.string(), "part": pa.string(), "frame": pa.int32(), "time_s": pa.float64()}
@@ -111,8 +113,13 @@ def read_aligned_info(aligned: Store) -> AlignedInfo:
 
 def read_feature_info(aligned: Store) -> FeatureInfo:
     info = read_aligned_info(aligned)
+    record = aligned.folder / EXTRACTION_RECORD
     return FeatureInfo(
-        dataset=info.dataset, params=info.params, encoders=info.encoders, fingerprint=aligned.fingerprint
+        dataset=info.dataset,
+        params=info.params,
+        encoders=info.encoders,
+        fingerprint=aligned.fingerprint,
+        extraction=as_record(ExtractionRecord, read_json(record), record) if record.exists() else None,
     )
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field
 from scipy.io import wavfile
 
-from pipeline.cache.receipts import EXTRACTION
 from pipeline.config.params import Params
 from pipeline.config.section import Section, Share
 from pipeline.datasets.clip_checks import attach_clips
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.sound import read_sound
 from pipeline.messages.errors import ClipError
+from pipeline.provenance.receipts import EXTRACTION
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Cut, Sample
 from pipeline.stages.launching.sequence import run_stages

@@ -1,24 +1,25 @@
-"""Studies and evaluations, which DVC does not rebuild: each keeps a record of what it is about and was made with."""
+"""Studies and evaluations, which DVC does not rebuild: each keeps its provenance, and the command that makes it."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
-from pipeline.cache.code_versions import code_version
-from pipeline.cache.receipts import EXTRACTION
-from pipeline.cache.table_hashes import table_hashes
 from pipeline.config.params import Params, Values, flatten, parse_overrides
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance import changes_in_project, provenance_of
+from pipeline.provenance.code import code_of
+from pipeline.provenance.receipts import EXTRACTION, annotation_hashes
 from pipeline.schema.dataset import Fingerprinted
-from pipeline.stages.launching.stage_code import STAGE_OF_ROLE, loaded_by_name
-from pipeline.training.job import training_modules
+from pipeline.schema.provenance import Provenance
+from pipeline.schema.upgrade import upgrade_made_with
+from pipeline.stages.launching.stamps import stage_roots
+from pipeline.training.job import FINE_TUNING
 
 KEY = "made_with"  # in NAME.json
 SECTIONS = ("data", "text", "audio", "vision", "align", "split", "model", "train")
@@ -32,106 +33,92 @@ SUBJECT = (
     "split.protocol",
     "split.held_out_show",
 )
+DATASET = "the dataset"  # among the inputs
 
 
-@dataclass(frozen=True)
-class Record:
+class MadeWith(BaseModel):
     command: list[str]  # study or evaluate, a path from the project's folder, and options
-    source_files: dict[str, str]  # a hash for each file at that path
-    modules: list[str]
-    code: str  # of the modules
-    params: Values
-    fingerprints: list[str]  # of the project's dataset
-    overrides: list[str] = field(default_factory=list)
+    overrides: list[str] = []  # of the params, as `-S` gave them
+    roots: list[str] = []  # the dotted names of its own code and of its models
+    provenance: Provenance
 
     @property
     def source(self) -> str:
         return self.command[1]
 
     @property
+    def params(self) -> Values:
+        return self.provenance.params
+
+    @property
     def subject(self) -> list[object]:
-        """A report replaces only one with the same."""
+        """What it is about. A report replaces only one with the same subject."""
         return [*self.command, *(self.params.get(name) for name in SUBJECT)]
 
 
-def _deciding(params: Params, models: Sequence[str]) -> Values:
-    sections = (*SECTIONS, *models)
-    values = flatten(params.values)
-    return {name: values[name] for name in values if name.partition(".")[0] in sections or name in OTHER_PARAMS}
+def _provenance(source: str, roots: Sequence[str], values: Values, dataset: Fingerprinted | None) -> Provenance:
+    features = [root for stage in ("ingest", "split", *EXTRACTION) for root in stage_roots(stage)]
+    inputs = annotation_hashes(Path(source), source)
+    if dataset:
+        inputs[DATASET] = f"{dataset.fingerprint} {dataset.media_fingerprint}"
+    return provenance_of(code_of(*roots, *features, FINE_TUNING), inputs, values)
 
 
-def _fingerprints(dataset: Fingerprinted) -> list[str]:
-    return [dataset.fingerprint, dataset.media_fingerprint]
-
-
-def make_record(
+def made_with(
     command: list[str],
     module: str,
     params: Params,
     models: Sequence[str],
     dataset: Fingerprinted,
     overrides: Sequence[str] = (),
-) -> Record:
-    """`command` has the source's path second, `module` writes the report, and `params` have the overrides."""
+) -> MadeWith:
+    """Makes the record of a report that `module` writes. `command` has its source second, `params` the overrides."""
     source = Path(os.path.relpath(command[1])).as_posix()
-    modules = [module, *(f"pipeline.stages.{stage}" for stage in ("ingest", "split", *EXTRACTION))]
-    modules += [family for role in STAGE_OF_ROLE for family in loaded_by_name(role)]
-    modules += sorted({name for model in models for name in training_modules(model, fine_tunes=True)})
-    return Record(
+    roots = [module, *(f"models.{model}.model" for model in models)]
+    values = flatten(params.values)
+    sections = (*SECTIONS, *models)
+    deciding = {name: values[name] for name in values if name.partition(".")[0] in sections or name in OTHER_PARAMS}
+    return MadeWith(
         command=[command[0], source, *command[2:]],
-        source_files=table_hashes(Path(source)),
-        modules=modules,
-        code=code_version(*modules),
-        params=_deciding(params, models),
-        fingerprints=_fingerprints(dataset),
         overrides=list(overrides),
+        roots=roots,
+        provenance=_provenance(source, roots, deciding, dataset),
     )
 
 
-def stored_record(folder: Path, name: str) -> Record | None:
+def stored_record(folder: Path, name: str) -> MadeWith | None:
     try:
-        return TypeAdapter(Record).validate_python(json.loads((folder / f"{name}.json").read_bytes())[KEY])
+        return MadeWith.model_validate(upgrade_made_with(json.loads((folder / f"{name}.json").read_bytes())[KEY]))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
 
-def free_name(folder: Path, stem: str, hint: str, record: Record, is_predecessor: Callable[[str], bool]) -> str:
-    """The name that a report on this subject has, or else the first that no file has.
-
-    `is_predecessor` says whether a report without a record, from release 0.1, is on this subject.
-    """
+def free_name(folder: Path, stem: str, hint: str, record: MadeWith) -> str:
+    """Returns the name that a report on this subject has, or else the first that no file has."""
     hinted = f"{stem}-" + re.sub(r"[^\w-]+", "_", hint)
     for path in sorted(folder.glob("*.json")):
         if (stored := stored_record(folder, path.stem)) and stored.subject == record.subject:
             return path.stem
-    if stored_record(folder, stem) is None and is_predecessor(stem):
-        return stem
     taken = {path.stem.casefold() for path in folder.glob("*")}
     names = chain([stem, hinted], (f"{hinted}-{number}" for number in count(2)))
     return next(name for name in names if taken.isdisjoint([name.casefold(), f"{name}-results".casefold()]))
 
 
-def _change(record: Record, params: Params, dataset: Fingerprinted | None) -> str | None:
-    """Params and data count only where the report is on what the main report is on."""
-    if record.code != code_version(*record.modules):
-        return "the code"
-    if (now := table_hashes(Path(record.source))) and now != record.source_files:
-        return record.source
+def _changes(record: MadeWith, params: Params, dataset: Fingerprinted | None) -> list[str]:
+    """Names what has changed since. Params and data count only where the report has the main report's subject."""
     try:
         values = flatten(params.overridden(parse_overrides(record.overrides)).values)
     except DeadpanError:
-        return "the names in params.yaml"
-    if any(values.get(name) != record.params.get(name) for name in SUBJECT):
-        return None
-    if changed := [name for name, value in record.params.items() if values.get(name) != value]:
-        return f"the param {changed[0]}"
-    same_reading = not any(setting.startswith("data.") for setting in record.overrides)
-    if dataset and same_reading and _fingerprints(dataset) != record.fingerprints:
-        return "the dataset"
-    return None
+        return ["the names in params.yaml"]
+    before = record.provenance
+    has_the_subject = all(values.get(name) == record.params.get(name) for name in SUBJECT)
+    reads_alike = has_the_subject and not any(setting.startswith("data.") for setting in record.overrides)
+    values = {name: values.get(name) for name in before.params} if has_the_subject else before.params
+    today = _provenance(record.source, record.roots, values, dataset if reads_alike else None)
+    return changes_in_project(before, today)
 
 
-def _remedy(record: Record, params: Params) -> str:
+def _remedy(record: MadeWith, params: Params) -> str:
     today = flatten(params.values)
     overridden = parse_overrides(record.overrides)
     others = [name for name in SUBJECT if today.get(name) != record.params.get(name) and name not in overridden]
@@ -144,12 +131,12 @@ def _remedy(record: Record, params: Params) -> str:
 
 
 def outdated(reports: Path, params: Params, dataset: Fingerprinted | None) -> Iterator[str]:
-    """A sentence for each one that today's code, params and `dataset` would not give."""
+    """Yields a sentence for each study and evaluation that today's code, params and `dataset` would not give."""
     for command, folder in (("study", reports / "studies"), ("evaluate", reports / "evaluations")):
         for page in sorted(folder.glob("*.md")):
             name = f"reports/{folder.name}/{page.name}"
             if not (record := stored_record(folder, page.stem)):
                 if page.with_suffix(".csv").exists():
                     yield f"{name} is from an earlier release. Run deadpan {command} again, or delete it."
-            elif change := _change(record, params, dataset):
-                yield f"{name} was made before {change} changed. {_remedy(record, params)}, or delete it."
+            elif changes := _changes(record, params, dataset):
+                yield f"{name} was made before {changes[0]} changed. {_remedy(record, params)}, or delete it."

@@ -1,6 +1,6 @@
 """`deadpan study`: train every arm through the fold cache, and compare each with its reference."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.cache.entries import Cache
@@ -35,7 +35,7 @@ from pipeline.storage.workspace import Workspace
 from pipeline.studies.arms import Outcome, compared, train_arms
 from pipeline.studies.declaration import FOLDER, FULL, Study, expand, find, read_study
 from pipeline.studies.perturbation import Perturbation, perturbed_features
-from pipeline.studies.side_reports import KEY, free_name, make_record
+from pipeline.studies.side_reports import KEY, free_name, made_with
 from pipeline.training.fold_training import held_out_outputs
 from pipeline.training.job import FoldJob
 from pipeline.training.loader import Loader
@@ -245,14 +245,14 @@ def study(name: str | None, settings: list[str], on_validation: bool = False, tr
     dataset = outcomes[0].features.dataset
     command = ["study", str(path), *(["--validation"] if on_validation else [])]
     networks = sorted({arm.model for arm in arms if not arm.is_baseline})
-    record = make_record(command, __name__, base, networks, dataset, settings)
+    record = made_with(command, __name__, base, networks, dataset, settings)
     folder = workspace.reports / "studies"
     stem = path.stem
     if on_validation:
         stem += "-validation"
     if transfer:
         stem += "-transfer"
-    stem = free_name(folder, stem, dataset.name, record, lambda _: False)
+    stem = free_name(folder, stem, dataset.name, record)
 
     shown = _scores_shown(data, on_validation)
     blocks: list[Block] = [*map(Notice, data.caveats), _about(declared, outcomes[0], settings), shown]
@@ -261,6 +261,6 @@ def study(name: str | None, settings: list[str], on_validation: bool = False, tr
     listed = " ".join(f"{figure.caption.rstrip('.')} ({figure.name}.svg)." for figure in figures)
     write_files(folder, _files(stem, data, in_table, figures))
     write_text(folder / f"{stem}.md", to_markdown(data.title, [*blocks, Paragraph(f"Figures, not in git: {listed}")]))
-    write_text(folder / f"{stem}.json", diffable_json(stamped({KEY: asdict(record), "study": data.as_json()}), 4))
+    write_text(folder / f"{stem}.json", diffable_json(stamped({KEY: record.model_dump(), "study": data.as_json()}), 4))
     print(to_markdown(data.title, blocks))
     print(f"Trained {trained} folds; the rest were cached. Wrote reports/studies/{stem}.md, .csv, .tex and figures.")

@@ -13,13 +13,14 @@ from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 import models
-from pipeline.cache.code_versions import code_version, confirm_loaded
 from pipeline.cache.entries import Cache
 from pipeline.config.params import Params
 from pipeline.messages.errors import DeadpanError
 from pipeline.messages.progress import progress
-from pipeline.runtime.cluster import on_cluster
+from pipeline.provenance.code import confirm_loaded
+from pipeline.runtime.cluster import numerics_for, on_cluster
 from pipeline.runtime.runtime_params import Runtime
+from pipeline.schema import Json
 from pipeline.schema.checkpoint import CheckpointInfo, ModelInfo, RunInfo, Sizes, TrainingLog
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
@@ -28,15 +29,13 @@ from pipeline.storage.folds import for_validation, read_folds, split_name, targe
 from pipeline.storage.results import FoldResult, write_checkpoint, write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
-from pipeline.training.job import FoldJob, Part
+from pipeline.training.job import FoldJob, Part, training_provenance
 from pipeline.training.train_params import Depth, Train, of_each_fold, train_settings
 from pipeline.training.warm_start import checked_start
 
-# `train.balance`: loss weights under which speaker, show or file format says nothing of the label.
-
 
 def overlap_weights(groups: Sequence[str], labels: np.ndarray) -> np.ndarray:
-    """Each group gets the class shares of the whole, as far as it has the classes. One of a single class weighs 0."""
+    """Returns loss weights under which a sample's group says nothing of its label. A group of one class weighs 0."""
     from sklearn.metrics.cluster import contingency_matrix  # over a second, in each process that trains
 
     counts = contingency_matrix(groups, labels)
@@ -54,7 +53,7 @@ def _group(sample: Sample, by: Sequence[str]) -> str:
 def balanced(
     parts: Sequence[list[Sample]], labels: Sequence[ArrayLike], by: Sequence[str], dataset: Dataset
 ) -> list[list[float]]:
-    """The weights of the training and the validation part, each with a mean of 1."""
+    """Returns the weights for `train.balance` of the training and the validation part, each with a mean of 1."""
     if not dataset.classes or dataset.multi_label:
         kind = "several labels a sample" if dataset.multi_label else "a number"
         raise DeadpanError(f"train.balance needs one class a sample, and {dataset.task} is {kind}. Set it to [].")
@@ -112,19 +111,31 @@ def describe(model: str, params: Params, store: Store) -> ModelInfo:
     )
 
 
+def settled_runtime(runtime: Runtime, workspace: Workspace) -> tuple[Runtime, Json]:
+    """Gives `auto` one meaning for all folds, on whichever machine each is trained. Also returns that meaning."""
+    found = numerics_for(runtime, workspace.cache_folder)
+    pinned = runtime.with_auto_as(found["precision"])
+    if runtime.device == "auto":
+        pinned = pinned.model_copy(update={"device": found["device"]})
+    # Under `auto`, a small network on a CPU is trained in fp32 whatever the CPU has.
+    is_auto = runtime.without_int8.precision == "auto"
+    return pinned, {"device": found["device"], "precision": ("up to " if is_auto else "") + found["precision"]}
+
+
 def plan(
     model: str, params: Params, workspace: Workspace, keep_weights: bool, on_validation: bool = False
 ) -> list[FoldJob]:
-    """`on_validation` has each fold predict its validation part, in place of its test part."""
+    """Returns a job for each seed and fold. `on_validation`, a fold predicts its validation part and not its test."""
     train = params[Train]
-    folds, dataset, _ = read_folds(workspace.features)
+    folds, dataset, split = read_folds(workspace.features)
     store = Store(workspace.features / "aligned")
     infos = [describe(model, settings, store) for settings in of_each_fold(params, len(folds), split_name(folds))]
     if train.init_from:
-        start = checked_start(train.init_from, model, infos[0].features, folds, workspace.root)
+        start = checked_start(train.init_from, model, infos[0].features, folds, workspace.root, split)
         infos = [info.model_copy(update={"started_from": start}) for info in infos]
     if on_validation:
         folds = for_validation(folds)
+    runtime, numerics = settled_runtime(params[Runtime], workspace)
     jobs = []
     for seed in train.seeds:
         for number, (fold, info) in enumerate(zip(folds, infos, strict=True)):
@@ -139,15 +150,16 @@ def plan(
                 test_ids=[sample.id for sample in fold.test],
                 aligned=store.folder,
                 workspace=workspace,
-                runtime=params[Runtime],
+                runtime=runtime,
                 keep_weights=keep_weights,
+                numerics=numerics,
             )
             jobs.append(job)
     return jobs
 
 
 def _is_done(job: FoldJob) -> bool:
-    """Not if it fell back to smaller batches for lack of memory: there may be enough now."""
+    """Says whether the cache has a job. One that fell back to smaller batches is tried again, with today's memory."""
     kinds = ["folds", "weights"] if job.keep_weights else ["folds"]
     if not all(Cache.of(job.workspace, kind).holds(job.key) for kind in kinds):
         return False
@@ -155,19 +167,18 @@ def _is_done(job: FoldJob) -> bool:
 
 
 def _train(side_by_side: int, job: FoldJob) -> None:
-    """A cluster repeats the jobs of a worker that it has lost, even those that were finished."""
+    """Trains a job unless it is done, since a cluster repeats even the finished jobs of a worker that it has lost."""
     from pipeline.training.fold_training import train_fold
 
     if _is_done(job):
         return
-    for module in job.modules:
-        import_module(module)
-    confirm_loaded(job.modules, job.code)
+    import_module(f"models.{job.info.model}.model")
+    confirm_loaded(job.code)
     train_fold(job, threads=max(1, job.runtime.cores // side_by_side))
 
 
 def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
-    """Returns how many folds had to be trained."""
+    """Trains the jobs that the cache lacks, and returns how many those were."""
     missing = list({job.key: job for job in jobs if not _is_done(job)}.values())
     if not missing:
         return 0
@@ -179,9 +190,9 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
     train = partial(_train, at_once)
     finished: Iterator[None]
     if runtime.scheduler:
-        modules = tuple(sorted({module for job in missing for module in job.modules}))
+        codes = list({job.code.version: job.code for job in missing}.values())
         shared = missing[0].workspace.cache_folder
-        finished = on_cluster(runtime.scheduler, train, missing, shared, partial(code_version, *modules))
+        finished = on_cluster(runtime.scheduler, train, missing, shared, codes)
     else:
         side_by_side = Parallel(at_once, return_as="generator_unordered", batch_size=1)
         finished = side_by_side(delayed(train)(job) for job in missing)
@@ -199,11 +210,8 @@ def result_of(job: FoldJob) -> FoldResult:
     return FoldResult(job.seed, job.fold, job.test_ids, outputs, TrainingLog.model_validate(log))
 
 
-# Writing a model's finished jobs into its folder under `runs/`.
-
-
 def write_trained(path: Path, job: FoldJob) -> None:
-    """The checkpoint of a job that kept its weights."""
+    """Writes the checkpoint of a job that kept its weights."""
     weights, signed = Cache.of(job.workspace, "weights").get(job.key)
     info = CheckpointInfo(
         **dict(job.info),
@@ -221,5 +229,9 @@ def write_run(folder: Path, info: ModelInfo, jobs: list[FoldJob], train: Train, 
     for job, result in zip(jobs, results, strict=True):
         write_trained(folder / f"{result.name}.safetensors", job)
     names = [result.name for result in results]
-    run = RunInfo(**dict(info), seeds=train.seeds, by_fold=train.by_fold, cautions=cautions, folds=names)
+    info = info.model_copy(update={"started_from": jobs[0].info.started_from})
+    provenance = training_provenance(info, jobs[0].code, jobs[0].numerics)
+    run = RunInfo(
+        **dict(info), seeds=train.seeds, by_fold=train.by_fold, cautions=cautions, folds=names, provenance=provenance
+    )
     write_results(folder, results, run)

@@ -1,51 +1,17 @@
 """A key holds what decides the values and nothing else, and pulled features stay usable."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import pipeline
-from pipeline.cache import code_versions
-from pipeline.cache.behaviour import behaviour_of
-from pipeline.cache.code_versions import library_versions
-from pipeline.extraction import method
-from pipeline.extraction.loading import load
+from pipeline.extraction import speech
+from pipeline.extraction.extractor import load
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance import code
 from pipeline.runtime import devices
 from tests.support import Project, make_clip, table_rows, write_table
-
-SOURCE = '''
-def scale(values: list[float], name: str) -> list[float]:
-    """Doubles them."""
-    heading = f"{name} is empty"
-    if not values:
-        raise ValueError(listing(heading, ["Add some."]))
-    warn("this is slow")
-    assert name, "it has a name"
-    prompt = "a photo of a person"
-    return Loss(reduction="sum")([2 * value for value in values], prompt)
-'''
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("is empty", "has nothing in it", False),
-        ("Add some.", "Give it values.", False),
-        ("this is slow", "please wait", False),
-        ("it has a name", "callers name it", False),
-        ("Doubles them.", "Twice each.", False),
-        ("list[float], name", "Sequence[float], name", False),
-        ("2 *", "3 *", True),
-        ("a photo of", "a picture of", True),
-        ('"sum"', '"mean"', True),
-        ("if not values", "if values", True),
-        ("ValueError", "ClipError", True),
-    ],
-)
-def test_what_counts_as_other_code(old, new, matters):
-    assert old in SOURCE
-    assert (behaviour_of(SOURCE.replace(old, new).encode()) != behaviour_of(SOURCE.encode())) == matters
 
 
 def on_a_machine_with(monkeypatch, precision):
@@ -54,7 +20,8 @@ def on_a_machine_with(monkeypatch, precision):
 
 
 def with_other_torch(monkeypatch):
-    monkeypatch.setattr(method, "library_versions", lambda *names: library_versions(*names) | {"torch": "99.0"})
+    version = code._version
+    monkeypatch.setattr(code, "_version", lambda name: "99.0" if name == "torch" else version(name))
 
 
 def precisions(project):
@@ -110,43 +77,14 @@ def test_other_libraries_use_pulled_features_and_add_none_to_them(pulled, monkey
     before = pulled.store("audio").fingerprint
     with_other_torch(monkeypatch)
     assert pulled.extract().store("audio").fingerprint == before
-    with pytest.raises(DeadpanError, match=r"computed with torch \d.*Install that, or add the clips"):
+    with pytest.raises(DeadpanError, match=r"the library torch \(\d.*, now 99.0\).*or add the clips"):
         add_a_clip(pulled).extract()
 
 
 def test_pulled_features_outlast_an_upgrade_but_not_an_edit(pulled, monkeypatch):
     before = pulled.run("ingest").store("audio").fingerprint
-    monkeypatch.setattr(method, "code_version", lambda *names: "other code")
+    monkeypatch.setattr(speech, "WORD_TIMES", replace(speech.WORD_TIMES, finish=speech.only_output))
     with pytest.raises(DeadpanError, match="no features of them match today's text, code"):
         pulled.run("audio")
     monkeypatch.setattr(pipeline, "__version__", "99.0")
     assert pulled.run("audio").store("audio").fingerprint == before
-
-
-def test_a_hash_of_code_holds_what_modules_do_and_not_their_names(tmp_path, monkeypatch):
-    def version(**sources):
-        root = tmp_path / str(len(list(tmp_path.iterdir())))
-        (root / "pipeline").mkdir(parents=True)
-        for name, source in sources.items():
-            (root / "pipeline" / f"{name}.py").write_text(source)
-        monkeypatch.setattr(code_versions, "ROOT", root)
-        return code_versions.code_version.__wrapped__(f"pipeline.{next(iter(sources))}")
-
-    monkeypatch.setattr(code_versions, "own_module", code_versions.own_module.__wrapped__)
-    main = "from pipeline.{} import size as low\nfrom pipeline.{} import size as high\nspread = high - low"
-    first = version(main=main.format("a", "b"), a="size = 1", b="size = 2")
-    assert version(start=main.format("y", "x"), y="size = 1", x="size = 2") == first
-    assert version(main=main.format("b", "a"), a="size = 1", b="size = 2") != first
-    assert version(main=main.format("a", "b"), a="size = 1", b="size = 3") != first
-
-
-def test_a_modules_imports_are_parsed_once_and_again_after_an_edit(tmp_path):
-    def imports(source):
-        module = code_versions.Module("mine", tmp_path / "mine.py", source)
-        return module.imports, "tree" in vars(module)
-
-    assert [imports(b"import a, b"), imports(b"import a, b")] == [({"a", "b"}, True), ({"a", "b"}, False)]
-    assert imports(b"import a, c") == ({"a", "c"}, True)
-    (memo,) = tmp_path.rglob("*.imports")
-    memo.write_text(memo.read_text().rpartition("\nc")[0])
-    assert imports(b"import a, c") == ({"a", "c"}, True)

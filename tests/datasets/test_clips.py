@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipeline.extraction.aligned import streams
+from pipeline.extraction import align
 from pipeline.media import pictures, probing
 from pipeline.media.sound import read_sound
 from pipeline.messages.errors import ClipError, DeadpanError
@@ -51,14 +51,14 @@ def test_a_packets_length(kind, stated, ticks):
 
 
 def test_words_take_the_mean_in_their_span_or_the_nearest_frame():
-    track = streams.Track(np.float16([[2], [4], [9], [7]]), np.array([0, 0, 1, 3]), np.array([0.0, 0.5, 1.0, 1.5]))
+    track = align.Track(np.float16([[2], [4], [9], [7]]), np.array([0, 0, 1, 3]), np.array([0.0, 0.5, 1.0, 1.5]))
     spans = np.array([[0.0, 0.6], [0.6, 0.7], [0.9, 1.1], [1.3, 1.4]])
-    clip = streams.TimedWords(np.arange(4), np.array([0, 0, 1, 1]), spans, track)
-    vectors, mask = streams.word_vectors([clip], 4, 1)
+    clip = align.TimedWords(np.arange(4), np.array([0, 0, 1, 1]), spans, track)
+    vectors, mask = align.word_vectors([clip], 4, 1)
     assert (vectors.ravel().tolist(), mask.tolist()) == ([5, 9, 0, 7], [True, True, False, True])
-    values, present = streams.to_subwords(vectors, mask, np.array([-1, 0, 0, 1, -1, 2, 3, -1]))
+    values, present = align.to_subwords(vectors, mask, np.array([-1, 0, 0, 1, -1, 2, 3, -1]))
     assert values.ravel().tolist() == [0, 5, 5, 9, 0, 0, 7, 0] and present.tolist() == (values.ravel() > 0).tolist()
-    assert {turn: rows.ravel().tolist() for turn, (rows, _) in streams.turn_rows([clip]).items()} == {
+    assert {turn: rows.ravel().tolist() for turn, (rows, _) in align.turn_rows([clip]).items()} == {
         0: [2, 4, 9],
         1: [7],
     }

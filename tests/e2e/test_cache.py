@@ -10,13 +10,13 @@ import pytest
 import torch
 
 from pipeline.commands.cache import cache
-from pipeline.messages.errors import ClipError, DeadpanError, without_traceback
-from pipeline.runtime.batching import Engine
+from pipeline.messages.errors import DeadpanError, without_traceback
+from pipeline.runtime import devices
 from pipeline.runtime.devices import claim_gpu
-from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import read_json, temporary_name
 from pipeline.storage.tensors import load_tensors
-from tests.support import DEFAULTS, ROOT, Project, make_clip, table_rows
+from pipeline.training.cross_validation import plan
+from tests.support import ROOT, Project, make_clip, table_rows
 
 pytestmark = pytest.mark.draws
 
@@ -50,13 +50,12 @@ def five(project):
 
 def test_a_run_killed_after_3_of_5_clips_computes_2(five):
     five.run("ingest")
-    assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "6").returncode == -9
+    assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "9").returncode == -9
     before = inodes(five, "audio")
     assert len(before) == 3 and not (five.features / "audio").exists()
     assert len(inodes(five.run("audio"), "audio") - before) == 2
 
 
-@pytest.mark.slow
 def test_what_a_killed_run_left_is_removed_and_what_a_living_one_writes_is_not(five):
     five.run("ingest")
     assert python("-c", KILLED_AT_WRITE, "pipeline.stages.audio", "3").returncode == -9
@@ -138,20 +137,18 @@ def test_a_newer_format_is_refused(tmp_path):
         read_json(tmp_path / "a.json")
 
 
-def test_the_engine_batches_across_clips_and_halves_after_running_out_of_memory():
-    def broken():
-        yield 7
-        raise ClipError("cut")
-
-    def infer(batch):
-        if len(batch) > 2:
-            raise torch.OutOfMemoryError
-        return [10 * item for item in batch]
-
-    engine = Engine(DEFAULTS.overridden({"runtime.batch_size": 4})[Runtime])
-    first, empty, error, last = engine.map([[1, 2, 3], [], broken(), [4, 5, 6]], infer, lambda _: 1)
-    assert (first, empty, str(error), last) == ([10, 20, 30], [], "cut", [40, 50, 60]) and engine.batch_size(1) <= 2
+def test_jobs_that_number_their_gpus_from_zero_claim_different_ones(tmp_path):
+    visible = [["a"], ["b", "c"], ["a", "b", "c"], ["a", "b", "c"]]
+    assert [gpus[claim_gpu(gpus, tmp_path)] for gpus in visible] == ["a", "b", "c", "a"]
 
 
-def test_workers_on_one_machine_claim_different_gpus(tmp_path):
-    assert [claim_gpu(2, tmp_path) for _ in range(3)] == [0, 1, 0]
+def test_a_resumed_run_takes_no_fold_from_another_device(project, monkeypatch):
+    project.with_table(table_rows(12)).set({"models": ["lmf"], "split.folds": 2, "runtime.device": "auto"}).run()
+
+    def keys(device):
+        monkeypatch.setattr(devices, "choose", lambda _: (torch.device(device), "bf16"))
+        jobs = plan("lmf", project.params, project.workspace, keep_weights=False)
+        assert {job.runtime.device for job in jobs} == {device}  # so that a worker cannot choose another
+        return {job.key for job in jobs}
+
+    assert keys("cpu") == keys("cpu") and keys("cpu").isdisjoint(keys("cuda"))

@@ -90,22 +90,27 @@ def edit_a_models_helper(lab, rng):
 
 
 def edit_an_extractor(lab, rng):
-    lab.edit("pipeline/extraction/video/crops.py", r"image = to_rgb", f"image = {rng.randrange(1, 255)} ^ to_rgb")
+    lab.edit("pipeline/extraction/crops.py", r"image = frame", f"image = {rng.randrange(1, 255)} ^ frame")
+
+
+def edit_the_frames(lab, rng):
+    """The crops are cut from them, whether the detector hands them over or they are decoded again."""
+    lab.edit("pipeline/extraction/people.py", r"image = to_rgb", f"image = {rng.randrange(1, 255)} ^ to_rgb")
 
 
 def lower_a_limit(lab, rng):
-    lab.edit("pipeline/media/clip_limits.py", r"MAX_CLIP_S = .*", "MAX_CLIP_S = 1.5")
+    lab.edit("pipeline/media/bad_clips.py", r"MAX_CLIP_S = .*", "MAX_CLIP_S = 5")
 
 
 def replace_the_weights(lab, rng):
     lab.edit("weights/preprocessor_config.json", r"0\.3", str(rng.uniform(0.05, 0.1)))
 
 
-EDITS = [
+OF_DATA_AND_PARAMS = [
     *(replace_a_clip, swap_two_clips, break_a_clip, reword_a_line, swap_the_labels),
-    *(change_an_audio_param, change_another_param),
-    *(edit_a_models_helper, edit_an_extractor, lower_a_limit, replace_the_weights),
+    *(change_an_audio_param, change_another_param, replace_the_weights),
 ]
+OF_CODE = [edit_a_models_helper, edit_an_extractor, edit_the_frames, lower_a_limit]
 
 
 def outcome(folder):
@@ -114,13 +119,14 @@ def outcome(folder):
     return stores, [(result.ids, result.arrays["output"].tolist()) for result in results]
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(len(EDITS), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(len(OF_DATA_AND_PARAMS), marks=pytest.mark.slow)])
 def test_after_each_random_edit_the_incremental_result_is_the_cold_one(repro, tiny, tmp_path, count):
     rng = random.Random(int(os.environ.get("DEADPAN_TEST_SEED", 0)))
     lab = Lab(tmp_path / "lab", tiny)
-    make_clip(lab.clip(lab.table[0]), seconds=2.0)  # for the limit to matter
+    make_clip(lab.clip(lab.table[0]), seconds=6.0)  # for the limit to matter
     repro(lab.folder)
-    for number, edit in enumerate(rng.sample(EDITS, count)):
+    edits = rng.sample(OF_DATA_AND_PARAMS, count) + rng.sample(OF_CODE, min(count, len(OF_CODE)))
+    for number, edit in enumerate(rng.sample(edits, len(edits))):
         before = outcome(lab.folder)
         edit(lab, rng)
         repro(lab.folder)
@@ -134,8 +140,12 @@ def test_what_changes_no_feature_retrains_nothing(repro, tiny, tmp_path):
     for name in ("README.md", ".DS_Store", "notes.txt"):
         (lab.folder / "weights" / name).write_text("mine")
     assert repro(lab.folder) == {"ingest"}
-    lab.edit("pipeline/extraction/video/crops.py", r"\ndef cut_crops", "\nUNUSED = 1\n\ndef cut_crops")
-    assert repro(lab.folder) == {"ingest", "detect", "vision"}
+    for path in (lab.folder / "pipeline" / "runtime").glob("*.py"):
+        path.write_text(path.read_text() + "print(end='')\n")
+    assert repro(lab.folder) == {"ingest"}
+    entries = lab.entries("crops")
+    lab.edit("pipeline/extraction/crops.py", r"\ndef cut_crops", "\nUNUSED = 1\n\ndef cut_crops")
+    assert repro(lab.folder) == {"ingest", "vision"} and lab.entries("crops") == entries
     assert not repro(lab.set({"text.turn_encoder": tiny["text.turn_encoder"] + "/"}).folder) & {"audio", "detect"}
 
 

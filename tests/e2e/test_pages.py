@@ -171,7 +171,7 @@ def test_the_explain_page_marks_the_speaker_or_says_that_there_is_none(demo, ope
     def scores(clip, cut, boxes, fps):
         return np.array([0.9 * (box[0] == boxes[1][0] and "utterances" in str(clip)) for box in boxes])
 
-    monkeypatch.setattr("pipeline.extraction.video.speaking.speaking", scores)
+    monkeypatch.setattr("pipeline.extraction.speaker.speaking", scores)
     context, utterance = open_page(explain("demo_03", Query(), None, "", tmp_path / "page.html")).locator(".clip").all()
     expect(utterance.locator(".box.speaker")).to_have_text(["speaking"])
     expect(utterance).not_to_contain_text("Nobody")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from pipeline.commands.cache import cache
-from pipeline.extraction.extractor import Extractor
+from pipeline.extraction.cached import Extraction
 from pipeline.messages.errors import DeadpanError
 from pipeline.stages import ingest
 from pipeline.studies.study import study
@@ -30,8 +30,8 @@ def colleague(owner, project):
 
 @pytest.fixture
 def computed(monkeypatch):
-    items, compute = [], Extractor.compute
-    monkeypatch.setattr(Extractor, "compute", lambda self, missing: items.extend(missing) or compute(self, missing))
+    items, compute = [], Extraction.compute
+    monkeypatch.setattr(Extraction, "compute", lambda self, missing: items.extend(missing) or compute(self, missing))
     return items
 
 
@@ -74,7 +74,7 @@ def test_pulled_features_serve_beside_the_clips_until_they_are_pruned(owner, col
     assert colleague.extract().store().fingerprint == owner.store().fingerprint and not computed
     cache(prune_days=0)
     colleague.run("ingest", "audio")
-    assert len(computed) == 11
+    assert len(computed) == 2 * 11  # the words' times, and the frames
 
 
 def test_a_deleted_clip_is_gone_and_a_moved_folder_is_not(project):

@@ -18,6 +18,7 @@ from pipeline.commands.explain import explain
 from pipeline.commands.export import export
 from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance import code
 from tests.rebuilder import Rebuilder
 from tests.support import COMMIT, ROOT, Project, make_clip, table_rows, write_table
 
@@ -122,12 +123,42 @@ def test_new_labels_never_meet_old_features_without_dvc_either(project):
     assert "trained on other data than features/ has now" in Predictor().predict(text="Sure.").warnings[0]
 
 
-def test_edited_extraction_code_is_named_in_a_prediction(finished, tmp_path):
-    lab = shutil.copytree(finished.folder, tmp_path / "lab")
-    source = lab / "pipeline" / "extraction" / "aligned" / "streams.py"
-    source.write_text(source.read_text().replace("rows.mean(0,", "rows.sum(0,"))
-    command = [sys.executable, "-m", "pipeline.cli", "predict", "raw/other/s0.mp4", "--text", "Oh."]
-    assert (
-        "The code of the stage align has changed"
-        in subprocess.run(command, cwd=lab, capture_output=True, text=True).stderr
-    )
+def answer_after(edit, finished, tmp_path, *command):
+    """What a command prints in a copy of the project whose code is edited after training."""
+    lab = shutil.copytree(finished.folder, tmp_path / "lab", dirs_exist_ok=True)
+    name, old, new = edit
+    source = lab / "pipeline" / name
+    assert old in source.read_text()
+    source.write_text(source.read_text().replace(old, new))
+    return subprocess.run([sys.executable, "-m", "pipeline.cli", *command], cwd=lab, capture_output=True, text=True)
+
+
+PREDICT = ("predict", "raw/other/s0.mp4", "--text", "Oh.")
+
+
+@pytest.mark.parametrize(
+    ("edit", "command", "kind"),
+    [
+        (("extraction/text.py", '{"states": states}', '{"states": states[::-1]}'), ("evaluate", "raw/other"), "text"),
+        (("extraction/align.py", "rows.mean(0,", "rows.sum(0,"), PREDICT, "audio and video"),
+        (("extraction/crops.py", "image = frame", "image = 255 - frame"), ("pack", "mine"), "video"),
+    ],
+    ids=["text", "align", "crops"],
+)
+def test_extraction_that_gives_other_features_than_in_training_is_refused(finished, tmp_path, edit, command, kind):
+    answer = answer_after(edit, finished, tmp_path, *command)
+    assert answer.returncode == 1 and not answer.stdout and not (tmp_path / "lab" / "mine").exists()
+    assert f"other {kind} features" in answer.stderr and f"the code in pipeline/{edit[0]}" in answer.stderr
+
+
+def test_an_edit_that_changes_no_feature_is_let_be(finished, tmp_path):
+    answer = answer_after(("extraction/align.py", "rows.mean(0,", "(1 * rows).mean(0,"), finished, tmp_path, *PREDICT)
+    assert answer.returncode == 0 and "LMF" in answer.stdout and "aligning" not in answer.stderr
+
+
+def test_a_library_that_gives_other_features_after_its_upgrade_is_refused(finished, monkeypatch):
+    version = code._version
+    monkeypatch.setattr(code, "_version", lambda name: "99.0" if name == "torch" else version(name))
+    monkeypatch.setattr("torch.nn.functional.layer_norm", lambda x, *_, **__: x)
+    with pytest.raises(DeadpanError, match=r"would get other .* the library torch \(.*, now 99.0\)"):
+        Predictor(finished.folder).predict(finished.raw / "other" / "s0.mp4", "Oh.")

@@ -87,13 +87,13 @@ def test_studies_and_evaluations_go_stale_with_what_they_were_made_with(small, m
     table = other(small, "a/test.csv", 4)
     assert outdated(small.set({"runtime.workers": 2, "cuci.width": 4}).set({"runtime.workers": 1})) == []
     of_study, of_evaluation = outdated(small.set({"lmf.rank": 2}))
-    assert "studies/mine.md was made before the param lmf.rank changed" in of_study
+    assert "studies/mine.md was made before the param lmf.rank (4, now 2) changed" in of_study
     assert "deadpan study mine.yaml -S train.patience=2" in of_study and "deadpan evaluate a/test.csv" in of_evaluation
     assert outdated(small.set({"data.name": "second"})) == []  # they are then on another dataset than the report
     small.set({"lmf.rank": 4, "data.name": "own"})
     with monkeypatch.context() as patch:
-        patch.setattr(side_reports, "code_version", lambda *names: "edited")
-        assert ["before the code changed" in line for line in outdated(small)] == [True, True]
+        patch.setattr(side_reports, "FINE_TUNING", "pipeline.training.refit")  # as if that code had been edited
+        assert ["before the code in " in line for line in outdated(small)] == [True, True]
     table.write_text(table.read_text().replace("other 0", "changed"))
     assert ["before a/test.csv changed" in line for line in outdated(small)] == [True]
     assert "before the dataset changed" in outdated(small.with_table(table_rows(18)).build())[0]

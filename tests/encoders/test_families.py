@@ -8,10 +8,10 @@ import transformers as hf
 from pipeline.api import Predictor, Query
 from pipeline.benchmarks import plain
 from pipeline.encoders.fast import folded_dinov2, folded_wav2vec2, padded_text, probe_picture
-from pipeline.extraction.items import Item
-from pipeline.extraction.loading import load
-from pipeline.extraction.speech.frame_features import encode, load_speech
-from pipeline.extraction.text import token_states
+from pipeline.extraction.cached import extract
+from pipeline.extraction.extractor import Item, load
+from pipeline.extraction.speech import encode
+from pipeline.extraction.text import TOKEN_STATES
 from pipeline.media.sound import Sound
 from pipeline.messages.errors import DeadpanError
 from pipeline.storage.store import Store
@@ -46,10 +46,9 @@ def assert_like(ours, expected, runtime, exact=1e-3):
 def test_text(saved, capsys, name, runtime):
     texts = [("It broke again.", "Oh, great."), ("Oh, great.",), (zoo.LINES[1], "didn't it?"), ("The dog",)]
     items = [Item({"context": own[0].split() if own[1:] else None, "words": own[-1].split()}) for own in texts]
-    found = list(token_states.extract(items, recipe("text.dialogue_encoder", saved(name), runtime, layers=[1, 3])))
+    found = list(extract(TOKEN_STATES, items, recipe("text.dialogue_encoder", saved(name), runtime, layers=[1, 3])))
     reference = plain.text(saved(name), [1, 3])
-    for item, result in found:
-        own = texts[items.index(item)]
+    for own, result in zip(texts, found, strict=True):
         assert_like(result.arrays["states"], reference(*own), runtime)
         assert set(result.arrays["words"]) - {-1} == set(range(len(" ".join(own).split())))
     assert len(found) == 4 and "tuned path" not in capsys.readouterr().err
@@ -58,14 +57,14 @@ def test_text(saved, capsys, name, runtime):
 @pytest.mark.parametrize("name", ["roberta", "gpt2", "t5"])
 def test_a_layer_below_the_top_is_not_normalised_as_the_top_is(saved, name):
     items = [Item({"context": None, "words": ["Oh,", "great."]})]
-    ((_, result),) = token_states.extract(items, recipe("text.turn_encoder", saved(name), layers=[2]))
+    (result,) = extract(TOKEN_STATES, items, recipe("text.turn_encoder", saved(name), layers=[2]))
     assert_like(result.arrays["states"], plain.text(saved(name), [2])("Oh, great."), EXACT)
 
 
 @PATHS
 @pytest.mark.parametrize("name", zoo.SPEECH)
 def test_speech(saved, capsys, name, runtime):
-    loaded, wave = load_speech(recipe("audio.encoder", saved(name), runtime, layers=[1, 3])), tone(2.0)
+    loaded, wave = load(recipe("audio.encoder", saved(name), runtime, layers=[1, 3])), tone(2.0)
     arrays = encode(loaded, Sound(wave, 0.5, 2.5), None).arrays
     assert_like(arrays["frames"], plain.speech(saved(name), [1, 3])(wave)[: len(arrays["frames"])], runtime)
     np.testing.assert_allclose(arrays["times"][[0, 1, -1]], [0.51, 0.53, 2.48], atol=0.011)

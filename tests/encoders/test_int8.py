@@ -9,7 +9,7 @@ import torch
 from pipeline.api import Predictor
 from pipeline.encoders.fast import int8, onednn
 from pipeline.extraction import int8_check
-from pipeline.extraction.loading import load
+from pipeline.extraction.extractor import load
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.runtime.devices import cpu_has
 from tests.support import DEMO, Project, table_rows, write_table

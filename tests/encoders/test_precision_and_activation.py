@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save_file
 from pipeline.encoders.fast import probe_picture
 from pipeline.encoders.image.clip_activation import uses_quick_gelu
 from pipeline.encoders.weights import OPEN_CLIP_CONFIG, Weights
-from pipeline.extraction.items import Item
-from pipeline.extraction.loading import load
-from pipeline.extraction.text import token_states
+from pipeline.extraction.cached import extract
+from pipeline.extraction.extractor import Item, load
+from pipeline.extraction.text import TOKEN_STATES
 from pipeline.messages.errors import DeadpanError
 from tests.support import DEFAULTS
 from tests.tiny_encoders import EXACT, UNTUNED, pretrained, recipe
@@ -39,7 +39,7 @@ def test_auto_picks_a_precision_that_works(tiny, tmp_path, name, tuned):
     model.save_pretrained(tmp_path)
     runtime = EXACT.model_copy(update={"precision": "auto", "tuned": tuned}).with_auto_as("bf16")
     items = [Item({"context": None, "words": ["Oh,", "great."]})]
-    ((_, result),) = token_states.extract(items, recipe("text.turn_encoder", tmp_path, runtime, layers=[2]))
+    (result,) = extract(TOKEN_STATES, items, recipe("text.turn_encoder", tmp_path, runtime, layers=[2]))
     expected = model(torch.tensor(result.arrays["ids"])[None].long()).last_hidden_state[0].detach()
     assert result.meta["computed_in"].startswith("fp32")
     np.testing.assert_allclose(result.arrays["states"], expected, atol=0.01)

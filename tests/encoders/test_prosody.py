@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.api import Predictor
 from pipeline.encoders.speech.prosody import Prosody
-from pipeline.extraction.speech.outside import outside
+from pipeline.extraction.speech import surrounding_sound
 from pipeline.media.sound import Sound
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.feature_stores import WordTiming
@@ -64,12 +64,14 @@ def test_alone_and_beside_another_encoder(project, tiny):
 
 def test_the_sound_outside_a_line():
     wave = np.r_[np.zeros(8000, np.float32), tone(1), tone(2) / 2]
-    np.testing.assert_allclose(outside(Sound(wave, 1.0, 4.5), [1.5, 2.5]), [[0.5, 0, -40], [2, 2, -6]], atol=0.2)
+    np.testing.assert_allclose(
+        surrounding_sound(Sound(wave, 1.0, 4.5), [1.5, 2.5]), [[0.5, 0, -40], [2, 2, -6]], atol=0.2
+    )
 
 
 @pytest.mark.parametrize("laughs", [lambda n: n % 2, lambda n: n // 2 % 2], ids=["by the label", "regardless"])
 def test_the_audit_finds_a_laugh_that_gives_the_label_away(project, monkeypatch, laughs):
-    monkeypatch.setattr("pipeline.extraction.speech.ctc_pass.align_words", lambda words, *_: line_of(words))
+    monkeypatch.setattr("pipeline.extraction.word_times.align_words", lambda words, *_: line_of(words))
 
     def line_of(words):
         return [WordTiming(method="ctc", start_s=0.0, end_s=0.5, score=1.0, fit=1.0)] * len(words), [0.0, 0.5]

@@ -13,8 +13,8 @@ from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.corpora.released import ReleasedFeatures
 from pipeline.datasets.source import Source
 from pipeline.evaluation.audit import find_shortcuts, missing_names_predict_the_label
-from pipeline.extraction.loading import Loaded
-from pipeline.extraction.speech import ctc_pass
+from pipeline.extraction import word_times
+from pipeline.extraction.extractor import Loaded
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import Sample
 from tests.support import ROOT, table_rows, tone, write_table
@@ -22,8 +22,8 @@ from tests.tiny_encoders import recipe
 
 
 def test_a_laugh_reaches_its_baseline_and_not_the_models(project, monkeypatch):
-    align = ctc_pass.align_words
-    monkeypatch.setattr(ctc_pass, "align_words", lambda *arguments: (align(*arguments)[0], [0.0, 0.5]))
+    align = word_times.align_words
+    monkeypatch.setattr(word_times, "align_words", lambda *arguments: (align(*arguments)[0], [0.0, 0.5]))
     project.with_table(table_rows(60)).set({"data.modalities": ["audio"], "models": ["lmf"], "split.folds": 2})
     for n in range(60):
         laugh = 0.6 * np.sin(np.arange(12_000) / 3, dtype=np.float32) * (n % 2)

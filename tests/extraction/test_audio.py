@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from pipeline.evaluation.run_report import weak_alignments
-from pipeline.extraction.items import Item
-from pipeline.extraction.speech import frame_features
-from pipeline.extraction.speech.ctc_pass import WordAligner
+from pipeline.extraction.cached import extract
+from pipeline.extraction.extractor import Item, load
+from pipeline.extraction.speech import FRAMES, encode, letter_probabilities, time_words
 from pipeline.media.sound import Sound, read_sound
 from pipeline.schema.feature_stores import TranscriptWord
 from pipeline.storage.feature_tables import read_words
@@ -20,11 +20,11 @@ SAID = "No, I just enjoy standing in the rain."
 @pytest.fixture
 def aligner():
     with torch.no_grad():
-        yield WordAligner(frame_features.load_speech(recipe("audio.encoder", pretrained(WAV2VEC), FAST, layers=[6])))
+        yield load(recipe("audio.encoder", pretrained(WAV2VEC), FAST, layers=[6]))
 
 
 def timed(aligner, sound, words):
-    return aligner(sound, words).timing
+    return time_words(sound, *letter_probabilities(aligner, [sound]), words)
 
 
 @pytest.fixture
@@ -38,9 +38,7 @@ def starts(timing):
 
 def test_a_clip_alone_and_with_a_longer_one(aligner, tmp_path):
     items = [Item({"span": None}, make_clip(tmp_path / f"{seconds}.mp4", seconds)) for seconds in (1, 5)]
-    alone, together = (
-        next(frame_features.extract(some, aligner.loaded.recipe))[1].arrays for some in (items[:1], items)
-    )
+    alone, together = (extract(FRAMES, some, aligner.recipe)[0].arrays for some in (items[:1], items))
     np.testing.assert_array_equal(alone["frames"], together["frames"])
 
 
@@ -63,11 +61,12 @@ def test_windows_keep_the_timeline_and_bound_the_input(aligner, speech):
     wave = np.pad(speech.wave, (0, 64_000 - len(speech.wave)))
     once = timed(aligner, Sound(wave, 0.0, 4.0), SAID.split())
     heard = []
-    with aligner.model.model.base_model.register_forward_pre_hook(lambda _, inputs: heard.append(inputs[0].shape[1])):
-        thrice = aligner(Sound(np.tile(wave, 3), 0.5, 12.5), SAID.split() * 3)
-    assert len(thrice.features) == 599 and len(heard) > 2 and max(heard) <= 5 * 16_000 + 400
+    with aligner.encoder.model.base_model.register_forward_pre_hook(lambda _, inputs: heard.append(inputs[0].shape[1])):
+        (letters,) = letter_probabilities(aligner, [sound := Sound(np.tile(wave, 3), 0.5, 12.5)])
+    thrice = time_words(sound, letters, SAID.split() * 3)
+    assert len(letters.log_probs) == 599 and len(heard) > 2 and max(heard) <= 5 * 16_000 + 400
     np.testing.assert_allclose(
-        starts(thrice.timing), np.concatenate([starts(once) + 0.5 + 4 * n for n in range(3)]), atol=0.045
+        starts(thrice), np.concatenate([starts(once) + 0.5 + 4 * n for n in range(3)]), atol=0.045
     )
 
 
@@ -75,7 +74,7 @@ def test_trimming_removes_every_trace_of_the_laugh(aligner, speech):
     def frames(seed, trim):
         sound = Sound(np.r_[speech.wave, tone(1.5, seed) / 20], 0.0, 5.0)
         span = timed(aligner, sound, SAID.split()).speech if trim else None
-        return frame_features.encode(aligner.loaded, sound, span).arrays
+        return encode(aligner, sound, span).arrays
 
     assert frames(0, False)["times"][-1] > speech.clip_s + 1
     assert frames(0, True)["times"][-1] < speech.clip_s

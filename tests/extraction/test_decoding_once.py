@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from pipeline.cache.entries import Cache
-from pipeline.extraction.video import cropping, crops
+from pipeline.extraction import people
 from pipeline.media import pictures
 from pipeline.media.decoding import decoded, picture_stream
 from pipeline.media.pictures import sample_frames, to_rgb
+from pipeline.runtime import executor
 from tests.support import table_rows
 
 STEADY, PAUSED = range(120), [*range(17), *range(60, 81), *range(83, 130, 2)]
@@ -49,15 +50,15 @@ def test_frames_are_skipped(tmp_path):
         assert sum(1 for _ in frames) < 0.7 * len(STEADY)
 
 
-@pytest.mark.parametrize(("kept_pixels", "again"), [(cropping.KEPT_PIXELS, 0), (1, 3)])
-def test_a_clip_is_decoded_once_unless_it_is_long(project, monkeypatch, kept_pixels, again):
+@pytest.mark.parametrize(("kept_bytes", "again"), [(executor.ITEM_BYTES, 0), (1, 3)])
+def test_a_clip_is_decoded_once_unless_it_is_long(project, monkeypatch, kept_bytes, again):
     decodings = []
-    monkeypatch.setattr(crops, "sample_frames", lambda *a, **k: decodings.append(a) or pictures.sample_frames(*a, **k))
-    monkeypatch.setattr(cropping, "KEPT_PIXELS", kept_pixels)
+    monkeypatch.setattr(people, "sample_frames", lambda *a, **k: decodings.append(a) or pictures.sample_frames(*a, **k))
+    monkeypatch.setattr(executor, "ITEM_BYTES", kept_bytes)
     first = project.with_table(table_rows(3), clips=True).extract().store("vision").fingerprint
-    assert len(decodings) == again
+    assert len(decodings) == 3 + again
     shutil.rmtree(Cache.of(project.workspace, "crops").folder)
-    assert project.run("vision").store("vision").fingerprint == first and len(decodings) == again + 3
+    assert project.run("vision").store("vision").fingerprint == first and len(decodings) == again + 6
 
 
 def test_detection_does_not_need_the_crop_encoder(project):

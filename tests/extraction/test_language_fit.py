@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.extraction.language_fit import language_warnings, line_warnings
-from pipeline.extraction.speech.spelled_numbers import as_spoken
+from pipeline.extraction.spoken_forms import as_spoken
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.languages import language_code, language_option, sample_languages
 from pipeline.schema.sample import Sample

@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 
-from pipeline.extraction.items import Item
-from pipeline.extraction.loading import load
-from pipeline.extraction.video import boxes, exact_boxes, reuse
-from pipeline.extraction.video.reuse import ChangedOnly, View
+from pipeline.extraction.cached import extract
+from pipeline.extraction.extractor import Item, load
+from pipeline.extraction.people import BOXES, SAME_PEOPLE
+from pipeline.extraction.reuse import PictureKeys
 from pipeline.media.writing import write_clip
-from pipeline.messages.errors import ClipError
-from pipeline.runtime.batching import Engine
 from tests.tiny_encoders import EXACT, UNTUNED, recipe
 
 
@@ -17,63 +15,38 @@ def grey(level):
     return np.full((36, 64, 3), level, np.uint8)
 
 
-def clip(*levels):
-    for number, level in enumerate(levels):
-        if level is None:
-            raise ClipError("it is damaged")
-        yield View(grey(level), number / 2)
-
-
-def levels_seen(clips, batch=1):
-    """What each view takes its result from, and all that was computed."""
-    computed = []
-
-    def level_of(images):
-        levels = [int(image[0, 0, 0]) for image in images]
-        computed.extend(dict.fromkeys(levels))
-        return levels
-
-    return list(ChangedOnly(Engine(EXACT), level_of, batch, boxes.SAME_PEOPLE).map(clips)), sorted(computed)
+def levels_seen(*levels):
+    """The level of the frame that each frame takes its result from."""
+    key_of = PictureKeys(SAME_PEOPLE)
+    keys = [key_of(grey(level), number / 2) for number, level in enumerate(levels)]
+    return [levels[keys.index(key)] for key in keys]
 
 
 def test_a_still_shot_is_computed_once_in_two_seconds_and_a_cut_at_once():
-    assert levels_seen([clip(10, 11, 12, 13, 14, 15, 200, 201)]) == ([[10] * 4 + [14, 14, 200, 200]], [10, 14, 200])
+    assert levels_seen(10, 11, 12, 13, 14, 15, 200, 201) == [10] * 4 + [14, 14, 200, 200]
 
 
 def test_small_changes_cannot_add_up():
-    assert levels_seen([clip(0, 15, 30, 45)])[0] == [[0, 0, 30, 30]]
+    assert levels_seen(0, 15, 30, 45) == [0, 0, 30, 30]
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-def test_other_clips_lend_only_equal_pictures_even_if_they_fail(batch):
-    (failed, near, equal), computed = levels_seen([clip(10, 100, None), clip(11, 101), clip(100, 10)], batch)
-    assert isinstance(failed, ClipError) and (near, equal) == ([11, 101], [100, 10])
-    assert computed == [10, 11, 100, 101]
-
-
-def test_clips_with_nothing_new_do_not_pile_up_behind_a_batch():
-    started = []
-
-    def clips():
-        for number in range(1000):
-            started.append(number)
-            yield clip(10, 10)
-
-    engine = Engine(EXACT.model_copy(update={"workers": 1}))
-    next(ChangedOnly(engine, lambda images: images, 4, None).map(clips()))
-    assert len(started) <= 2 * reuse.WAITING_BATCHES + 2
+def test_other_clips_lend_only_equal_pictures():
+    first, near, equal = (PictureKeys(SAME_PEOPLE)(grey(level), 0) for level in (10, 11, 10))
+    assert near != first == equal
 
 
 @pytest.mark.parametrize(
-    ("extractor", "runtime", "expected"),
-    [(boxes, EXACT, 6), (boxes, UNTUNED, 12), (exact_boxes, EXACT, 12)],
+    ("every_frame", "runtime", "expected"),
+    [(False, EXACT, 6), (False, UNTUNED, 12), (True, EXACT, 12)],
     ids=["tuned", "plain", "for the speaker"],
 )
-def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeypatch, extractor, runtime, expected):
+def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeypatch, every_frame, runtime, expected):
     """Each second is a shot of its own, whose frames differ a little."""
     frames = ((number / 10, grey(40 * (number // 10) + number % 10)) for number in range(60))
     write_clip(path := tmp_path / "scene.mp4", frames, np.zeros(0))
-    asked = recipe("vision.detector", tiny["vision.detector"], runtime, fps=2, detector_size=64)
+    asked = recipe(
+        "vision.detector", tiny["vision.detector"], runtime, fps=2, detector_size=64, every_frame=every_frame
+    )
     detector = type(load(asked).encoder)
     detect = detector.__call__
     seen = []
@@ -84,7 +57,7 @@ def test_a_stretch_that_two_spans_share_is_detected_once(tiny, tmp_path, monkeyp
 
     monkeypatch.setattr(detector, "__call__", counting)
     items = [Item({"cut": span}, path) for span in ([0, 4], [2, 6])]
-    _, (_, beside) = extractor.extract(items, asked)
+    _, beside = extract(BOXES, items, asked)
     assert len(seen) == expected
-    ((_, alone),) = extractor.extract(items[1:], asked)
+    (alone,) = extract(BOXES, items[1:], asked)
     np.testing.assert_equal(beside.arrays, alone.arrays)

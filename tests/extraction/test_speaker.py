@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from pipeline.api import Predictor, Query
-from pipeline.extraction.video import faces, speaking
-from pipeline.extraction.video.crops import crop_of
-from pipeline.extraction.video.people_choice import chosen_boxes
-from pipeline.extraction.video.tracks import is_cut, link, thumbnail
+from pipeline.extraction import speaker
+from pipeline.extraction.crops import crop_of
+from pipeline.extraction.people import chosen_boxes, is_cut, link, thumbnail
 from pipeline.media.writing import write_clip
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.feature_stores import Box
@@ -93,7 +92,7 @@ def talking(path, openings, voice, lag_s=0.0):
     wave = np.roll(tone(SECONDS) * voice**2, round(lag_s * 16_000)).astype(np.float32)
     write_clip(path, map(frame, range(SECONDS * FPS)), wave)
     rows = [[track, n / 2, *box] for n in range(2 * SECONDS) for track, box in enumerate((LEFT, RIGHT))]
-    return speaking.speaking(path, None, rows, 2)[:2]
+    return speaker.speaking(path, None, rows, 2)[:2]
 
 
 @pytest.mark.parametrize(("side", "lag_s"), [(0, 0), (1, 0), (1, 0.2)])
@@ -112,24 +111,24 @@ def test_nobody_speaks_with_a_still_mouth_or_without_sound(tmp_path):
 
 @pytest.fixture
 def without_yuface(monkeypatch):
-    monkeypatch.setattr(faces, "find_spec", lambda _: None)
-    faces._face_model.cache_clear()
+    monkeypatch.setattr(speaker, "find_spec", lambda _: None)
+    speaker._face_model.cache_clear()
     yield
-    faces._face_model.cache_clear()
+    speaker._face_model.cache_clear()
 
 
 def test_opencv_runs_the_face_model_on_any_python(without_yuface, tmp_path):
-    pretrained(faces.WEIGHTS)
+    pretrained(speaker.WEIGHTS)
     openings = [syllables(0), syllables(1)]
     left, right = talking(tmp_path / "a.mp4", openings, openings[1])
     assert right > 0.99 > left
-    assert [len(found) for found in faces.find_faces(np.zeros((128, 128, 3), np.uint8))] == [0, 0]
+    assert [len(found) for found in speaker.find_faces(np.zeros((128, 128, 3), np.uint8))] == [0, 0]
 
 
 def test_without_the_face_model(without_yuface, monkeypatch):
-    monkeypatch.setattr(faces, "WEIGHTS", "./absent.onnx")
+    monkeypatch.setattr(speaker, "WEIGHTS", "./absent.onnx")
     with pytest.raises(DeadpanError, match=r"face model.*Connect to huggingface.co.*find_speaker=false"):
-        faces.find_faces(np.zeros((8, 8, 3), np.uint8))
+        speaker.find_faces(np.zeros((8, 8, 3), np.uint8))
 
 
 def test_the_speaker_alone_from_training_to_predict(project, monkeypatch, capsys):
@@ -139,7 +138,7 @@ def test_the_speaker_alone_from_training_to_predict(project, monkeypatch, capsys
         calls.append(clip.name)
         return np.array([0.9 * (box[0] == 1 and clip.name != "s0.mp4") for box in boxes], np.float32)
 
-    monkeypatch.setattr(speaking, "speaking", second_track_speaks)
+    monkeypatch.setattr(speaker, "speaking", second_track_speaks)
     project.with_table(table_rows(12), clips=True).set({"split.folds": 2, "audio.trim_to_speech": False}).extract()
     assert not calls and {box["speaking"] for box in project.rows("boxes")} == {None}
     with_reuse = project.entries("boxes")

@@ -8,8 +8,9 @@ from transformers import AutoTokenizer
 
 from pipeline.benchmarks import plain
 from pipeline.encoders.text.subwords import NO_WORD, Subwords
-from pipeline.extraction.items import Item
-from pipeline.extraction.text import token_states
+from pipeline.extraction.cached import extract
+from pipeline.extraction.extractor import Item
+from pipeline.extraction.text import TOKEN_STATES
 from pipeline.messages.errors import DeadpanError
 from tests.support import table_rows
 from tests.tiny_encoders import EXACT, FAST, pretrained, recipe
@@ -58,8 +59,8 @@ def test_the_oldest_context_goes_first(tokenizer, limit, kept):
 
 def states(texts, runtime):
     items = [Item({"context": ["It", "broke."], "words": text.split()}) for text in texts]
-    found = token_states.extract(items, recipe("text.dialogue_encoder", pretrained(ALBERT), runtime, layers=[2, 3]))
-    return next(result.arrays["states"] for item, result in found if item is items[0])
+    found = extract(TOKEN_STATES, items, recipe("text.dialogue_encoder", pretrained(ALBERT), runtime, layers=[2, 3]))
+    return found[0].arrays["states"]
 
 
 def test_states_are_the_librarys_and_ignore_batch_mates():

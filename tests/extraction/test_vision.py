@@ -1,6 +1,7 @@
 """Our detection and crop code against each library's own preprocessing and prediction."""
 
 import shutil
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -14,8 +15,8 @@ from pipeline.benchmarks import plain
 from pipeline.benchmarks.cold_run import best_overlaps
 from pipeline.benchmarks.seeded import seeded_clip, seeded_yolo
 from pipeline.encoders.weights import resolving as weights
-from pipeline.extraction.loading import load
-from pipeline.extraction.video.boxes import best_first
+from pipeline.extraction.extractor import load
+from pipeline.extraction.people import best_first
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.messages.errors import DeadpanError
 from tests.support import DEFAULTS, DEMO, table_rows
@@ -51,12 +52,12 @@ def detect(found, frames, runtime=EXACT, size=640, min_score=None):
         rows = own.encoder(batch, min_score or own.encoder.default_min_score)
         return [best_first(each, *batch[0].shape[:2]) for each in rows]
 
-    return next(own.engine.map([frames], infer, lambda _: 2, lambda frame: frame.shape))
+    return [rows for _, alike in groupby(frames, np.shape) for rows in own.engine.run(infer, list(alike), 2)]
 
 
 def encode(found, images, runtime=EXACT):
     own = loaded("vision.encoder", found, runtime)
-    return next(own.engine.map([images], own.encoder, lambda _: 2))
+    return own.engine.run(own.encoder, images, 2)
 
 
 def cosine(a, b):

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.evaluation.run_report import weak_alignments
-from pipeline.extraction.speech import frame_features
-from pipeline.extraction.speech.alphabet import Alphabet
-from pipeline.extraction.speech.ctc_pass import WordAligner
-from pipeline.extraction.speech.word_times import align_words
+from pipeline.extraction import speech
+from pipeline.extraction.extractor import load
+from pipeline.extraction.spoken_forms import Alphabet
+from pipeline.extraction.word_times import align_words
 from pipeline.media.sound import Sound, read_sound
 from pipeline.schema.feature_stores import TranscriptWord
 from tests.support import DEFAULTS, DEMO, table_rows, tone
@@ -129,12 +129,12 @@ def test_a_stored_transcript_without_a_fit_is_judged_by_its_scores():
 def listen():
     """A wave -> a function that times words in it, with the real aligner."""
     weights = pretrained("facebook/wav2vec2-base-960h")
-    aligner = WordAligner(frame_features.load_speech(recipe("audio.encoder", weights, FAST, window_s=20.0)))
+    aligner = load(recipe("audio.encoder", weights, FAST, window_s=20.0))
 
     @torch.no_grad()
     def hear(wave):
-        _, log_probs = frame_features.in_windows(aligner.loaded, aligner.model.spell, wave)
-        return lambda text: align_words(text.split(), Sound(wave, 0.0, 0.0), log_probs, aligner.alphabet, 0.02)[0]
+        (letters,) = speech.letter_probabilities(aligner, [sound := Sound(wave, 0.0, 0.0)])
+        return lambda text: align_words(text.split(), sound, letters.log_probs, letters.alphabet, 0.02)[0]
 
     return hear
 

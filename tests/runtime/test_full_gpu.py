@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from pipeline.encoders.fast import tuned_or_plain
-from pipeline.extraction.items import Item
-from pipeline.extraction.loading import Loaded
-from pipeline.extraction.video import crops
+from pipeline.extraction import cached
+from pipeline.extraction.crops import CROPS
+from pipeline.extraction.extractor import Item, Loaded
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
+from pipeline.runtime.executor import Piece, Steps, executor_for
 from pipeline.training.fit import _moving_average
 from tests.networks import network
 from tests.support import make_clip
@@ -34,7 +35,10 @@ def run_with_room_for(room, error, workers=1):
         sizes.append(len(batch))
         return [2 * number for number in batch]
 
-    (results,) = engine.map([range(1000)], double, lambda _: 16)
+    steps = Steps(lambda _, __: map(Piece, range(1000)), double, lambda *given: given[2], lambda _: (None, 16), engine)
+    with executor_for(engine.runtime, with_workers=False) as executor:
+        (finished,) = executor.map(steps, [(None, None)])
+    results = finished.outcome
     return results, sizes
 
 
@@ -78,10 +82,14 @@ def test_only_the_pool_enters_the_image_encoder(tiny, tmp_path, monkeypatch):
     asked = recipe(
         "vision.encoder", tiny["vision.encoder"], EXACT.model_copy(update={"workers": 1}), fps=2, crop="face"
     )
-    monkeypatch.setattr(crops, "load", lambda _: Loaded(encoder, Engine(asked.runtime), asked))
+    monkeypatch.setattr(cached, "load", lambda _: Loaded(encoder, Engine(asked.runtime), asked))
     clip = make_clip(tmp_path / "a.mp4")
     items = [Item({"boxes": boxes}, clip) for boxes in ([], [[0, 0, 0, 30, 40]], [])]
-    assert [result.arrays["vectors"].shape for _, result in crops.extract(items, asked)] == [(0, 5), (1, 5), (0, 5)]
+    assert [result.arrays["vectors"].shape for result in cached.extract(CROPS, items, asked)] == [
+        (0, 5),
+        (1, 5),
+        (0, 5),
+    ]
     assert len(threads) == 1 and threading.main_thread() not in threads
 
 

@@ -49,10 +49,10 @@ def no_cuda(monkeypatch):
 @pytest.mark.parametrize(
     ("device", "gpus", "workers", "processes", "streams"),
     [
-        ("cpu", 2, "auto", 4, 4),
-        ("cuda", 1, "auto", 1, 1),
-        ("cuda", 3, "auto", 3, 1),
-        ("cuda:1", 3, "auto", 1, 1),
+        ("cpu", 2, "auto", 5, 16),
+        ("cuda", 1, "auto", 5, 4),
+        ("cuda", 3, "auto", 5, 4),
+        ("cuda:1", 3, "auto", 5, 4),
         ("cuda", 1, 2, 2, 2),
         ("mps", 0, "auto", 1, 1),
         ("mps", 0, 2, 2, 1),
@@ -68,7 +68,7 @@ def test_omp_num_threads_is_the_users_and_not_a_workers(cores, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     sent = pickle.dumps(runtime())
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert pickle.loads(sent).share_cores() == (4, 2) and runtime().share_cores() == (2, 1)
+    assert pickle.loads(sent).side_by_side == 8 and runtime().side_by_side == 2
 
 
 @pytest.mark.parametrize(("module", "limit"), [("encoders.people.yolo", ""), ("encoders.people.yolo", "1")])

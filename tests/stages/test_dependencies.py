@@ -1,11 +1,14 @@
-"""`dvc.yaml` lists what each stage imports and reads, and nothing else."""
+"""`dvc.yaml` watches the params and the code of each stage."""
 
+import json
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
-from pipeline.cache import code_versions as code
 from pipeline.config.params import DEFAULTS_FILE, flatten, read_yaml
+from pipeline.stages.launching.stamps import asked_of_stages
+from pipeline.storage.workspace import Workspace
 from tests.support import DEFAULTS, ROOT
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
@@ -20,17 +23,11 @@ def test_params_are_the_declared_sections(name):
 
 
 def test_the_defaults_are_the_shipped_params():
-    assert read_yaml(DEFAULTS_FILE) == read_yaml(ROOT / "params.yaml")
+    assert json.loads(DEFAULTS_FILE.read_bytes()) == read_yaml(ROOT / "params.yaml"), "run `make defaults`"
 
 
-@pytest.mark.parametrize("line", ["from . import helper", "import models.helper", "import_module('models.helper')"])
-def test_the_code_version_follows_helpers_and_ignores_comments(tmp_path, monkeypatch, line):
-    monkeypatch.setattr(code, "ROOT", tmp_path)
-    monkeypatch.setattr(code, "own_module", code.own_module.__wrapped__)
-    (tmp_path / "models").mkdir()
-    (tmp_path / "models" / "a.py").write_text(f"def f():\n    {line}\n")
-    versions = []
-    for text in ("x = 1", '"""Doc."""\nx = 1  # why', "x = 2"):
-        (tmp_path / "models" / "helper.py").write_text(text)
-        versions.append(code.code_version.__wrapped__("models.a"))
-    assert versions[0] == versions[1] != versions[2]
+def test_dvc_status_would_show_an_edit_to_any_code_that_a_stage_reaches():
+    deps = [dep.replace("${item.model}", "cuci") for stage in STAGES.values() for dep in stage["deps"]]
+    asked = asked_of_stages(DEFAULTS.overridden({"models": ["cuci"]}), Workspace.at(ROOT))
+    files = {file for provenance in asked.values() for file in provenance.code}
+    assert len(files) > 100 and [file for file in files if not any(map(Path(file).is_relative_to, deps))] == []

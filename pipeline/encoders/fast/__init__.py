@@ -1,6 +1,6 @@
 """Tuned paths, which reach into the libraries' models, and half precision. Each is tried whenever it is loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +25,14 @@ def probe_picture(height: int, width: int) -> np.ndarray:
     y, x = np.mgrid[:height, :width]
     waves = [np.sin(x / (9 + 7 * channel) + channel) * np.cos(y / (23 - 6 * channel)) for channel in range(3)]
     return (127 + 110 * np.stack(waves, -1)).astype(np.uint8)
+
+
+def normalised_pixels(
+    images: Sequence[np.ndarray], mean: Sequence[float], std: Sequence[float], engine: Engine
+) -> torch.Tensor:
+    """Turns RGB bytes into a normalised, channels-last batch in fp32 on the device."""
+    x = engine.tensor(np.stack(images)).float().div_(255).sub_(torch.tensor(mean, device=engine.device))
+    return x.div_(torch.tensor(std, device=engine.device)).permute(0, 3, 1, 2)
 
 
 def _largest_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:

@@ -10,6 +10,7 @@ from PIL import Image
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from pipeline.encoders.fast import normalised_pixels
 from pipeline.encoders.fast.onednn import FusedConv, can_fuse, pack_linears
 from pipeline.encoders.people import Detector
 from pipeline.encoders.people.transformers_people import SHORT_SIDE
@@ -89,7 +90,7 @@ class FusedDetr(Detector):
         scale = min(self.size / max(height, width), self.size * SHORT_SIDE / min(height, width))
         size = max(1, round(width * scale)), max(1, round(height * scale))
         resized = [np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)) for frame in frames]
-        states = self.body(self.engine.pixels(resized, self.mean, self.std)).last_hidden_state.float().cpu()
+        states = self.body(normalised_pixels(resized, self.mean, self.std, self.engine)).last_hidden_state.float().cpu()
         return self.classify(states), self.locate(states).sigmoid()
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from pipeline.encoders.fast import probe_picture
+from pipeline.encoders.fast import normalised_pixels, probe_picture
 from pipeline.encoders.fast.calibration import photographs
 from pipeline.encoders.image import ImageEncoder
 from pipeline.runtime.batching import Engine
@@ -44,5 +44,5 @@ class SquareCrops(ImageEncoder):
 
     def __call__(self, crops: list[np.ndarray]) -> np.ndarray:
         squares = [_centre_square(crop, self.short_side, self.side) for crop in crops]
-        pixels = self.engine.pixels(squares, self.mean, self.std).to(self.engine.dtype)
+        pixels = normalised_pixels(squares, self.mean, self.std, self.engine).to(self.engine.dtype)
         return self.model(pixels).float().cpu().numpy()

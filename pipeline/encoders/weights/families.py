@@ -6,9 +6,9 @@ would load every library.
 
 import ast
 
-from pipeline.cache.code_versions import modules_in, own_module
 from pipeline.encoders.weights import NO_WEIGHTS, Weights
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.code import modules_in, own_module
 
 ANY_OTHER = "*"
 ROLES = {
@@ -25,9 +25,9 @@ ROLES = {
 
 
 def _accepts(name: str) -> list[str] | None:
-    """None for a module that is not a family."""
+    """Returns the kinds of weights that a module accepts, or None if it is not a family."""
     module = own_module(name)
-    for node in module.tree.body if module else ():
+    for node in ast.parse(module.source).body if module and "ACCEPTS" in module.scan.definitions else ():
         match node:
             case ast.Assign([ast.Name("ACCEPTS")], value) | ast.AnnAssign(ast.Name("ACCEPTS"), _, value):
                 if not isinstance(value, ast.Tuple | ast.List) or not all(type(e) is ast.Constant for e in value.elts):
@@ -37,13 +37,13 @@ def _accepts(name: str) -> list[str] | None:
 
 
 def families(role: str) -> dict[str, list[str]]:
-    """The kinds of weights that each module accepts."""
+    """Returns the kinds of weights that each of a role's families accepts."""
     names = modules_in(f"pipeline.encoders.{role}")
     return {name: kinds for name in names if (kinds := _accepts(name)) is not None}
 
 
 def needs_no_weights(reference: str) -> bool:
-    """A family that accepts no weights is asked for by the name of its file."""
+    """Says whether this names a family without weights, which is asked for by the name of its file."""
     names = (f"pipeline.encoders.{role}.{reference}" for role in set(ROLES.values()))
     return reference.isidentifier() and any(_accepts(name) == [] for name in names)
 

@@ -1,4 +1,4 @@
-"""The sound outside the spoken line, where a laugh would be. `pipeline.extraction.speech.outside` measures it."""
+"""The sound outside the spoken line, where a laugh would be. `pipeline.extraction.speech` measures it."""
 
 from collections import defaultdict
 from pathlib import Path

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 import pipeline
-from pipeline.cache.code_versions import code_version, own_module
 from pipeline.inference.packs import INFO_FILE
 from pipeline.messages.errors import DeadpanError, is_out_of_memory
+from pipeline.provenance.code import own_module
 from pipeline.schema.checkpoint import PackInfo
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import read_json
@@ -35,15 +35,6 @@ class Pack:
         if missing := [name for name in wanted or () if name not in self.info.models]:
             raise DeadpanError(f"{missing[0]} is not in {self.name}. Choose from {', '.join(self.info.models)}.")
         return list(wanted or self.info.models)
-
-    def warnings(self) -> list[str]:
-        extraction = self.info.extraction
-        if not self.is_of_this_release or code_version(*extraction.modules) == extraction.version:
-            return []
-        return [
-            f"The features of {self.name} were extracted by other code than is installed here, so the models may get "
-            "other features than they learned from. Run this in a copy of its author's project."
-        ]
 
 
 def is_pack(folder: Path) -> bool:

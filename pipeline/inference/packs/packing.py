@@ -11,20 +11,20 @@ from typing import TypeVar
 import numpy as np
 
 import pipeline
-from pipeline.cache.code_versions import code_version
-from pipeline.cache.receipts import EXTRACTION, require_finished
 from pipeline.config.params import Params, flatten, with_defaults
 from pipeline.encoders.weights import OPEN_CLIP_CONFIG, Weights
 from pipeline.encoders.weights.families import ROLES, family_of
 from pipeline.encoders.weights.resolving import PREFIX, fetch_again, local_revision
 from pipeline.extraction.language_fit import CARD, stated_languages
 from pipeline.inference.model_code import source_files
+from pipeline.inference.new_features import require_same_extraction
 from pipeline.inference.packs import CODE_FOLDER, INFO_FILE
 from pipeline.inference.packs.model_card import model_card
 from pipeline.inference.packs.usage import usage
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.trained_runs import require_trained_on_stored_features
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import require_finished
 from pipeline.reports.report_files import read_report
 from pipeline.schema.checkpoint import CheckpointInfo, ExtractionCode, FeatureInfo, ModelInfo, PackInfo, RunInfo
 from pipeline.schema.dataset import Dataset
@@ -32,7 +32,6 @@ from pipeline.schema.feature_stores import EncoderInfo
 from pipeline.schema.report_data import ReportData
 from pipeline.schema.sample import Label, Sample
 from pipeline.splits.seen import training_marks
-from pipeline.stages.launching.stage_code import EXTRACTORS
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import new_folder, write_json, write_text
 from pipeline.storage.folds import read_folds
@@ -120,7 +119,13 @@ def portable_features(features: FeatureInfo, root: Path, pack: Path) -> FeatureI
         names[param] = encoders[param].name if param in encoders else defaults[section][key]
     params = Params(features.params).overridden(names).values
     dataset = _portable_dataset(features.dataset)
-    return FeatureInfo(dataset=dataset, params=params, encoders=encoders, fingerprint=features.fingerprint)
+    return FeatureInfo(
+        dataset=dataset,
+        params=params,
+        encoders=encoders,
+        fingerprint=features.fingerprint,
+        extraction=features.extraction,
+    )
 
 
 def portable(info: Info, features: FeatureInfo) -> Info:
@@ -179,10 +184,7 @@ def _label_counts(samples: list[Sample], dataset: Dataset) -> list[tuple[Label |
 
 def _extraction_code(features: FeatureInfo, root: Path) -> ExtractionCode:
     families = {family_of(fetch_again(encoder, root), param) for param, encoder in features.encoders.items()}
-    extractors = {f"pipeline.extraction.{name}" for param in features.encoders for name in EXTRACTORS[ROLES[param]]}
-    stages = {f"pipeline.stages.{stage}" for stage in EXTRACTION}
-    modules = sorted(families | extractors | stages)
-    return ExtractionCode(families=sorted(families), modules=modules, version=code_version(*modules))
+    return ExtractionCode(families=sorted(families))
 
 
 def _fold_checkpoints(predictor: Predictor, model: str) -> dict[str, Checkpoint]:
@@ -243,6 +245,7 @@ def write_pack(target: Path, project: Path, models: Sequence[str] | None, refitt
     workspace = predictor.workspace
     require_trained_on_stored_features(workspace, predictor.ensembles)
     report = _current_report(predictor)
+    require_same_extraction(predictor.features, predictor.runtime, workspace)
     extraction = _extraction_code(predictor.features, workspace.root)
     samples = _learned_from(predictor, refitted)
     with new_folder(target) as folder:

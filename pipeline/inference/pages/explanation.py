@@ -15,8 +15,8 @@ from models.common.plots import OneSample
 from pipeline.config.params import Params
 from pipeline.encoders.speech.prosody import FRAME_S, HOP, contours
 from pipeline.encoders.text.subwords import NO_WORD
-from pipeline.extraction.video.people_choice import chosen_boxes, speaker_among, track_rows
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.people import chosen_boxes, speaker_among, track_rows
+from pipeline.extraction.settings import Vision
 from pipeline.inference.ensemble import Ensemble
 from pipeline.inference.predictor import Predictor, input_warnings
 from pipeline.inference.queries import PRESENT
@@ -183,7 +183,7 @@ def _with_speaking(clip: Path, recording: Recording, boxes: list[Box], fps: floa
     """The page marks the speaker also where the models were not told."""
     if not boxes or boxes[0].track is None or boxes[0].speaking is not None:
         return boxes
-    from pipeline.extraction.video.speaking import speaking
+    from pipeline.extraction.speaker import speaking
 
     scores = speaking(clip, recording.span, track_rows(boxes), fps).tolist()
     return [replace(box, speaking=score) for box, score in zip(boxes, scores, strict=True)]

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pipeline.cache.receipts import require_finished
 from pipeline.evaluation.metrics.scores import CALIBRATION
 from pipeline.evaluation.metrics.statistics import calibration_scores
 from pipeline.evaluation.predictions import Predictions, from_csv
 from pipeline.messages.errors import DeadpanError, explained
+from pipeline.provenance.receipts import require_finished
 from pipeline.reports.references import cited_in
 from pipeline.reports.report_files import parse_json, parse_report, read_report, restored, validated
 from pipeline.reports.results_table import ResultsTable, Row, all_systems, study_table

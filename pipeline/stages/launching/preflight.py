@@ -7,10 +7,7 @@ from pipeline.config.params import Params, flatten
 from pipeline.datasets.data_params import Data
 from pipeline.evaluation.baselines.baseline_params import Baselines, check_table_names
 from pipeline.evaluation.report_params import Report
-from pipeline.extraction.aligned.align_params import Align
-from pipeline.extraction.speech.audio_params import Audio
-from pipeline.extraction.text.text_params import Text
-from pipeline.extraction.video.vision_params import Vision
+from pipeline.extraction.settings import Align, Audio, Text, Vision
 from pipeline.messages.errors import DeadpanError, listing
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.splits.split_params import Split

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from pipeline.cache.code_versions import code_version, library_versions
 from pipeline.cache.entries import Cache
 from pipeline.encoders.weights.pretrained import load_config, load_model, load_tokenizer
 from pipeline.encoders.weights.resolving import resolve
 from pipeline.evaluation.baselines.language.prompting import Question
 from pipeline.evaluation.baselines.language.replies import THOUGHT_TAGS, Reply
 from pipeline.messages.errors import DeadpanError, explained
+from pipeline.provenance import provenance_of
 from pipeline.runtime.devices import DTYPES, choose
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.storage.files import digest
@@ -113,7 +113,7 @@ class LocalModel:
         return by_class.softmax(0).numpy(), len(prompt) > room
 
     def _reply(self, question: Question) -> Reply:
-        versions = [self._weights.revision, self._precision, code_version(__name__), library_versions(__name__)]
+        versions = [self._weights.revision, self._precision, provenance_of([__name__]).digest]
         key = digest(versions, [(turn.text, turn.answer) for turn in question.turns], question.answers)
         if not self._cache.holds(key):
             with explained(f"{self._weights.name} cannot answer a question", f"Choose another {PARAM}."):

@@ -1,1 +1,0 @@
-"""Joining the modalities into the streams that the models read."""

@@ -1,1 +1,0 @@
-"""Forced alignment, and the features of speech."""

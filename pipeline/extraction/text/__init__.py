@@ -1,1 +1,0 @@
-"""The token states of turns and dialogues."""

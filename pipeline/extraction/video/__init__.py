@@ -1,1 +1,0 @@
-"""People in the picture: boxes, tracks, the speaker and their crops."""
