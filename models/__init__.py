@@ -26,15 +26,15 @@ class ModelConfig(BaseModel):
         return False
 
     def cannot_run(self, modalities: list[str]) -> str | None:
-        """The reason, if the model makes no sense on these modalities."""
+        """Returns the reason why the model makes no sense on these modalities, if it does not."""
         return None
 
     def in_effect(self, modalities: list[str]) -> dict[str, Any]:
-        """The settings that make a difference on these modalities. Studies train only one of two equal variants."""
+        """Returns the settings that matter on these modalities. Studies train only one of two equal variants."""
         return self.model_dump()
 
     def caution(self, epochs: int) -> str | None:
-        """What the user should know, if this many epochs leave a part of the model untrained."""
+        """Returns what the user should know, if this many epochs leave a part of the model untrained."""
         return None
 
 

@@ -13,7 +13,7 @@ from models.common.layers import last_row
 
 class Backbone(nn.Module):
     def __init__(self, encoder: Any, layers: list[int]) -> None:
-        """`encoder` is a text model of `transformers`; the output is the mean of `layers`, as in the cache."""
+        """Wraps a text model of `transformers`. The output is the mean of its `layers`, as in the cache."""
         super().__init__()
         self.encoder, self.layers = encoder, layers
         self.embedding_width: int = encoder.get_input_embeddings().embedding_dim
@@ -21,7 +21,7 @@ class Backbone(nn.Module):
         self.is_causal = any(getattr(module, "is_causal", False) is True for module in encoder.modules())
 
     def forward(self, batch: Batch, shift: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """`shift` rewrites the embeddings before the first layer."""
+        """Encodes the dialogue's tokens (B L D). `shift` rewrites their embeddings before the first layer."""
         text = batch.views["tokens"]["text"]
         embeddings = getattr(self.encoder, "embeddings", None) or self.encoder.get_input_embeddings()
         segments = {"token_type_ids": text.index} if self.has_segments else {}
@@ -38,5 +38,5 @@ class Backbone(nn.Module):
         return torch.cat([trained, from_other_encoders], -1)
 
     def summary(self, states: Tensor, batch: Batch) -> Tensor:
-        """B L D -> B D: the first token, or the last where a token sees only those before it."""
+        """Returns the first token's state (B D), or the last where a token sees only those before it."""
         return last_row(states, batch.views["tokens"]["text"].mask) if self.is_causal else states[:, 0]

@@ -36,7 +36,7 @@ def task_loss(logits: Tensor, targets: Targets) -> Tensor:
 
 
 class Model(nn.Module):
-    """A subclass is built as `Net(config, dims)`, with a third argument if its config needs a backbone."""
+    """The base of every `Net`, which is built from its config, its `Dims` and any backbone that it needs."""
 
     warmup_epochs = 0  # early stopping starts after these
     restarts_schedule = False  # whether the learning rate's schedule also begins anew after them
@@ -48,13 +48,13 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
-        """`epoch` counts from 0."""
+        """Returns the loss to minimise, which is by default the task's. `epoch` counts from 0."""
         return task_loss(output.logits, targets)
 
     def watched(self, output: Output, targets: Targets) -> dict[str, Tensor]:
-        """Numbers about a training batch. Their means over each epoch are kept beside the losses."""
+        """Returns numbers about a training batch. Their means over each epoch are kept beside the losses."""
         return {}
 
     def own_learning_rates(self) -> list[tuple[nn.Module, float]]:
-        """The modules that do not learn at the trainer's rate."""
+        """Returns the modules that do not learn at the trainer's rate, each with its own."""
         return []

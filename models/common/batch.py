@@ -57,7 +57,7 @@ class Targets:
 
     @property
     def groups(self) -> Tensor:
-        """B, equal for samples with the same label. A regression's values are grouped by their sign."""
+        """B numbers, equal for samples with the same label. A regression's values are grouped by their sign."""
         if self.label.ndim == 2:
             return self.label.unique(dim=0, return_inverse=True)[1]
         return self.label.sign() if self.label.is_floating_point() else self.label

@@ -12,7 +12,7 @@ class CrossmodalPairs(nn.ModuleDict):
     """Each modality reads each other one, and what it has read is joined side by side."""
 
     def __init__(self, modalities: list[str], depth: int, config: TransformerConfig, self_depth: int = 0) -> None:
-        """With a `self_depth`, each modality also reads itself, by that many layers."""
+        """Builds a transformer for each pair. With a `self_depth`, each modality also reads itself."""
         super().__init__()
         for target in modalities:
             for source in modalities:

@@ -24,21 +24,21 @@ class Head(nn.Module):
         self.out = nn.Linear(width, outputs)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The representation, and its logits."""
+        """Returns the representation, and its logits."""
         x = x + self.hidden(x)
         return x, self.out(x)
 
 
 class Decoupling(nn.Module):
     def __init__(self, modalities: list[str], width: int, encoder: Callable[[], nn.Module]) -> None:
-        """`encoder` makes a module from a stream to a stream."""
+        """Builds the common and the specific encoders by calling `encoder`. Each maps a stream to a stream."""
         super().__init__()
         self.common = encoder()
         self.specific = nn.ModuleDict({m: encoder() for m in modalities})
         self.decoders = nn.ModuleDict({m: nn.Linear(2 * width, width, bias=False) for m in modalities})
 
     def forward(self, streams: Streams) -> tuple[Streams, Streams, dict[str, Tensor]]:
-        """The common parts, the specific parts, and what `decoupling_loss` reads."""
+        """Returns the common parts, the specific parts, and what `decoupling_loss` reads."""
         common = {m: self.common(stream) for m, stream in streams.items()}
         specific = {m: self.specific[m](stream) for m, stream in streams.items()}
         errors = []
@@ -58,7 +58,7 @@ class Decoupling(nn.Module):
 
 
 def margin_loss(vectors: Tensor, labels: Tensor, present: Tensor, margin: float) -> Tensor:
-    """B M D, B, B M. A vector should be nearer to those of its label, in any modality, than to those of another."""
+    """Asks each vector (B M D) to be nearer to those of its label, in any modality, than to those of another."""
     unit = F.normalize(vectors.flatten(0, 1), dim=-1)
     cosines = unit @ unit.T
     labels = labels.repeat_interleave(vectors.shape[1])
@@ -75,7 +75,7 @@ def decoupling_loss(internals: dict[str, Tensor], targets: Targets, config: Deco
 
 
 class Ensemble(nn.Module):
-    """The answer, from the summaries of the specific parts and those of the common parts."""
+    """Answers from the summaries of the specific parts and those of the common parts."""
 
     def __init__(self, widths: list[int], outputs: int, config: DecouplingConfig) -> None:
         super().__init__()

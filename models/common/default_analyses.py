@@ -11,7 +11,7 @@ def _by_class(samples: HeldOut, values: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def held_out(samples: HeldOut) -> list[Finding]:
-    """A number gets a box for each class, and anything larger the mean of its elements for each class."""
+    """Plots a number as a box for each class, and anything larger as its elements' means for each class."""
     plots: list[Finding] = []
     for name, values in samples.values.items():
         rows = values.reshape(len(values), -1).astype(float)

@@ -17,17 +17,17 @@ ROWS_STEP = 32  # `on_filled` computes a multiple of this many rows, so that few
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
-    """B L D, B L -> B D"""
+    """Averages the rows that hold something: B L D, B L -> B D"""
     return (x * mask[..., None]).sum(-2) / mask.sum(-1, keepdim=True).clamp(min=1)
 
 
 def masked_max(x: Tensor, mask: Tensor) -> Tensor:
-    """B L D, B L -> B D"""
+    """Takes each feature's maximum over the rows that hold something: B L D, B L -> B D"""
     return x.masked_fill(~mask[..., None], torch.finfo(x.dtype).min).max(-2).values * mask.any(-1, keepdim=True)
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    """Over the last axis. A row with nothing to attend to is all zeros."""
+    """Takes the softmax over the last axis. A row with nothing to attend to is all zeros."""
     return scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(-1) * mask
 
 
@@ -36,7 +36,7 @@ def mean_of_known(values: Tensor, known: Tensor) -> Tensor:
 
 
 def take(x: Tensor, order: Tensor) -> Tensor:
-    """Reorder each sample's rows: B L D, B L -> B L D"""
+    """Reorders each sample's rows: B L D, B L -> B L D"""
     return x.gather(1, order[..., None].expand(-1, -1, x.shape[-1]))
 
 
@@ -50,19 +50,19 @@ def _rows(stream: Stream, order: Tensor) -> Stream:
 
 
 def close_gaps(stream: Stream) -> Stream:
-    """Move the rows that hold something to the front, in order, as recurrences and convolutions need."""
+    """Moves the rows that hold something to the front, in order, as recurrences and convolutions need."""
     return _rows(stream, _filled_first(stream.mask))
 
 
 def compacted(stream: Stream) -> tuple[Stream, Tensor]:
-    """Without the empty rows, which are most where the context has no clip; and where each row stood (B L)."""
+    """Returns the stream without its empty rows, and where each remaining row stood (B L)."""
     longest = max(int(stream.mask.sum(1).max()), 1)
     order = _filled_first(stream.mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
     return _rows(stream, order), order
 
 
 def on_filled(layer: Callable[[Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
-    """`layer(x)` for a layer that maps each row alone, with anything in the padding, most of which a CPU skips."""
+    """Applies a layer that maps each row alone. A CPU skips most of the padding, which may then hold anything."""
     if not x.is_cpu:  # a GPU would have to wait for the count
         return layer(x)
     rows = _filled_first(mask.reshape(1, -1))[0, : math.ceil(max(int(mask.sum()), 1) / ROWS_STEP) * ROWS_STEP]
@@ -71,13 +71,13 @@ def on_filled(layer: Callable[[Tensor], Tensor], x: Tensor, mask: Tensor) -> Ten
 
 
 def last_row(x: Tensor, mask: Tensor) -> Tensor:
-    """B L D, B L -> B D"""
+    """Returns each sample's last row that holds something: B L D, B L -> B D"""
     last = (mask * torch.arange(mask.shape[1], device=mask.device)).argmax(1, keepdim=True)
     return take(x, last).squeeze(1) * mask.any(1, keepdim=True)
 
 
 def with_positions(x: Tensor, positions: Tensor | None = None) -> Tensor:
-    """Add the sinusoidal code of the `positions` (B L); by default, of the rows' own."""
+    """Adds the sinusoidal code of the `positions` (B L), which are by default the rows' own."""
     length, width = x.shape[1:]
     rates = torch.exp(torch.arange(0, width, 2, device=x.device) * (-math.log(10_000) / width))
     angles = (torch.arange(length, device=x.device) if positions is None else positions)[..., None] * rates
@@ -86,7 +86,7 @@ def with_positions(x: Tensor, positions: Tensor | None = None) -> Tensor:
 
 @torch.no_grad()
 def start_small(*weights: Tensor) -> None:
-    """What such weights learn in their first steps outweighs their random start. At zero, no gradient would pass."""
+    """Shrinks weights, so that their first steps outweigh their random start. At zero, no gradient would pass."""
     for weight in weights:
         weight.mul_(SMALL_START)
 
@@ -96,7 +96,7 @@ def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequ
 
 
 class Attention(nn.Module):
-    """Multi-head attention. `nn.MultiheadAttention` gives NaN for a sample without keys, which is common here."""
+    """Multi-head attention that gives zeros for a sample without keys, where `nn.MultiheadAttention` gives NaN."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -105,7 +105,7 @@ class Attention(nn.Module):
         self.key = nn.Linear(width, width, bias=False)  # the softmax would cancel a bias
 
     def forward(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-        """B Q D, B K D, and a mask of B K or B Q K -> B Q D"""
+        """Lets the queries (B Q D) read the keys (B K D), under a mask of B K or B Q K. Returns B Q D."""
         mask = mask[:, None] if mask.ndim == 2 else mask
         q, k, v = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)

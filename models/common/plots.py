@@ -29,7 +29,7 @@ class HeldOut:
 
 @dataclass(frozen=True, kw_only=True)
 class OneSample:
-    """The arrays are means over the checkpoints that answered, without the batch dimension."""
+    """One sample's values, as means over the checkpoints that answered and without the batch dimension."""
 
     values: Mapping[str, np.ndarray]  # from `Output.analysis`
     internals: Mapping[str, np.ndarray]  # from `Output.internals`
@@ -97,5 +97,5 @@ Finding = Plot | Numbers | Note
 
 
 def with_prefix(prefix: str, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The values whose names start with it, by the rest of their names."""
+    """Returns the values whose names start with the prefix, by the rest of their names."""
     return {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}

@@ -21,12 +21,12 @@ def feed_forward(inputs: int, hidden: int, outputs: int, config: TransformerConf
 
 
 class Embedding(nn.Module):
-    """Each modality at one width, by a convolution over time, and marked as context or utterance."""
+    """Brings each modality to one width by a convolution over time, and marks it as context or utterance."""
 
     def __init__(
         self, inputs: dict[str, int], config: TransformerConfig, kernels: dict[str, int] | None = None
     ) -> None:
-        """A modality that `kernels` leaves out is projected row by row."""
+        """Builds a convolution for each modality. One that `kernels` leaves out is projected row by row."""
         super().__init__()
         self.adds_positions = config.old_layout
         self.projections = nn.ModuleDict()
@@ -63,10 +63,10 @@ class PreNormBlock(nn.Module):
 
 
 class PreNormStack(nn.Module):
-    """MulT's: it scales its inputs by the root of the width and adds sinusoidal positions, wherever it stands."""
+    """MulT's transformer, which scales its inputs by the root of the width and adds sinusoidal positions."""
 
     def __init__(self, width: int, depth: int, config: TransformerConfig, causal: bool = True) -> None:
-        """With `causal`, a row reads no later row, in its own modality or in another."""
+        """Builds the stack. With `causal`, a row reads no later row, in its own modality or in another."""
         super().__init__()
         self.adds_positions = not config.old_layout
         self.causal = causal and not config.old_layout
@@ -80,14 +80,14 @@ class PreNormStack(nn.Module):
         return self.dropout(with_positions(x * math.sqrt(x.shape[-1])))
 
     def _readable(self, mask: Tensor) -> Tensor:
-        """B L -> B L L, or B L where every row reads the same keys."""
+        """Returns which keys each row may read (B L L), or the mask itself where every row reads the same."""
         if not self.causal:
             return mask
         return mask[:, None].expand(-1, mask.shape[1], -1).tril()
 
 
 class Transformer(PreNormStack):
-    """Every layer reads the same low-level `source`; without one, this is self-attention."""
+    """A stack in which every layer reads the same low-level `source`. Without one, it is self-attention."""
 
     def forward(self, stream: Stream, source: Stream | None = None) -> Stream:
         x = self._positioned(stream.values)
@@ -99,7 +99,7 @@ class Transformer(PreNormStack):
 
 
 class Summary(PreNormStack):
-    """The last row of a self-attention. The top layer computes no other row."""
+    """A self-attention stack that returns only the last row. Its top layer computes no other."""
 
     def forward(self, stream: Stream) -> Tensor:
         x = self._positioned(stream.values)
@@ -125,7 +125,7 @@ class PostNormBlock(nn.Module):
 
 
 class PostNormEncoder(nn.Module):
-    """HKT's: learned positions, and a second residual connection around each whole block."""
+    """HKT's transformer, with learned positions and a second residual connection around each whole block."""
 
     def __init__(self, width: int, heads: int, depth: int, config: TransformerConfig) -> None:
         super().__init__()
@@ -143,7 +143,7 @@ class PostNormEncoder(nn.Module):
 
 
 def nonverbal_encoder(depth: int, config: TransformerConfig) -> nn.Module:
-    """Of HKT and PS2RI, from a stream to a stream."""
+    """Builds the encoder of sound or pictures that HKT and PS2RI use. It maps a stream to a stream."""
     if config.old_layout:
         return Transformer(config.width, depth, config)
     return PostNormEncoder(config.width, config.heads, depth, config)

@@ -46,5 +46,5 @@ class Subnetworks(nn.Module):
         self.widths = [1 + (config.text_width if m == "text" else config.nonverbal_width) for m in inputs]
 
     def forward(self, streams: Streams) -> list[Tensor]:
-        """[z; 1] for each modality. The 1 keeps the lower-order terms in a product of them."""
+        """Returns [z; 1] for each modality. The 1 keeps the lower-order terms in a product of them."""
         return [F.pad(net(streams[m]), (0, 1), value=1.0) for m, net in self.nets.items()]

@@ -11,14 +11,14 @@ from models.common.batch import Stream
 
 class TopLayers(nn.Module):
     def __init__(self, layers: nn.ModuleList, repeats: int, width: int) -> None:
-        """ALBERT has one layer, which it `repeats`. Features past `width` are another encoder's, and pass by."""
+        """Wraps the layers. ALBERT has one, which it `repeats`. Features past `width` pass by unchanged."""
         super().__init__()
         self.layers = layers
         self.repeats = repeats
         self.width = width
 
     def forward(self, stream: Stream, by_turn: bool) -> Tensor:
-        """B L D. With `by_turn`, a row attends only to those of its own turn, as when the turn was encoded."""
+        """Returns the new states (B L D). With `by_turn`, a row attends only to its own turn, as when encoded."""
         visible = stream.mask[:, None].expand(-1, stream.mask.shape[1], -1)
         if by_turn:
             visible = visible & (stream.index[:, :, None] == stream.index[:, None])

@@ -14,7 +14,7 @@ TAUGHT_PRIOR = (
 
 
 def routing_matrices(rho: np.ndarray, sarcasm: np.ndarray) -> np.ndarray:
-    """Samples x layers -> layers x `SUBSETS` x `EXPERTS`"""
+    """Averages the routers' weights (samples x layers) into layers x `SUBSETS` x `EXPERTS`."""
     consistent = np.stack([rho[sarcasm == value].mean(0) for value in (0, 1)], 1)
     return np.stack([consistent, 1 - consistent], 2)
 

@@ -54,7 +54,7 @@ class Net(Model):
             self._start_from_the_line()
 
     def _start_from_the_line(self) -> None:
-        """So that the classifier first reads the mean of the utterance's projected features, and little else."""
+        """Shrinks weights so that the classifier first reads the mean of the line's features, and little else."""
         for branch in self._branches():
             start_small(*(weight for weight in branch.projections.parameters() if weight.ndim > 1))
         for module in self.layers.modules():
@@ -66,11 +66,11 @@ class Net(Model):
             start_small(self.classifier[-1].get_parameter("weight")[:, : self.config.width])
 
     def _branches(self) -> list[Branch]:
-        """The primary branch, then the structure-preserving one unless they are shared."""
+        """Returns the primary branch, and then the structure-preserving one unless they are shared."""
         return [branch for branch in self.branches if isinstance(branch, Branch)]
 
     def _inputs(self, batch: Batch) -> tuple[Streams, dict[str, Tensor]]:
-        """The streams, and the position of each nonverbal row."""
+        """Returns the streams without their empty nonverbal rows, and the position of each remaining one."""
         tokens = batch.views["tokens"]
         inputs = dict(tokens)
         positions = {}
@@ -113,7 +113,7 @@ class Net(Model):
         return Output(self.classifier(z), z, analysis, internals)
 
     def _each_modality_alone(self, encoded: list[Encoded]) -> Tensor:
-        """Encoders x B x outputs"""
+        """Returns the warm-up's logits from each nonverbal encoder alone: encoders x B x outputs."""
         logits = [
             head(masked_max(branch.streams[modality].values, branch.streams[modality].mask))
             for branch in encoded

@@ -15,13 +15,13 @@ CONTEXT, UTTERANCE = 0, 1
 
 
 def relation(anchor: Stream) -> Tensor:
-    """r = [h_c; h_u; h_c - h_u]"""
+    """Returns r = [h_c; h_u; h_c - h_u], from the means of the context and of the utterance."""
     context, utterance = (masked_mean(anchor.values, anchor.where(part)) for part in (CONTEXT, UTTERANCE))
     return torch.cat([context, utterance, context - utterance], -1)
 
 
 def gate_loss(routing: Tensor, present: Tensor, prior: Tensor, bias_weight: float) -> Tensor:
-    """Eq. 2. `routing` (B R) and `prior` (B) are logits; a router of an absent modality does not count."""
+    """The routers' loss, Eq. 2. `routing` (B R) and `prior` (B) are logits. An absent modality does not count."""
     routing = routing.float()
     target = prior.float().detach().sigmoid()[:, None].expand_as(routing)
     agreement = F.binary_cross_entropy_with_logits(routing, target, reduction="none")

@@ -42,7 +42,7 @@ class GraphDistillation(nn.Module):
         self.register_buffer("prior_scores", PRIOR_SCORE * torch.tensor(favoured).flatten(), persistent=False)
 
     def edges(self, vectors: Tensor, logits: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """The learned weights and the prior, each B M*M. Over the modalities that a sample has, each sums to 1."""
+        """Returns the learned weights and the prior, each B M*M. Over a sample's modalities, each sums to 1."""
         different = ~torch.eye(present.shape[1], dtype=torch.bool, device=present.device)
         exists = (present[:, :, None] & present[:, None] & different).flatten(1)
         as_student, as_teacher = self.ends(torch.cat([vectors, logits], -1)).float().unbind(-1)
@@ -50,7 +50,7 @@ class GraphDistillation(nn.Module):
         return masked_softmax(EDGE_SCALE * scores, exists), masked_softmax(self.prior_scores, exists)
 
     def forward(self, summaries: Sequence[Tensor], present: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of each modality's head (B M C), and the distillation loss."""
+        """Returns the logits of each modality's head (B M C), and the distillation loss."""
         answers = [head(summary) for head, summary in zip(self.heads, summaries, strict=True)]
         vectors = torch.stack([vector for vector, _ in answers], 1).float()
         logits = torch.stack([head_logits for _, head_logits in answers], 1).float()

@@ -24,7 +24,7 @@ from models.fmtl import Config
 
 
 def gated_attention(x: Tensor, source: Tensor, mask: Tensor) -> Tensor:
-    """B L D, B L D, B L -> B L D. What `x` reads in `source` multiplies it. There are no weights."""
+    """Multiplies `x` (B L D) by what it reads in `source`, through an attention without weights."""
     attention = masked_softmax(x @ source.mT, mask[:, None])
     return x * (attention @ source)
 

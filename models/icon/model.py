@@ -19,7 +19,7 @@ from models.icon import Config
 
 
 def turn_vectors(context: Streams, turns: int) -> tuple[Tensor, Tensor]:
-    """B J D, the oldest turn first; and which turns there are (B J)."""
+    """Returns a vector for each turn (B J D), the oldest first, and which turns there are (B J)."""
     means = []
     present = []
     for stream in context.values():
@@ -32,13 +32,13 @@ def turn_vectors(context: Streams, turns: int) -> tuple[Tensor, Tensor]:
 
 
 def same_speaker(speakers: Tensor) -> Tensor:
-    """B 1+J -> B J, the oldest turn first."""
+    """Returns whether each turn (B J, the oldest first) is by the utterance's speaker."""
     speaker = speakers[:, :1]
     return ((speakers[:, 1:] == speaker) & (speaker >= 0)).flip(1)
 
 
 class MaskedGRU(nn.Module):
-    """Where the mask is false, it keeps its state and gives zeros."""
+    """A GRU that keeps its state, and gives zeros, where the mask is false."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ class LowRankFusion(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, vectors: list[Tensor]) -> Tensor:
-        """The sum over ranks of the product over modalities of z_m W_m."""
+        """Fuses the modalities as the sum over ranks of the product over modalities of z_m W_m."""
         projected = [z @ factor for z, factor in zip(vectors, self.factors, strict=True)]
         return torch.stack(projected).float().prod(0).sum(0) + self.bias
 

@@ -24,7 +24,7 @@ KERNEL = 3
 
 
 def squared_distances(labels: Tensor) -> Tensor:
-    """B B, between classes, values, or rows of several labels."""
+    """Returns the squared distances (B B) between classes, values, or rows of several labels."""
     if not labels.is_floating_point():
         return (labels[:, None] != labels).float()
     rows = labels.reshape(len(labels), -1)
@@ -32,7 +32,7 @@ def squared_distances(labels: Tensor) -> Tensor:
 
 
 def mismatch_scores(labels: Tensor, donors: Tensor, config: Config) -> Tensor:
-    """N M -> N. `donors` says which sample each modality's vector comes from."""
+    """Scores each mismatched set (N). `donors` (N M) says which sample each modality's vector comes from."""
     between_donors = squared_distances(labels)[donors[:, :, None], donors[:, None]]
     spread = between_donors.triu().sum((1, 2)).sqrt()
     return (spread + config.alpha) / (config.gamma + config.alpha)
@@ -58,7 +58,7 @@ class Net(Model):
         return Output(self.classifier(fused), fused, internals={"vectors": vectors.float()})
 
     def correlation_loss(self, vectors: Tensor, labels: Tensor) -> Tensor:
-        """`vectors` is B M D. A batch of fewer samples than modalities has no mismatched set."""
+        """The loss on matched and mismatched sets of vectors (B M D). A batch of fewer than M has no mismatched set."""
         size, count, _ = vectors.shape
         scores = vectors.new_zeros(size)
         if size >= count:

@@ -23,7 +23,7 @@ MOMENTS = 5
 
 
 def central_moment_discrepancy(a: Tensor, b: Tensor) -> Tensor:
-    """Between two batches of values in 0..1."""
+    """Measures how far apart two batches of values from 0 to 1 are distributed."""
     gaps = [a.mean(0) - b.mean(0)]
     gaps += [((a - a.mean(0)) ** k).mean(0) - ((b - b.mean(0)) ** k).mean(0) for k in range(2, MOMENTS + 1)]
     return torch.stack(gaps).norm(dim=1).sum()
@@ -76,7 +76,7 @@ class FeedForward(nn.Module):
 
 
 def each_modality(layers: nn.ModuleList, x: Tensor) -> Tensor:
-    """B M D -> B M D, by a layer for each modality."""
+    """Applies each modality's own layer: B M D -> B M D"""
     return torch.stack([layer(x[:, number]) for number, layer in enumerate(layers)], 1)
 
 

@@ -27,7 +27,7 @@ def held_out(samples: HeldOut) -> list[Finding]:
 
 
 def _contradictions(sample: OneSample) -> list[Finding]:
-    """Each word's mean contradiction with each modality that the sample has."""
+    """Plots each word's mean contradiction with each modality that the sample has."""
     series = {}
     for modality, matrix in with_prefix("contradiction_", sample.internals).items():
         if length := sample.lengths[f"utterance.{modality}"]:

@@ -36,7 +36,7 @@ class DotProductAttention(nn.Module):
         return q @ k.mT / math.sqrt(q.shape[-1])
 
     def forward(self, query: Stream, key: Stream, conflict: Tensor) -> Tensor:
-        """mean(softmax(S + mask) H_k + H_T)"""
+        """Lets the query's rows read the key's, and pools them: mean(softmax(S + mask) H_k + H_T)"""
         weights = masked_softmax(self.scores(query, key, conflict), key.mask[:, None])
         read = masked_mean(weights, query.mask)[:, None] @ key.values
         return read.squeeze(1) + masked_mean(query.values, query.mask)

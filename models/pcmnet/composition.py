@@ -12,7 +12,7 @@ Sides = list[tuple[Tensor, Tensor]]  # for each key modality k: h_T(k) and h_k
 
 
 def normalised(adjacency: Tensor) -> Tensor:
-    """D^-1/2 A D^-1/2"""
+    """Normalises an adjacency matrix by its degrees: D^-1/2 A D^-1/2"""
     scale = adjacency.sum(-1).clamp(min=1e-6).rsqrt()
     return scale[:, :, None] * adjacency * scale[:, None]
 
@@ -34,7 +34,7 @@ class Graph(nn.Module):
         return torch.where(kind[:, None] == kind, within, across) * (mask[:, :, None] & mask[:, None])
 
     def forward(self, parts: list[Stream], polarities: list[Tensor]) -> list[Tensor]:
-        """The mean node of each part."""
+        """Convolves the graph, and returns the mean node of each part."""
         edges = normalised(self.adjacency(parts, polarities))
         h = torch.cat([part.values + kind for part, kind in zip(parts, self.types, strict=True)], 1)
         mask = torch.cat([part.mask for part in parts], 1)

@@ -13,7 +13,7 @@ RELATIONS = 3
 
 
 def relations(speakers: Tensor, exists: Tensor) -> Tensor:
-    """Adjacent turns; each turn with the utterance; the same speaker. B N, B N -> B 3 N N"""
+    """Returns three kinds of edge (B 3 N N): adjacent turns, each turn with the utterance, the same speaker."""
     node = torch.arange(speakers.shape[1], device=speakers.device)
     adjacent = (node[:, None] - node).abs() == 1
     with_target = (node[:, None] == 0) ^ (node == 0)
@@ -51,7 +51,7 @@ class ContextGraph(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def nodes(self, utterance: Streams, context: Streams, s_comp: Tensor, turns: int) -> tuple[Tensor, Tensor]:
-        """B N D, and which of the nodes exist."""
+        """Returns a node for the utterance and for each turn (B N D), and which of them exist."""
         back = torch.arange(1, turns + 1, device=s_comp.device)[:, None]
         in_turn = {m: stream.mask[:, None] & (stream.index[:, None] == back) for m, stream in context.items()}
         rows = in_turn[self.anchor]

@@ -16,7 +16,7 @@ class Fusion(nn.Module):
         self.scorer = nn.Sequential(nn.Linear(width, width, bias=False), nn.Tanh(), nn.Linear(width, 1, bias=False))
 
     def forward(self, evidence: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """M^T a, and a = softmax(w^T tanh(M W_F))"""
+        """Returns the fused evidence M^T a, and its weights a = softmax(w^T tanh(M W_F))."""
         m = self.scale * torch.stack([project(e) for project, e in zip(self.projections, evidence, strict=True)], 1)
         a = self.scorer(m).softmax(1)
         return (a * m).sum(1), a.squeeze(-1)

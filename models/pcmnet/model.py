@@ -92,7 +92,7 @@ class Net(Model):
         return Output(self.classifier(fused), fused, analysis, internals)
 
     def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
-        """Step 8."""
+        """Step 8: the task's loss, with the valence loss during the warm-up and the contrastive loss after it."""
         config = self.config
         task = task_loss(output.logits, targets)
         if epoch < self.warmup_epochs:
@@ -104,7 +104,7 @@ class Net(Model):
         return config.task_weight * task + config.contrastive_weight * contrast
 
     def _directions(self, output: Output) -> Tensor:
-        """Unit vectors. Uncentred, they all point one way, where the contrastive loss has almost no gradient."""
+        """Returns the contrast's unit vectors. Uncentred, they all point one way, and get almost no gradient."""
         z = output.internals["z"]
         if self.config.centre_contrast:
             z = z - z.mean(0)
@@ -114,7 +114,7 @@ class Net(Model):
         return contrastive_loss(z, targets.groups, self.config.temperature)
 
     def watched(self, output: Output, targets: Targets) -> dict[str, Tensor]:
-        """How far the contrastive loss is below that of identical vectors, and how near to identical they are."""
+        """Measures how far the contrastive loss is below that of identical vectors, and how alike they are."""
         z = self._directions(output)
         collapsed = self._contrast(torch.zeros_like(z), targets)
         return {

@@ -96,7 +96,7 @@ class Encoder(nn.Module):
             self.embed.projections[modality].load_state_dict(source.embed.projections[modality].state_dict())
 
     def forward(self, streams: Streams, sarcasm: Stream | None = None) -> Stream:
-        """Each subword's modalities as one state, weighed feature by feature."""
+        """Joins each subword's modalities into one state, weighed feature by feature."""
         streams = self.embed(streams)
         for modality, encode in self.nonverbal.items():
             streams[modality] = encode(streams[modality])
