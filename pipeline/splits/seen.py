@@ -159,8 +159,9 @@ class _Known:
             differing = (int(sketch, 16) ^ int(marks.sketch, 16)).bit_count()
             yield twin if differing <= RETRANSCRIBED_BITS else None, NAMESAKE
         if self.has_all_marks:
-            for twin in [self.passages.get(marks.line), *map(self.lines.get, marks.passages)]:
-                yield twin, PASSAGE
+            yield self.passages.get(marks.line), PASSAGE
+            for mark in marks.passages:
+                yield self.lines.get(mark), PASSAGE
         else:
             yield self.lines.get(_mark([sample.clip_sha256, sample.clip_span])), CLIP
             place = _mark(id_, sample.speaker.casefold(), sample.show.casefold())

@@ -30,6 +30,7 @@ from pipeline.storage.results import FoldResult, write_checkpoint, write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
 from pipeline.training.job import FoldJob, Part, training_provenance
+from pipeline.training.live_curves import live_curves
 from pipeline.training.train_params import Depth, Train, of_each_fold, train_settings
 from pipeline.training.warm_start import checked_start
 
@@ -131,7 +132,7 @@ def plan(
     store = Store(workspace.features / "aligned")
     infos = [describe(model, settings, store) for settings in of_each_fold(params, len(folds), split_name(folds))]
     if train.init_from:
-        start = checked_start(train.init_from, model, infos[0].features, folds, workspace.root, split)
+        start = checked_start(train.init_from, model, infos[0].features, folds, split, workspace.root)
         infos = [info.model_copy(update={"started_from": start}) for info in infos]
     if on_validation:
         folds = for_validation(folds)
@@ -174,7 +175,8 @@ def _train(side_by_side: int, job: FoldJob) -> None:
         return
     import_module(f"models.{job.info.model}.model")
     confirm_loaded(job.code)
-    train_fold(job, threads=max(1, job.runtime.cores // side_by_side))
+    with live_curves(job) as log_epoch:
+        train_fold(job, max(1, job.runtime.cores // side_by_side), log_epoch)
 
 
 def train_missing(jobs: Sequence[FoldJob], label: str) -> int:

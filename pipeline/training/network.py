@@ -14,7 +14,7 @@ from models.common.batch import Batch, Stream
 from pipeline.schema.checkpoint import ModelInfo
 from pipeline.storage.label_scale import midpoint
 from pipeline.storage.tensors import Arrays
-from pipeline.training.job import FINE_TUNING, model_config
+from pipeline.training.job import model_config
 from pipeline.training.loader import Loader, collate
 from pipeline.training.missing_inputs import (
     BATCH_SIZE,
@@ -89,11 +89,17 @@ class Network(nn.Module):
         self.settings = train_settings(info)
         self.multi_label = info.features.dataset.multi_label
         dims = Dims(**info.dims.model_dump())
-        backbone = [import_module(FINE_TUNING).load_backbone(info.features, root)] if self.config.needs_backbone else []
+        backbone = []
+        if self.config.needs_backbone:
+            from pipeline.training.fine_tuning import load_backbone  # it imports transformers, which takes seconds
+
+            backbone.append(load_backbone(info.features, root))
         self.model: Model = import_module(f"models.{info.model}.model").Net(self.config, dims, *backbone)
         self.top_layers = nn.ModuleDict()
         if self.settings.trains_top_layers:
-            self.top_layers.update(import_module(FINE_TUNING).load_top_layers(info, root))
+            from pipeline.training.fine_tuning import load_top_layers
+
+            self.top_layers.update(load_top_layers(info, root))
         self.scalers = nn.ModuleDict({modality: Scaler(width) for modality, width in dims.widths.items()})
         self.dropout = nn.Dropout(self.settings.input_dropout, inplace=True)
         self.missing = MissingInputShifts(len(dims.widths), dims.outputs) if self.settings.correct_missing else None

@@ -90,12 +90,7 @@ def _require_new_samples(checkpoint: Path, learned: list[TrainingMarks], folds: 
 
 
 def checked_start(
-    init_from: str,
-    model: str,
-    features: FeatureInfo,
-    folds: list[Fold],
-    root: Path,
-    split: SplitDescription | None = None,
+    init_from: str, model: str, features: FeatureInfo, folds: list[Fold], split: SplitDescription, root: Path
 ) -> StartingPoint:
     """Describes the checkpoint that `train.init_from` names, or refuses it if it cannot give a fair test."""
     checkpoint = first_checkpoint(init_from, model, root)
@@ -107,7 +102,6 @@ def checked_start(
     theirs = read_run(checkpoint.parent).features
     learned = read_learned_from(checkpoint.parent)
     _require_same_encoders(checkpoint, theirs, features)
-    if split:
-        _require_new_names(checkpoint, learned, folds, split)
+    _require_new_names(checkpoint, learned, folds, split)
     _require_new_samples(checkpoint, learned.runs, folds, features.dataset.name)
     return StartingPoint(dataset=theirs.dataset.name, task=theirs.dataset.task, sha256=file_sha256(checkpoint))

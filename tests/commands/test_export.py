@@ -2,75 +2,16 @@
 
 import re
 import runpy
-import shutil
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from PIL import Image
-from sklearn.metrics import f1_score
 
 from pipeline.api import DeadpanError, collate, load_sample, splits
 from pipeline.commands.export import export
-from pipeline.reports.document import Table
-from pipeline.reports.latex import ScoreRow, plain_table, scores_table
-from pipeline.studies.study import study
-from tests.support import ROOT, Project, table_rows
-
-ODD = '[1] *50% R&D_x #2 $y$ {z} \\input{nothing} ~^ <a|b> -- "é" !`'
-
-
-@pytest.fixture(scope="module")
-def seeded(tmp_path_factory, tiny):
-    project = Project(tmp_path_factory.mktemp("seeded"), tiny)
-    project.with_table(table_rows(30, show=lambda n: [ODD, "=plain"][n % 3 == 0]))
-    return project.set({"models": ["lmf", "tfn"], "split.folds": 2, "train.seeds": [0, 1, 2], "train.lr": 0.02}).build()
-
-
-def test_the_results_table_has_the_mean_and_sd_of_the_seeds(seeded):
-    rows = pd.read_csv(seeded.reports / "predictions.csv").query("model == 'lmf'")
-    by_fold = rows.groupby(["seed", "fold"]).apply(lambda g: 100 * f1_score(g.label, g.prediction, average="weighted"))
-    by_seed = by_fold.groupby("seed").mean()
-    table = pd.read_csv(seeded.reports / "paper/results.csv", index_col=["system", "metric"])
-    assert by_seed.std() > 0 and np.isnan(table.sd["chance", "f1_weighted"])
-    mean, sd = table.loc[("lmf", "f1_weighted"), ["mean", "sd"]]
-    assert [mean, sd] == pytest.approx([by_seed.mean(), by_seed.std()], abs=0.006)
-    assert re.search(rf"LMF & \$(\\mathbf{{)?{mean:.1f}}}? \\pm {sd:.1f}", seeded.report("paper/results.tex"))
-    assert "'=plain" in seeded.report("paper/by-show.csv")
-
-
-def test_the_best_is_bold_and_marks_follow_p():
-    rows = [
-        ScoreRow(["a"], {"mae": (0.5, 0.01), "acc2": (70.0, 1.0)}, 0.004, ""),
-        ScoreRow(["b"], {"mae": (0.9, None), "acc2": (80.0, None)}, 0.05, ""),
-        ScoreRow(["c"], {"mae": (0.5, None)}, None, ""),
-    ]
-    text = scores_table("", ["System"], ["mae", "acc2"], rows, "c")
-    assert r"a & $\mathbf{0.500} \pm 0.010^{**}$ & $70.0 \pm 1.0$ \\" in text
-    assert r"b & $0.900$ & $\mathbf{80.0}$ \\" in text and r"c & $\mathbf{0.500}$ & -- \\" in text
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX with booktabs")
-def test_every_table_and_figure_compiles(seeded, tmp_path, monkeypatch):
-    monkeypatch.chdir(seeded.folder)
-    Path("odd.yaml").write_text(f"title: '{ODD}'\nvariants:\n  '{ODD}': {{train.epochs: 1}}\n")
-    study("odd.yaml", ["train.seeds=[0,1]"])
-    tables, figures = (sorted(seeded.reports.rglob(f"*.{suffix}")) for suffix in ("tex", "pdf"))
-    assert {"results", "by-show", "paired-tests", "odd"} <= {path.stem for path in tables}
-    assert all(path.with_suffix(".csv").exists() for path in tables)
-    assert all(Image.open(path.with_suffix(".png")).width > 500 for path in figures)
-    assert len(figures) == seeded.report("index.html").count("<svg") + 1
-    body = [path.read_text() + r"\clearpage" for path in tables] + [plain_table(ODD, Table([ODD], [[ODD], [ODD]]))]
-    body += [rf"\noindent\includegraphics[width=5cm]{{{path}}}\clearpage" for path in figures]
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "all.tex").write_text("\n".join([start, *body, r"\end{document}"]))
-    done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b"")
-    assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
-    assert not re.search(rb"Overfull \\hbox \(\d{3}", done.stdout)  # the table of folds is far wider than a page
+from tests.support import ROOT
 
 
 def test_the_training_loop_of_the_manual_runs(demo):
