@@ -100,11 +100,14 @@ def write_receipt(home: Path, stage: str, provenance: Provenance) -> None:
     write_json(_receipt(home, stage), provenance.model_dump())
 
 
+def read_receipt(home: Path, stage: str) -> Provenance | None:
+    return read_provenance(_receipt(home, stage)) if _receipt(home, stage).exists() else None
+
+
 def _has_run(home: Path, stage: str, stamp: Provenance) -> bool:
     """Says whether a stage has run as its stamp asks. An input that is gone may not have been pulled, and is let be."""
-    if not _receipt(home, stage).exists():
+    if not (receipt := read_receipt(home, stage)):
         return False
-    receipt = read_provenance(_receipt(home, stage))
     built = {name: before for name, before in receipt.inputs.items() if name not in stamp.inputs}
     return not differences(receipt, stamp, ["params"]) and all(
         content_hash(home / name) in ("", before)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.config.params import Params
 from pipeline.messages.errors import without_traceback
+from pipeline.provenance.costs import write_cost
 from pipeline.provenance.receipts import (
     EXTRACTION,
     content_hash,
@@ -52,6 +53,7 @@ def launch(run: Callable[[Params, Workspace], Any], sections: Iterable[str], nam
             write_reported(workspace)
         receipt = stamp.model_copy(update={"inputs": stamp.inputs | built, "params": stages[name].params})
         write_receipt(workspace.home, name, receipt)
+        write_cost(workspace, name, receipt)
 
 
 def run_stages(names: tuple[str, ...], params: Params, workspace: Workspace) -> None:
