@@ -15,7 +15,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -31,6 +32,46 @@ from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
 
+LAUGH = "laugh_only"
+CONTEXT = "probe_context"
+SHORTCUTS = (
+    "chance",
+    "majority",
+    "speaker_only",
+    "show_only",
+    "length_only",
+    "format_only",
+    "shortcuts_all",
+    LAUGH,
+    CONTEXT,
+)
+CHANCE_DRAWS = 4
+SVM_PENALTIES = (1, 10, 30)  # each C is chosen on the validation part
+MOST_FOR_EXACT_SVM = 2000  # training samples
+KERNEL_LANDMARKS = 1000  # training samples that a larger fold's kernel is estimated from
+PROBE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1)
+
+_METHODS = {"probe": "Linear probe", "svm": "SVM"}
+_INPUTS = {"text": "text", "audio": "audio", "video": "video", "all": "all modalities"}
+_TITLES = {
+    "chance": "Random guess",
+    "majority": "Constant guess",
+    "speaker_only": "Speaker alone",
+    "show_only": "Show alone",
+    "length_only": "Length alone",
+    "format_only": "File format alone",
+    "shortcuts_all": "Four shortcuts together",
+    LAUGH: "Sound outside the line",
+    CONTEXT: "Context alone",
+}
+
+
+FEATURE_BASELINES = {
+    f"{method}_{inputs}": f"{_METHODS[method]} on {_INPUTS[inputs]}" for method in _METHODS for inputs in _INPUTS
+}
+
+Vectors = dict[str, np.ndarray]  # by the sample's id
+Baseline = Callable[[Fold, Dataset], list[Arrays]]  # the test samples' outputs, for each draw
 Encoder = Callable[[], Any]  # makes a transformer from samples to a matrix
 
 
@@ -55,28 +96,39 @@ class EachClass(BaseEstimator):
         return np.stack([model.predict_proba(features) @ model.classes_ for model in self.models_], 1)
 
 
-def fit_on(encoder: Encoder, estimator: Any, fold: Fold, dataset: Dataset) -> Any:
+def _fitted(estimator: Any, features: Any, fold: Fold, dataset: Dataset) -> Any:
+    """Fits an estimator on the `features` of a fold's training part, for classes, several labels or a number."""
     labels = target_values(fold.train, dataset)
     if dataset.multi_label:
         estimator = EachClass(estimator)
     elif len(set(labels)) == 1:
         estimator = DummyClassifier() if dataset.classes else DummyRegressor()
-    return make_pipeline(encoder(), estimator).fit(fold.train, labels)
+    return estimator.fit(features, labels)
 
 
-def outputs_of(model: Any, samples: list[Sample], dataset: Dataset) -> Arrays:
+def _fit_and_test(encoder: Any, estimators: list[Any], fold: Fold, dataset: Dataset) -> Arrays:
+    """Returns the test outputs of the estimator that is best on the validation part. `encoder` makes their input."""
+    features = encoder.fit_transform(fold.train)
+    fitted = [_fitted(estimator, features, fold, dataset) for estimator in estimators]
+    best = fitted[0]
+    if len(fitted) > 1:
+        valid = encoder.transform(fold.valid)
+        best = min(fitted, key=lambda model: _validation_loss(_outputs(model, valid, dataset), fold, dataset))
+    return _outputs(best, encoder.transform(fold.test), dataset)
+
+
+def _outputs(model: Any, features: Any, dataset: Dataset) -> Arrays:
     if not dataset.classes or not hasattr(model, "predict_proba"):
-        return {"prediction": model.predict(samples)}
+        return {"prediction": model.predict(features)}
+    known = model.predict_proba(features)
     if dataset.multi_label:
-        present = model.predict_proba(samples)
-        return {"output": present, "prediction": (present >= 0.5).astype(int)}
-    probabilities = np.zeros((len(samples), len(dataset.classes)))
-    probabilities[:, model.classes_] = model.predict_proba(samples)
+        return {"output": known, "prediction": (known >= 0.5).astype(int)}
+    probabilities = np.zeros((len(known), len(dataset.classes)))
+    probabilities[:, model.classes_] = known
     return {"output": probabilities}
 
 
-def validation_loss(model: Any, fold: Fold, dataset: Dataset) -> float:
-    outputs = outputs_of(model, fold.valid, dataset)
+def _validation_loss(outputs: Arrays, fold: Fold, dataset: Dataset) -> float:
     labels = target_values(fold.valid, dataset)
     if not dataset.classes:
         return float(np.mean(np.abs(outputs["prediction"] - labels)))
@@ -85,27 +137,6 @@ def validation_loss(model: Any, fold: Fold, dataset: Dataset) -> float:
     if dataset.multi_label:
         return log_loss(labels.ravel(), outputs["output"].ravel(), labels=[0, 1])
     return log_loss(labels, outputs["output"], labels=range(len(dataset.classes)))
-
-
-LAUGH = "laugh_only"
-CONTEXT = "probe_context"
-SHORTCUTS = (
-    "chance",
-    "majority",
-    "speaker_only",
-    "show_only",
-    "length_only",
-    "format_only",
-    "shortcuts_all",
-    LAUGH,
-    CONTEXT,
-)
-CHANCE_DRAWS = 4
-SVM_PENALTIES = (1, 10, 30)  # each C is chosen on the validation part
-PROBE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1)
-
-Vectors = dict[str, np.ndarray]  # by the sample's id
-Baseline = Callable[[Fold, Dataset], list[Arrays]]  # the test samples' outputs, for each draw
 
 
 def _linear_model(dataset: Dataset, penalty: float = 1) -> Any:
@@ -148,38 +179,43 @@ def _chance(fold: Fold, dataset: Dataset) -> list[Arrays]:
 
 def _majority(fold: Fold, dataset: Dataset) -> list[Arrays]:
     dummy = DummyClassifier() if dataset.classes else DummyRegressor(strategy="median")
-    model = fit_on(lambda: _each(lambda _: [0]), dummy, fold, dataset)
-    return [outputs_of(model, fold.test, dataset)]
+    return [_fit_and_test(_each(lambda _: [0]), [dummy], fold, dataset)]
 
 
 def _shortcut(encoders: Sequence[Encoder], fold: Fold, dataset: Dataset) -> list[Arrays]:
-    model = fit_on(lambda: make_union(*(make() for make in encoders)), _linear_model(dataset), fold, dataset)
-    return [outputs_of(model, fold.test, dataset)]
+    return [_fit_and_test(make_union(*(make() for make in encoders)), [_linear_model(dataset)], fold, dataset)]
 
 
-def _best(inputs: list[Vectors], estimators: list[Any], fold: Fold, dataset: Dataset) -> Arrays:
-    def joined(sample: Sample) -> np.ndarray:
-        return np.concatenate([vectors[sample.id] for vectors in inputs])
-
-    def encoder() -> Any:
-        return make_pipeline(_each(joined), StandardScaler())
-
-    fitted = (fit_on(encoder, estimator, fold, dataset) for estimator in estimators)
-    best = min(fitted, key=lambda model: validation_loss(model, fold, dataset))
-    return outputs_of(best, fold.test, dataset)
+def _standardised(inputs: list[Vectors]) -> Any:
+    joined = _each(lambda sample: np.concatenate([vectors[sample.id] for vectors in inputs]))
+    return make_pipeline(joined, StandardScaler())
 
 
 def probe(inputs: list[Vectors], fold: Fold, dataset: Dataset) -> list[Arrays]:
-    return [_best(inputs, [_linear_model(dataset, penalty) for penalty in PROBE_PENALTIES], fold, dataset)]
+    estimators = [_linear_model(dataset, penalty) for penalty in PROBE_PENALTIES]
+    return [_fit_and_test(_standardised(inputs), estimators, fold, dataset)]
 
 
 def _svm(inputs: list[Vectors], fold: Fold, dataset: Dataset) -> list[Arrays]:
-    """Fits an RBF SVM, as in MUStARD's own paper. It gives no probabilities, even where a fold trains on one class."""
-    if not dataset.classes:
-        scaled = [TransformedTargetRegressor(SVR(C=penalty), transformer=StandardScaler()) for penalty in SVM_PENALTIES]
-        return [_best(inputs, scaled, fold, dataset)]
-    outputs = _best(inputs, [SVC(C=penalty) for penalty in SVM_PENALTIES], fold, dataset)
-    return [{"prediction": outputs["output"].argmax(1)} if "output" in outputs else outputs]
+    """Fits an RBF SVM, as in MUStARD's own paper. It gives no probabilities, even where a fold trains on one class.
+
+    An exact SVM takes quadratic time, so a large fold gets a least-squares SVM on Nyström's estimate of the kernel.
+    """
+    encoder = _standardised(inputs)
+    if len(fold.train) > MOST_FOR_EXACT_SVM:
+        encoder = make_pipeline(encoder, Nystroem(n_components=KERNEL_LANDMARKS, random_state=0))
+        kind = RidgeClassifier if dataset.classes else Ridge
+        estimators = [kind(alpha=1 / penalty) for penalty in SVM_PENALTIES]
+    elif dataset.classes:
+        estimators = [SVC(C=penalty) for penalty in SVM_PENALTIES]
+    else:
+        estimators = [
+            TransformedTargetRegressor(SVR(C=penalty), transformer=StandardScaler()) for penalty in SVM_PENALTIES
+        ]
+    outputs = _fit_and_test(encoder, estimators, fold, dataset)
+    if "prediction" in outputs:
+        return [{"prediction": outputs["prediction"]}]
+    return [{"prediction": outputs["output"].argmax(1)}]
 
 
 def _pooled(store: Store, name: str) -> Vectors:
@@ -246,26 +282,6 @@ def results_on_folds(baseline: Baseline, folds: Sequence[Fold], dataset: Dataset
         for number, fold in enumerate(folds)
         for draw, outputs in enumerate(baseline(fold, dataset))
     ]
-
-
-_METHODS = {"probe": "Linear probe", "svm": "SVM"}
-_INPUTS = {"text": "text", "audio": "audio", "video": "video", "all": "all modalities"}
-_TITLES = {
-    "chance": "Random guess",
-    "majority": "Constant guess",
-    "speaker_only": "Speaker alone",
-    "show_only": "Show alone",
-    "length_only": "Length alone",
-    "format_only": "File format alone",
-    "shortcuts_all": "Four shortcuts together",
-    LAUGH: "Sound outside the line",
-    CONTEXT: "Context alone",
-}
-
-
-FEATURE_BASELINES = {
-    f"{method}_{inputs}": f"{_METHODS[method]} on {_INPUTS[inputs]}" for method in _METHODS for inputs in _INPUTS
-}
 
 
 def baseline_title(name: str) -> str:
