@@ -16,6 +16,8 @@ data:
   folds_from:       # for a part of a dataset: the folder under raw/ whose official folds it takes, by id
   # folders under raw/ whose samples are dropped from this dataset, to pre-train for them
   leave_out: []
+  # speakers or shows whose lines are dropped from this dataset, to pre-train for a split that holds them out
+  leave_out_speakers: []
   text_features:       # a folder with features of your own, in place of an encoder's: docs/encoders.md
   audio_features:       # the same for sound: FOLDER, or FOLDER@ROWS_PER_SECOND
   video_features:       # the same for pictures
@@ -51,7 +53,7 @@ data:
     context_start:
     context_end:
 
-# also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, finetuned
+# also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, torr, finetuned
 models:
 - cuci
 - pcmnet
@@ -76,7 +78,7 @@ train:
   class_weights: false  # weigh the loss by inverse class frequency
   shuffle_labels: false  # a control: the scores must fall to chance
   init_from:       # a copy of another run's runs/ folder, whose weights the models start from
-  # Training the encoders' top layers: docs/transfer.md
+  # Training the encoders' top layers: docs/encoders.md
   text_layers: 0  # how many layers of the text encoder, above the one that is cached
   audio_layers: 0  # the same for the speech encoder
   lora_rank: 0  # train LoRA adapters of this rank in those layers, and not their own weights
@@ -337,6 +339,17 @@ icon:
   width: 100
   hops: 3  # how often the utterance reads the memory of the context
   dropout: 0.3
+
+torr:
+  lr_scale: 1.0
+  width: 64
+  heads: 8
+  rank: 8  # of the subspace that each token spans
+  max_shift: 0.15  # how far a token may move its attention, as a share of the clip
+  spread: 0.15  # the standard deviation of the Gaussian on that attention, in the same unit
+  structure_weight: 0.5  # of the loss that keeps the samples' cosine similarities in the resonance
+  sparsity_weight: 0.1  # of the loss that closes the gate on sincere samples
+  dropout: 0.1
 
 finetuned:
   lr_scale: 1.0

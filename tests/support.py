@@ -35,6 +35,7 @@ SMALL = {
     **{name: {"width": 8, "heads": 2} for name in ("hkt", "dmd", "dlf", "mfmb", "mcl", "mosarcation")},
     "fmtl": {"width": 16, "segments": 2, "gru_width": 8},
     "icon.width": 8,
+    "torr": {"width": 8, "heads": 2, "rank": 2},
     "ps2ri": {"width": 8, "heads": 2, "warmup_epochs": 1},
     **{f"{name}.min_self_layers": 1 for name in ("mult", "dmd", "dlf", "mfmb")},
     "train.epochs": 2,
