@@ -52,7 +52,10 @@ def held_out(samples: HeldOut) -> list[Finding]:
 
 def one_sample(sample: OneSample) -> list[Finding]:
     weights = dict(zip(sample.modalities, sample.values["modality_weights"].tolist(), strict=True))
-    findings: list[Finding] = [Numbers("Modality weight", weights)]
+    findings: list[Finding] = [
+        Note("A modality's weight is its share in the vector from which the model answers."),
+        Numbers("Modality weight", weights),
+    ]
     routing = {
         modality: rho for modality, rho in with_prefix("routing_", sample.values).items() if not np.isnan(rho[0])
     }
@@ -60,5 +63,10 @@ def one_sample(sample: OneSample) -> list[Finding]:
         lines = Lines(
             routing, x_label="layer", y_label="weight of the consistency expert", y_range=(0, 1), reference=0.5
         )
-        findings.append(Plot("routing", "Routing. Under 0.5, a layer leans on its discrepancy expert.", [lines]))
+        caption = (
+            "Routing. Each layer mixes two small networks, called experts: the consistency expert is meant for a voice "
+            "or picture that agrees with the words, and the discrepancy expert for one that clashes with them. Under "
+            "0.5, a layer leans on the second."
+        )
+        findings.append(Plot("routing", caption, [lines]))
     return findings

@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from models.common.plots import Boxes, Finding, HeldOut, Lines, Numbers, OneSample, Plot, Points, with_prefix
+from models.common.plots import Boxes, Finding, HeldOut, Lines, Note, Numbers, OneSample, Plot, Points, with_prefix
 
 SENSES = {"audio": "the voice", "video": "the picture", "text": "the other words"}
+EVIDENCE = {
+    "atomic": "compares single words with single moments of the voice and the picture",
+    "context": "compares the line with the turns before it",
+    "graph": "compares the line as a whole with its delivery",
+}
 
 
 def _polarity(samples: HeldOut) -> list[Finding]:
@@ -35,9 +40,15 @@ def _contradictions(sample: OneSample) -> list[Finding]:
     if not (series and sample.words):
         return []
     lines = Lines(series, [word for word, _ in sample.words], y_label="contradiction")
-    return [Plot("contradiction", "Each word's contradiction: 0 is the same polarity, and 2 the opposite.", [lines])]
+    caption = (
+        "Each word's contradiction. The model gives words, sounds and pictures a polarity, which it learns as positive "
+        "or negative feeling: 0 is the same polarity, and 2 the opposite."
+    )
+    return [Plot("contradiction", caption, [lines])]
 
 
 def one_sample(sample: OneSample) -> list[Finding]:
     weights = {name: weight.item() for name, weight in with_prefix("fusion_", sample.values).items()}
-    return [Numbers("Evidence weight", weights), *_contradictions(sample)]
+    kinds = " ".join(f"“{name.capitalize()}” {EVIDENCE[name]}." for name in weights)
+    note = Note(f"The weights say how far the answer rests on each kind of evidence. {kinds}")
+    return [note, Numbers("Evidence weight", weights), *_contradictions(sample)]
