@@ -21,7 +21,7 @@ Release = dict[str, str]  # each file's text, by its path in a project
 ROOT = Path(pipeline.__file__).parents[1]
 RECORD = ".deadpan/release.json.xz"
 EARLIER_RELEASES = Path(__file__).with_name("earlier_releases.json.xz")
-CODE = ("pipeline", "models", "deadpan")
+CODE = ("pipeline", "models")
 DATA = (
     "params.yaml",
     ".dvc/config",

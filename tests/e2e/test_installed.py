@@ -104,6 +104,16 @@ def test_the_wheels_commands_run(shell):
     assert "nowhere does not exist" in shell("deadpan check nowhere", status=1)
 
 
+def test_the_notebook_runs_from_the_wheel(shell, tmp_path):
+    """Its first cell would train the demo, so it finds that done."""
+    (tmp_path / "my-project").symlink_to(shell.folder)
+    package = shell("python -c 'import deadpan; print(deadpan.__path__[0])'", folder=tmp_path).strip()
+    assert Path(package).is_relative_to(shell.folder.parent / "env")
+    shell("cp my-project/docs/notebook.ipynb . && python -m ipykernel install --sys-prefix", folder=tmp_path)
+    shell("python -c 'from nbclient.cli import main; main()' --inplace notebook.ipynb", folder=tmp_path)
+    assert "absent.mp4 does not exist" in (tmp_path / "notebook.ipynb").read_text()
+
+
 def test_a_second_run_recomputes_nothing(shell):
     shell("python -m compileall -qf pipeline models")
     assert shell.stages("repro") == set()

@@ -98,14 +98,20 @@ def test_reports_compare(enter, sample):
 def test_every_command_takes_an_old_project(enter, sample):
     old = enter(sample)
     before = pd.read_csv(old / "reports" / "evaluations" / "other.csv").query("model == 'cuci'")
+    reports_before = {path: path.read_bytes() for path in old.glob("reports/*/*.md")}
     deadpan("export all.npz")
     deadpan("explain s0 -o page.html")
     assert "s0 of own" in (old / "page.html").read_text()
     deadpan("evaluate raw/other --json")
-    after = pd.read_csv(old / "reports" / "evaluations" / "other.csv").query("model == 'cuci'")
+    newest = max(old.glob("reports/evaluations/*.md"), key=lambda path: path.stat().st_mtime)
+    after = pd.read_csv(newest.with_suffix(".csv")).query("model == 'cuci'")
     assert after.p_1.tolist() == pytest.approx(before.p_1.tolist(), abs=0.02 if sample != LAST else 1e-3)
     deadpan("study mine.yaml")
-    assert [path.stem for path in sorted(old.glob("reports/*/*.md"))] == ["other", "mine"]
+    if sample == LAST:
+        assert [path.stem for path in sorted(old.glob("reports/*/*.md"))] == ["other", "mine"]
+    else:  # they do not say what they were made with, so the new ones are written beside them
+        assert len(list(old.glob("reports/*/*.md"))) == 4
+        assert {path: path.read_bytes() for path in reports_before} == reports_before
 
 
 def test_stored_reports_and_evaluations_make_a_papers_table(enter):
