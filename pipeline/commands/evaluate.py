@@ -9,24 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pipeline.commands.options import (
-    ClipName,
-    Columns,
-    Encoding,
-    Files,
-    Format,
-    From,
-    LabelCodes,
-    Models,
-    MultiLabel,
-    OnMissingLabel,
-    TestLabels,
-    Trust,
-    project_or_pack,
-)
+from pipeline.commands.options import Format, From, Models, Trust, project_or_pack, with_reading_options
 from pipeline.config.params import Params, with_defaults
-from pipeline.datasets.corpora import read_dataset
-from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.data_params import Data
+from pipeline.datasets.other_corpora import inherited_reading, read_other, reading_of
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.source import Corpus
 from pipeline.evaluation.assessment import headline_metrics
 from pipeline.evaluation.audit import missing_names_predict_the_label
@@ -67,6 +54,8 @@ ONLY_GUESSES = Notice(
 
 @dataclass(frozen=True)
 class OtherDataset:
+    """The dataset that is evaluated on."""
+
     path: Path
     format: str
     reading: Reading
@@ -83,30 +72,36 @@ class OtherDataset:
 
     @property
     def options(self) -> list[str]:
-        """As on the command line."""
+        """The command-line options that name it."""
         options = self.reading.as_options()
         if self.format != "auto":
             options.append(f"--format={self.format}")
         options += [f"--predictions={table}" for table in self.predictions]
         return [*options, "--ask-server"] if self.ask_server else options
 
-    def read_for(self, trained_on: Dataset) -> Corpus:
-        reading = self.reading
-        if trained_on.multi_label and reading.multi_label == "auto":
-            reading = reading.model_copy(update={"multi_label": True})
-        corpus, _ = read_dataset(self.path, self.format, trained_on.task, "none", reading)
+    def read_for(self, trained_on: Dataset, main: Reading) -> Corpus:
+        """`main` has the settings that the training data was read with."""
+        corpus = read_other(self.path, main, trained_on.task, format_=self.format, given=self.reading)
         for note in corpus.notes:
             warn(note)
         check_labels(corpus.samples, trained_on, self.path)
         return corpus
 
 
+def _training_reading(predictor: Predictor, params: Params) -> Reading:
+    """Returns the settings that the training data was read with. Features of old releases do not record them."""
+    stored = reading_of(predictor.dataset)
+    if predictor.pack or params[Data].name != predictor.dataset.name:
+        return stored
+    return params[Data].reading.overridden(stored.stated())
+
+
 def _assess(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[EvaluationData, dict[str, Predictions]]:
-    """With every system's predictions."""
+    """Scores every system on the dataset. Returns the evaluation, and each system's predictions."""
     workspace = predictor.workspace
     cache = None if predictor.pack else workspace.cache_folder
     folds = training_folds(predictor)
-    corpus = other.read_for(predictor.dataset)
+    corpus = other.read_for(predictor.dataset, _training_reading(predictor, params))
     attach_media(corpus.samples, predictor.dataset, other.folder, cache)
     samples, left_out = unseen_samples(corpus.samples, predictor, folds, other.path)
     encoders = {param: encoder.name for param, encoder in predictor.features.encoders.items()}
@@ -155,7 +150,7 @@ def _assess(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[
 
 
 def _folder_and_record(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[Path, MadeWith]:
-    """A pack's evaluations have a folder of their own: no change in a project makes them stale."""
+    """Returns where an evaluation goes, and its record. A pack's go apart, since no edit makes them stale."""
     if not predictor.pack:
         command = ["evaluate", str(other.path), *other.options]
         return EVALUATIONS, made_with(command, __name__, params, list(predictor.ensembles), predictor.dataset)
@@ -174,13 +169,17 @@ def evaluate(
     ask_server: bool = False,
     trained: Path | Pack = Path(),
 ) -> None:
-    """`trained` is the project, or a pack."""
+    """Scores the models of `trained`, a project or a pack, and writes the evaluation's files."""
     other = OtherDataset(path, format_, reading, predictions, ask_server)
     if ask_server and isinstance(trained, Pack):
         raise DeadpanError("--ask-server takes its examples from a project's data. Leave it away, or --from.")
     predictor = Predictor(trained, models)
     predictor.require_encoders()
     params = Params(with_defaults({})) if predictor.pack else Params.load()
+    is_trained_on = not predictor.pack and other.folder == (predictor.workspace.raw / predictor.dataset.name).resolve()
+    other = replace(
+        other, reading=inherited_reading(path, reading, _training_reading(predictor, params), is_trained_on)
+    )
     evaluation, systems = _assess(other, predictor, params)
 
     target, record = _folder_and_record(other, predictor, params)
@@ -199,19 +198,13 @@ def evaluate(
         print(f"Wrote {target.as_posix()}/{name}.md, .json, .csv, and {name}-results.tex, .csv.")
 
 
+@with_reading_options
 def command(
     folder: Annotated[Path, Argument(help="Another dataset's folder, or its annotation file.")],
+    reading: Reading,
     as_json: Annotated[bool, Option("--json", help="Print one object, like reports/metrics.json.")] = False,
     model: Models = None,
     format_: Format = "auto",
-    column: Columns = None,
-    encoding: Encoding = "auto",
-    file: Files = None,
-    on_missing_label: OnMissingLabel = "fail",
-    label_code: LabelCodes = None,
-    multi_label: MultiLabel = "auto",
-    test_labels: TestLabels = "auto",
-    clip_name: ClipName = None,
     predictions: Annotated[
         list[Path] | None, Option(help="A table of another system's answers for these samples. Repeat it.")
     ] = None,
@@ -219,16 +212,4 @@ def command(
     from_: From = None,
     trust: Trust = False,
 ) -> None:
-    trained = project_or_pack(from_, trust)
-
-    reading = from_options(
-        column,
-        encoding,
-        files=file or [],
-        on_missing_label=on_missing_label,
-        label_codes=label_code or [],
-        multi_label=multi_label,
-        test_labels=test_labels,
-        clip_name=clip_name,
-    )
-    evaluate(folder, format_, reading, model, as_json, predictions or (), ask_server, trained)
+    evaluate(folder, format_, reading, model, as_json, predictions or (), ask_server, project_or_pack(from_, trust))

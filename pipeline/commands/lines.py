@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pipeline.commands.options import (
-    Columns,
     ContextTurns,
-    Encoding,
     Language,
     Subtitles,
     Track,
     Transcribe,
     Whisper,
+    with_reading_options,
 )
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora.own_table import holds_class_folders, read_unlabelled
-from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER
+from pipeline.datasets.description import DESCRIPTION, read_description
 from pipeline.datasets.episodes import SubtitleSource, to_row
-from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.source import DatasetFolder, Source
 from pipeline.datasets.tables import TABLE_SUFFIXES
 from pipeline.datasets.tables.column_names import OTHER_TASKS
+from pipeline.datasets.tables.table import TEXT_SOURCE
 from pipeline.inference import WHISPER
 from pipeline.inference.episode_lines import LineFinder
 from pipeline.messages.errors import DeadpanError, listing, shortened, warn
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from pipeline.inference.transcribe import Transcript
 
 Rows = list[dict[str, object]]
+
+FOR_SUBTITLES = ("encoding", "keep_text")  # of the reading settings
 
 
 def _videos(paths: list[Path]) -> list[Path]:
@@ -67,7 +70,7 @@ def _from_videos(videos: list[Path], finder: LineFinder, folder: Path) -> Rows:
 
 
 def _missing_texts(samples: list[Sample], folder: Path, finder: LineFinder) -> dict[int, "Transcript"]:
-    """By the sample's position. A row that states its language is transcribed in it."""
+    """Transcribes the samples without a text, each in the language that its row states. The keys are positions."""
     by_language = defaultdict(list)
     for position, sample in enumerate(samples):
         if not sample.utterance and sample.clip:
@@ -83,26 +86,28 @@ def _missing_texts(samples: list[Sample], folder: Path, finder: LineFinder) -> d
     return transcripts
 
 
-def _from_table(path: Path, finder: LineFinder, reading: Reading) -> Rows:
-    """Its rows as they are, with the text filled in where it is missing."""
-    source = Source(path, "", reading)
+def _from_table(source: Source, finder: LineFinder) -> Rows:
+    """Returns the table's rows as they are, with the text filled in where it is missing."""
     pairs = read_unlabelled(source, keeps_columns=True)
     transcripts = _missing_texts([sample for _, sample in pairs], source.folder, finder)
     rows = Rows()
     silent = []
-    for position, (entry, _) in enumerate(pairs):
+    for position, (entry, sample) in enumerate(pairs):
         headers = source.used_tables[entry.table].headers
         text_column = entry.row.names.get("text", "text")
-        cells: dict[str, object] = {TEXT_SOURCE: "given"}
-        cells |= {name: getattr(cell, "shown", cell) for name, cell in entry.written.cells.items()}
-        if transcript := transcripts.get(position):
-            cells[text_column] = transcript.text
-            cells[TEXT_SOURCE] = BY_WHISPER
-            cells[LANGUAGE] = cells.get(LANGUAGE) or transcript.language
-            if not transcript.text:
-                silent.append(entry.row.where)
-        added = [name for name in (text_column, TEXT_SOURCE, LANGUAGE) if name in cells]
-        rows.append({headers.get(name, name): cells.get(name) for name in (*headers, *added)})
+        for written in entry.written.votes or [entry.written]:
+            cells: dict[str, object] = {TEXT_SOURCE: "given"}
+            cells |= {name: getattr(cell, "shown", cell) for name, cell in written.cells.items()}
+            if transcript := transcripts.get(position):
+                cells[text_column] = transcript.text
+                cells[TEXT_SOURCE] = BY_WHISPER
+                cells[LANGUAGE] = cells.get(LANGUAGE) or transcript.language
+            elif entry.row.is_empty("text"):
+                cells[text_column] = sample.utterance  # from a file with the clip's name
+            added = [name for name in (text_column, TEXT_SOURCE, LANGUAGE) if name in cells]
+            rows.append({headers.get(name, name): cells.get(name) for name in (*headers, *added)})
+        if position in transcripts and not transcripts[position].text:
+            silent.append(entry.row.where)
     if silent:
         heading = f"no speech was heard for {len(silent)} rows; write their text, or remove them:"
         warn(listing(heading, shortened(silent)))
@@ -119,44 +124,48 @@ def _print_summary(output: Path, rows: Rows) -> None:
         print('"Other languages" in docs/episodes.md.')
 
 
-def _default_output(paths: list[Path], is_table: bool) -> Path:
+def _named_table(paths: list[Path], reading: Reading) -> Path | None:
+    """Returns the table whose texts are to be filled in, or a folder of class folders. Returns None for videos."""
     first = paths[0]
+    if len(paths) == 1 and first.is_dir():
+        if len(reading.files) > 1:
+            raise DeadpanError("`deadpan lines` fills in one table at a time. Give one --file.")
+        if reading.files:
+            return first / reading.files[0].partition("#")[0]
+        return first if holds_class_folders(first, reading) else None
+    suffixes = (*TABLE_SUFFIXES, ".txt")
+    return next((path for path in paths if path.suffix.lower() in suffixes), None)
+
+
+def _default_output(paths: list[Path], table: Path | None) -> Path:
+    first = table or paths[0]
     if first.is_dir():
         return first / "lines.csv"
-    if is_table:
-        return first.with_name(f"{first.stem}-transcribed.csv")
+    if table:
+        return table.with_name(f"{table.stem}-transcribed.csv")
     return first.with_suffix(".csv") if len(paths) == 1 else first.with_name("lines.csv")
 
 
-def lines(paths: list[Path], output: Path | None, finder: LineFinder, reading: Reading) -> None:
-    is_table = any(path.suffix.lower() in TABLE_SUFFIXES for path in paths)
-    if len(paths) == 1 and paths[0].is_dir():
-        is_table = holds_class_folders(paths[0])  # whose names are the labels
-    output = output or _default_output(paths, is_table)
-    if output.suffix.lower() != ".csv":
-        raise DeadpanError(f"--output is {output}. Give a name that ends in .csv.")
-    if output.exists():
-        raise DeadpanError(f"{output} exists, and may hold your labels. Name another file with --output.")
-    table_folder = paths[0] if paths[0].is_dir() else paths[0].parent
-    if is_table and (len(paths) > 1 or output.parent.resolve() != table_folder.resolve()):
+def _check_options_for_a_table(table: Path, paths: list[Path], output: Path, finder: LineFinder) -> None:
+    if len(paths) > 1 or output.parent.resolve() != (table if table.is_dir() else table.parent).resolve():
         raise DeadpanError("a table's paths start from its folder. Give one table, and an --output beside it.")
-    if is_table and finder.transcribe and paths[0].is_file():
+    if finder.transcribe and table.is_file():
         raise DeadpanError("--transcribe is for videos. In a table, empty the texts that Whisper should fill in.")
-    if is_table and (finder.subtitles.file or finder.subtitles.track or finder.subtitles.styles):
+    if finder.subtitles.file or finder.subtitles.track or finder.subtitles.styles:
         raise DeadpanError("--subtitles, --track and --style are for videos. Leave them away for a table.")
-    if reading.mapped and not is_table:
-        raise DeadpanError("--column is for a table. Leave it away for videos.")
-    rows = _from_table(paths[0], finder, reading) if is_table else _from_videos(_videos(paths), finder, output.parent)
-    header = list(dict.fromkeys(name for row in rows for name in row))
-    if any(name in OTHER_TASKS for name in header) and not is_table and not any(row["label"] for row in rows):
-        header.remove("label")  # a tier holds the labels already
-    text = csv_text([header, *([row.get(name) for name in header] for row in rows)])
-    write_bytes(output, text.encode("utf-8-sig"))  # without the mark, Excel takes it for Western text
-    _print_summary(output, rows)
 
 
+def _subtitle_settings(path: Path, reading: Reading) -> Reading:
+    """Returns the settings that hold for subtitles, from the options or else from the folder's description."""
+    if for_tables := Reading(**{n: v for n, v in reading.stated().items() if n not in FOR_SUBTITLES}).for_a_shell():
+        raise DeadpanError(f"{for_tables[0].split()[0]} is for a table. Leave it away for videos.")
+    return (read_description(path) or Reading()).overridden(reading.stated())
+
+
+@with_reading_options
 def command(
     paths: Annotated[list[Path], Argument(help="Videos or folders of them; or a table whose clips lack their text.")],
+    reading: Reading,
     output: Annotated[Path | None, Option("--output", "-o", help="Default: a CSV file beside the videos.")] = None,
     subtitles: Subtitles = None,
     track: Track = None,
@@ -165,10 +174,27 @@ def command(
     whisper: Whisper = WHISPER,
     language: Language = None,
     style: Annotated[list[str] | None, Option(help="A style of ASS subtitles that is dialogue. Repeat it.")] = None,
-    column: Columns = None,
-    encoding: Encoding = "auto",
 ) -> None:
-
-    source = SubtitleSource(subtitles, track, encoding, style or ())
+    table = _named_table(paths, reading)
+    output = output or _default_output(paths, table)
+    if output.suffix.lower() != ".csv":
+        raise DeadpanError(f"--output is {output}. Give a name that ends in .csv.")
+    if output.exists():
+        raise DeadpanError(f"{output} exists, and may hold your labels. Name another file with --output.")
+    settings = reading if table else _subtitle_settings(paths[0], reading)
+    source = SubtitleSource(subtitles, track, settings.encoding, style or (), bool(settings.keep_text))
     finder = LineFinder(source, transcribe, whisper, context_turns, language_option(language))
-    lines(paths, output, finder, from_options(column, encoding))
+    if table:
+        _check_options_for_a_table(table, paths, output, finder)
+        # Labels are copied as they are written, so nothing that is said about them matters.
+        rows = _from_table(Source(paths[0], "", reading.overridden({"columns": {"label": None}})), finder)
+    else:
+        rows = _from_videos(_videos(paths), finder, output.parent)
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    if any(name in OTHER_TASKS for name in header) and not table and not any(row["label"] for row in rows):
+        header.remove("label")  # a tier holds the labels already
+    text = csv_text([header, *([row.get(name) for name in header] for row in rows)])
+    write_bytes(output, text.encode("utf-8-sig"))  # without the mark, Excel takes it for Western text
+    _print_summary(output, rows)
+    if (description := read_description(output)) and description.files:
+        print(f"{DESCRIPTION} names other files as the dataset. To use this table, put it under `files` there.")

@@ -1,7 +1,10 @@
 """The options that several commands have."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -19,15 +22,13 @@ Speaker = Annotated[str, Option(help="Who says the utterance.")]
 Models = Annotated[list[str] | None, Option("--model", help="Use only this trained model.")]
 Whisper = Annotated[str, Option(help="The Whisper model that transcribes.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-Columns = Annotated[list[str] | None, Option(metavar="ROLE=HEADER", help="As data.columns. Repeat it for several.")]
-Encoding = Annotated[str, Option(help="Of the tables or subtitles, if not UTF-8, UTF-16 or Western.")]
-Format = Annotated[str, Option("--format", help="As data.format.")]
-Files = Annotated[list[str] | None, Option(help="As data.files. Repeat it for several.")]
-OnMissingLabel = Annotated[str, Option(help="As data.on_missing_label.")]
-LabelCodes = Annotated[list[str] | None, Option(metavar="CELL=LABEL", help="As data.label_codes. Repeat it.")]
-MultiLabel = Annotated[str, Option(metavar="auto|true|false", help="As data.multi_label.")]
-TestLabels = Annotated[str, Option(metavar="auto|hidden|real", help="As data.test_labels.")]
-ClipName = Annotated[str | None, Option(metavar="TEMPLATE", help="As data.clip_name, like 'ep{Episode}_{Line}'.")]
+Format = Annotated[str, Option("--format", help="The dataset's layout, as in data.format.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="ROLE=HEADER", help="The column with a role, by name or position. Repeat it.")
+]
+Encoding = Annotated[str, Option(help="The text files' encoding, if it is not UTF-8, UTF-16 or Western.")]
+LabelCodes = Annotated[list[str] | None, Option(metavar="CELL=LABEL", help="What a label's cell means. Repeat it.")]
+ClipName = Annotated[str | None, Option(metavar="TEMPLATE", help="The clips' names, like 'ep{Episode}_{Line}'.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Where the line starts in the clip: 62.5 or 1:02.5.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Where it ends.")]
 Subtitles = Annotated[Path | None, Option(help="Default: a file with the video's name, or else its own track.")]
@@ -39,6 +40,56 @@ From = Annotated[
     str | None, Option("--from", metavar="PACK", help="Use the models of a packed folder, or of its name on the hub.")
 ]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Let the model code that comes with that pack run.")]
+
+
+def _setting(metavar: str, help_: str) -> Any:
+    return Annotated[str | None, Option(metavar=metavar, help=help_)]
+
+
+# One for each setting of a dataset's description.
+READING_OPTIONS: dict[str, Any] = {
+    "file": Annotated[list[str] | None, Option(help="A table, sheet or text file of the dataset. Repeat it.")],
+    "encoding": Encoding,
+    "header": _setting("true|false", "Whether a table's first row names its columns."),
+    "column": Columns,
+    "turns": _setting("PATH", "The keys that lead to a dialogue's turns in JSON, like '*.Dialog'."),
+    "turn_separator": _setting("TEXT", "What stands between the turns of a dialogue in one cell."),
+    "clip_name": ClipName,
+    "name_pattern": _setting("PATTERN", "Takes columns from the clips' names, like '{speaker}_{label}_*'."),
+    "transcripts": _setting("FOLDER", "The folder with a text file for each clip, or none."),
+    "frame_rate": _setting("NUMBER", "The frames a second that the table's times count."),
+    "split_name": Annotated[
+        list[str] | None, Option(metavar="NAME=SPLIT", help="Which split a name stands for. Repeat it.")
+    ],
+    "label_code": LabelCodes,
+    "on_missing_label": _setting("fail|drop", "What becomes of a row without a label or a text."),
+    "multi_label": _setting("true|false", "Whether a cell can hold several labels."),
+    "test_labels": _setting("hidden|real", "Whether the test part's labels are withheld."),
+    "valence_scale": _setting("LOW..HIGH", "The most negative and the most positive valence, like 1..5."),
+    "keep_text": Annotated[bool | None, Option(help="Keep the text as written, with directions and credits.")],
+}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command all of `READING_OPTIONS` in place of its parameter `reading`, which they are passed in."""
+    signature = inspect.signature(command)
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "reading"]
+    for name, annotation in READING_OPTIONS.items():
+        default = "auto" if name == "encoding" else None
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from pipeline.datasets.read_options import REPEATED, from_options
+
+        settings = {REPEATED.get(name, name): options.pop(name) for name in READING_OPTIONS}
+        command(reading=from_options(settings.pop("columns"), settings.pop("encoding"), **settings), **options)
+
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def project_or_pack(name: str | None, trusted: bool) -> "Path | Pack":

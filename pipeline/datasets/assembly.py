@@ -1,5 +1,6 @@
 """The samples and the description of a dataset, from its folder or, where that is absent, from the last manifest."""
 
+import re
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from pipeline.datasets.clip_checks import attach_clips
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.corpora.download import fetch_mustard
 from pipeline.datasets.data_params import Data
+from pipeline.datasets.description import Description, how_to_describe, read_description
 from pipeline.datasets.given_features import PrecomputedFeatures, read_precomputed
 from pipeline.datasets.other_corpora import borrow_folds, joining_samples, leave_out, leave_out_speakers
 from pipeline.datasets.previous_manifest import PreviousManifest, origin_of
@@ -22,9 +24,7 @@ from pipeline.storage.files import digest
 from pipeline.storage.manifest import COLUMNS, Origin
 from pipeline.storage.store import writing_store
 
-# Hashes that change when a dataset's annotations or clips do.
-
-LENGTH = 16
+LENGTH = 16  # of a fingerprint
 
 
 def _annotations(sample: Sample) -> Json:
@@ -37,23 +37,22 @@ def _media(sample: Sample) -> list[object]:
     return [sample.clip_sha256, sample.context_clip_sha256, *cuts]
 
 
-def of_annotations(samples: list[Sample]) -> str:
-    return digest([_annotations(sample) for sample in samples])[:LENGTH]
+def _fingerprint(samples: list[Sample], description: Description | None) -> str:
+    """Hashes the samples' annotations, and the settings of the folder's description if it has one."""
+    settings = [description.model_dump(exclude_defaults=True)] if description else []
+    return digest([_annotations(sample) for sample in samples], *settings)[:LENGTH]
 
 
-def of_media(samples: list[Sample]) -> str:
+def _media_fingerprint(samples: list[Sample]) -> str:
     return digest([_media(sample) for sample in samples])[:LENGTH]
 
 
-def of_both(samples: list[Sample]) -> str:
+def _joined_fingerprint(samples: list[Sample]) -> str:
     return digest([[_annotations(sample), _media(sample)] for sample in samples])[:LENGTH]
 
 
-# The sound and pictures of a dataset's samples: clips, released features, or a user's feature files.
-
-
 def _drop_absent_tracks(samples: list[Sample], dataset: Dataset) -> None:
-    """A dataset of sound files has no video, whatever `data.modalities` says."""
+    """Leaves out a modality that no clip has: sound files have no video, whatever `data.modalities` says."""
     for modality in ("audio", "video"):
         if dataset.decodes(modality) and not any(modality in sample.tracks for sample in samples):
             if dataset.modalities == [modality]:
@@ -66,7 +65,7 @@ def _drop_absent_tracks(samples: list[Sample], dataset: Dataset) -> None:
 def attach_media(
     samples: list[Sample], dataset: Dataset, previous: PreviousManifest
 ) -> tuple[list[Sample], list[PrecomputedFeatures]]:
-    """The samples that go on, with their clips' hashes; and the features that came as files."""
+    """Returns the samples that stay, with their clips' hashes, and the features that came as files."""
     workspace = previous.workspace
     memos = workspace.cache_folder / "clips"
     decodes = dataset.decodes("audio", "video")
@@ -86,7 +85,7 @@ def attach_media(
     if bad := dataset.bad_clips:
         warn(listing(f"{len(bad)} unusable clips (data.on_bad_clip: {dataset.on_bad_clip}):", describe(bad, 3)))
     if any(sample.clip_sha256 or sample.context_clip_sha256 for sample in samples):
-        dataset.media_fingerprint = of_media(samples)
+        dataset.media_fingerprint = _media_fingerprint(samples)
         _drop_absent_tracks(samples, dataset)
     return samples, precomputed
 
@@ -109,9 +108,6 @@ def store_precomputed(
                     store.add(key, arrays)
     if precomputed:
         dataset.media_fingerprint = digest(dataset.media_fingerprint, store.fingerprint)[:LENGTH]
-
-
-# What is to be predicted, and which samples can be scored.
 
 
 def settle_classes(dataset: Dataset, samples: list[Sample]) -> None:
@@ -144,7 +140,7 @@ def settle_classes(dataset: Dataset, samples: list[Sample]) -> None:
 
 
 def scoring_note(corpus: Corpus, task: str) -> str | None:
-    """What is scored, where a fixed split has no labelled test part."""
+    """Says what is scored where a fixed split has no labelled test part. Returns None for any other dataset."""
     parts = {sample.split for sample in corpus.samples if task in sample.labels}
     if corpus.protocol != "fixed" or "test" in parts or not parts:
         return None
@@ -154,7 +150,7 @@ def scoring_note(corpus: Corpus, task: str) -> str | None:
 
 
 def score_without_test_labels(corpus: Corpus, task: str) -> None:
-    """Does what `scoring_note` says."""
+    """Where the test part has no labels, scores the validation part, or else cross-validates."""
     if not (note := scoring_note(corpus, task)):
         return
     corpus.notes.append(note)
@@ -208,13 +204,22 @@ def from_previous_manifest(previous: PreviousManifest) -> tuple[list[Sample], Da
     return samples, dataset, origin
 
 
+def _names_an_option(message: str) -> bool:
+    return bool(re.search(r" --[a-z]", message))
+
+
 def _read_corpus(previous: PreviousManifest) -> tuple[Corpus, str]:
     data = previous.data
     workspace = previous.workspace
     if data.name == "mustard" and data.format in ("auto", "mustard"):
         needs_clips = bool(set(data.modalities) - {"text", *data.given})
         fetch_mustard(previous.folder, needs_clips, data.valence, workspace.cache_folder / "downloads" / "mustard")
-    corpus, format_ = read_dataset(previous.folder, data.format, data.task, data.valence, data)
+    try:
+        corpus, format_ = read_dataset(previous.folder, data.format, data.task, data.valence, data.reading)
+    except DeadpanError as error:
+        if not _names_an_option(str(error)):
+            raise
+        raise DeadpanError(f"{error}\n{how_to_describe(Path('raw', data.name), data.task)}") from error
     if data.folds_from:
         borrow_folds(corpus, workspace.raw / data.folds_from, data.task)
     if data.leave_out_speakers:
@@ -225,7 +230,7 @@ def _read_corpus(previous: PreviousManifest) -> tuple[Corpus, str]:
     return corpus, format_
 
 
-def _describe(corpus: Corpus, format_: str, data: Data) -> Dataset:
+def _describe(corpus: Corpus, format_: str, data: Data, folder: Path) -> Dataset:
     dataset = Dataset(
         name=data.name,
         format=format_,
@@ -239,31 +244,34 @@ def _describe(corpus: Corpus, format_: str, data: Data) -> Dataset:
         folds_from=data.folds_from,
         also_train=data.also_train,
         leave_out=data.leave_out,
+        read_with=corpus.stated.as_options(),
         synthetic=corpus.synthetic,
         released=bool(corpus.released),
         given={modality: setting for modality, setting in data.given.items() if modality in data.modalities},
         pseudo_context=not any(sample.context for sample in corpus.samples),
         notes=corpus.notes,
         published=[] if corpus.synthetic else published_figures(corpus.benchmark, data.task),
-        fingerprint=of_annotations(corpus.samples),
+        fingerprint=_fingerprint(corpus.samples, read_description(folder)),
     )
     settle_classes(dataset, corpus.samples)
     return dataset
 
 
 def from_folder(previous: PreviousManifest) -> tuple[list[Sample], Dataset, Origin]:
-    """Features that came as files are stored on the way."""
+    """Reads `raw/<data.name>` into what the manifest holds, and stores the features that came as files."""
     data = previous.data
     features = previous.workspace.features
     for modality in sorted(data.given.keys() - set(data.modalities)):
         warn(f"data.{modality}_features is not used, since data.modalities lacks {modality}")
     corpus, format_ = _read_corpus(previous)
-    dataset = _describe(corpus, format_, data)
+    dataset = _describe(corpus, format_, data, previous.folder)
     for note in corpus.notes:
         warn(note)
+    if any(map(_names_an_option, corpus.notes)):
+        warn(how_to_describe(Path("raw", data.name), data.task))
     samples, precomputed = attach_media(corpus.samples, dataset, previous)
     if joined := joining_samples(dataset, previous):
-        dataset.joined_fingerprint = of_both(joined)
+        dataset.joined_fingerprint = _joined_fingerprint(joined)
         samples = [*samples, *joined]
     if dataset.pseudo_context:
         for sample in samples:

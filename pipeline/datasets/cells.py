@@ -5,11 +5,12 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from pipeline.datasets.read_options import SPLITS, meanings
 from pipeline.schema.sample import Label
 from pipeline.storage.characters import clean
 
@@ -19,6 +20,7 @@ BINARY_TASKS = ("sarcasm", "humor")
 SENTIMENT_TASKS = ("sentiment", "explicit_sentiment")
 EMOTION_TASKS = ("implicit_emotion", "explicit_emotion")
 SENTIMENTS = ("negative", "neutral", "positive")
+NINE_POINTS = (1, 9)  # the scale of MUStARD++'s valence
 SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#N/A", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!")
 EMOTIONS = frozenset(
     "anger angry anticipation contempt disgust disgusted excited excitement fear fearful frustrated frustration "  # noqa: SIM905
@@ -27,11 +29,14 @@ EMOTIONS = frozenset(
 _CLASSES = {"sarc", "sarcastic", "sarcasm", "funny", "humor", "humour", "humorous"}
 _TRUE = {"true", "yes", "y", "t"} | _CLASSES
 _FALSE = {"false", "no", "n", "f"} | {no + word for no in ("not", "non", "no") for word in _CLASSES}
-_SPLITS = {"training": "train", "validation": "valid", "val": "valid", "dev": "valid", "testing": "test"}
+_SPLITS = {"training": "train", "testing": "test"} | dict.fromkeys(
+    ["validation", "val", "dev", "devel", "development"], "valid"
+)
 
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
-_PYTHON_ITEM = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d*)?|None|nan", re.DOTALL)
+_PYTHON_ITEM = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d*)?(?:e[-+]\d+)?|None|nan|True|False", re.DOTALL)
 _FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789:.,-"}  # as East Asian keyboards type them
+_TIMECODE = re.compile(r"(\d+):([0-5]?\d):([0-5]?\d)([:;])(\d\d?)|(\d+)(?:\.0)? ?f")
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d\b))?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+) ?s?")
 
 
@@ -53,12 +58,12 @@ def text(value: Any) -> str:
 
 
 def whole(value: Any) -> str:
-    """Text, in which a number may have become `3.0` on its way through pandas."""
+    """Reads text in which a whole number may have become `3.0` on its way through pandas."""
     return re.sub(r"^(\d+)\.0$", r"\1", text(value))
 
 
 def unguarded(value: Any) -> Any:
-    """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
+    """Takes off the apostrophe that keeps a spreadsheet from running text as a formula."""
     return re.sub(r"^'(?=['=+@-])", "", value) if isinstance(value, str) else value
 
 
@@ -84,12 +89,33 @@ def number(value: Any) -> float:
     return result
 
 
-def seconds(value: Any) -> float:
-    """`62.5`, `1:02.5`, `00:01:02,500` or `00:01:02:500`"""
+def counts_frames(value: Any) -> bool:
+    """Whether it is a timecode like `00:01:02:12`, or a frame's number like `1562f`."""
+    return bool(_TIMECODE.fullmatch(str(value).translate(_FULL_WIDTH).strip().lower()))
+
+
+def _frame_number(timecode: re.Match[str], frame_rate: float) -> int:
+    """Counts as SMPTE does: at the nearest whole rate, and after a `;` without the numbers that are dropped."""
+    if timecode[6]:
+        return int(timecode[6])
+    hours, minutes, second, frame = map(int, timecode.group(1, 2, 3, 5))
+    nominal = round(frame_rate)
+    if frame >= nominal:
+        raise ValueError(f"a second has only {nominal} frames; give the rate that it counts with --frame-rate")
+    minutes += 60 * hours
+    drops = timecode[4] == ";" and nominal % 30 == 0 and nominal != frame_rate
+    dropped = nominal // 15 * (minutes - minutes // 10) if drops else 0
+    return (60 * minutes + second) * nominal + frame - dropped
+
+
+def seconds(value: Any, frame_rate: float | None = None) -> float:
+    """Reads `62.5`, `1:02.5`, `00:01:02,500` or `00:01:02:500`; and with a rate, a time that `counts_frames`."""
     written = str(value.total_seconds() if isinstance(value, timedelta) else value)
     written = written.translate(_FULL_WIDTH).strip().lower()
-    if re.fullmatch(r"\d+:\d+:\d+[:;]\d\d", written):
-        raise ValueError("that counts frames, whose rate is unknown; write seconds, like 00:01:02.5")
+    if timecode := _TIMECODE.fullmatch(written):
+        if not frame_rate:
+            raise ValueError("that counts frames, whose rate is unknown; write seconds, like 00:01:02.5")
+        return round(_frame_number(timecode, frame_rate) / frame_rate, 6)
     match = _CLOCK.fullmatch(re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", written))
     if not match or not math.isfinite(rest := to_float(match[3])):
         raise ValueError("write seconds, like 62.5, or a clock's time, like 1:02.5 or 00:01:02,500")
@@ -131,7 +157,7 @@ def sentiment(value: Any) -> str:
 
 
 def _coded_sentiment(names: tuple[str, ...]) -> Parser:
-    """For codes that count from 0."""
+    """Returns a parser for codes that count from 0."""
 
     def parse(value: Any) -> str:
         code = to_float(value)
@@ -161,20 +187,38 @@ def one_of(*names: str) -> Callable[[Any], str]:
     return parse
 
 
-def valence(value: Any) -> float:
-    """MUStARD++'s scale of 1 to 9, as -1 to 1."""
-    if not 1 <= (score := number(value)) <= 9:
-        raise ValueError("write a valence from 1 to 9")
-    return (score - 5) / 4
+def valence(value: Any, scale: Sequence[float] = NINE_POINTS) -> float:
+    """Rescales a score to -1 to 1. `scale` has the most negative score and the most positive one."""
+    negative, positive = scale
+    if not min(scale) <= (score := number(value)) <= max(scale):
+        raise ValueError(f"write a valence from {negative:g} to {positive:g}")
+    return (2 * score - negative - positive) / (positive - negative)
 
 
 def split(value: Any) -> str:
-    name = category(value)
-    return one_of("train", "valid", "test")(_SPLITS.get(name, name))
+    """Reads the usual names of a split, also numbered as in `Test1`."""
+    name = re.sub(r"[ _-]?(set|data)?[ _-]?\d?$", "", category(value))
+    return one_of(*SPLITS)(_SPLITS.get(name, name))
 
 
-def _list(value: str) -> list[Any]:
-    """As JSON has it, or as pandas writes a list or an array, the last without commas."""
+def split_parser(split_names: list[str]) -> Callable[[Any], str]:
+    """Returns a parser that knows the user's names too. It gives an empty name for a part that is left out."""
+    own = {whole(name).lower(): meaning for name, meaning in meanings(split_names).items() if name}
+    return lambda value: own[name] if (name := whole(value).lower()) in own else split(value)
+
+
+def split_named_in(name: str, split_names: Sequence[str] = ()) -> str | None:
+    """Finds the split in a name like `dev_sent_emo.csv`, `TrainClips` or `output_repeated_splits_test`."""
+    for own, meaning in meanings(list(split_names)).items():
+        if own and re.search(rf"(?<![^\W_]){re.escape(own)}(?![^\W_])", name, re.I):
+            return meaning or None
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    found = {split(word) for word in words if parses(split, word)}
+    return found.pop() if len(found) == 1 else None
+
+
+def listed(value: str) -> list[Any]:
+    """Reads a list as JSON has it, or as pandas writes a list or an array, the last without commas."""
     with suppress(ValueError, RecursionError):
         return json.loads(value, parse_constant=lambda _: None)
     with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
@@ -185,9 +229,9 @@ def _list(value: str) -> list[Any]:
 
 
 def pieces(value: Any) -> list[str]:
-    """A list, or text with `|` or line breaks between the pieces."""
+    """Reads a list, or text with `|` or line breaks between the pieces."""
     if isinstance(value, str) and re.match(r"""\s*\[(\s*(["']|u['"]|(None|null|nan|NaN),)|[\d\s.,-]*\]\s*$)""", value):
-        value = _list(value)
+        value = listed(value)
     if not isinstance(value, list):
         value = re.split(r"\|" if "|" in str(value) else r"[\r\n]+", str(value).strip())
     if any(isinstance(piece, list | dict) for piece in value):
@@ -200,7 +244,7 @@ def _none_is_no(value: Any) -> int:
 
 
 def _merged_booleans(column: list[Any]) -> Parser:
-    """Yes and TRUE are one class, which is called as its first cell is."""
+    """Returns a parser for which yes and TRUE are one class, which is called as its first cell is."""
     names: dict[int, str] = {}
     for cell in column:
         names.setdefault(binary(cell), category(cell))
@@ -208,8 +252,10 @@ def _merged_booleans(column: list[Any]) -> Parser:
 
 
 def label_parser(task: str, column: list[Any]) -> Parser:
-    """For a user's column. Sentiment is a regression unless its numbers are -1/0/1, 0/1 or 0/1/2. Another task is
-    one where they are fractional."""
+    """Chooses the parser for a user's column of labels.
+
+    Sentiment is a regression unless its numbers are -1/0/1, 0/1 or 0/1/2. Any other task is one if they are fractions.
+    """
     filled = [cell for cell in column if cell is not None and str(cell).strip()]
     distinct = list({str(cell): cell for cell in filled}.values())
     answers = [binary(cell) for cell in distinct if parses(binary, cell)]

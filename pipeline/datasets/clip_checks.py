@@ -1,11 +1,12 @@
-"""Hashing and checking a dataset's clips, and what follows from a bad one."""
+"""Hashing and checking a dataset's clips."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.messages.errors import ClipError, require_spare_memory
@@ -16,6 +17,9 @@ from pipeline.schema.dataset import BadClip
 from pipeline.schema.sample import ClipFormat, Cut, Sample
 from pipeline.storage.file_hashes import Memo, file_sha256
 from pipeline.storage.files import digest
+
+Clip = TypeVar("Clip")
+Found = TypeVar("Found")
 
 ABSENT = "the file does not exist"
 OVERHANG_S = 5  # subtitles can stay after the picture ends; a span that ends later than this is of another file
@@ -32,7 +36,7 @@ class ClipFacts:
 
 
 def _examine(path: Path, whole: bool) -> Json:
-    """`ClipFacts`, as the memo stores them."""
+    """Returns a clip's `ClipFacts`, as the memo stores them."""
     from pipeline.media.probing import read_format
 
     sha256 = file_sha256(path)
@@ -47,14 +51,27 @@ def _examine(path: Path, whole: bool) -> Json:
     return {"cause": cause}
 
 
+def _on_all_cores(examine: Callable[[Clip], Found], clips: list[Clip], title: str) -> list[Found]:
+    """Examines the clips on threads, since hashing and FFmpeg release the interpreter's lock."""
+    if len(clips) < 2:
+        return list(map(examine, clips))
+    from joblib import cpu_count
+
+    pool = ThreadPoolExecutor(cpu_count())
+    try:
+        return list(progress(pool.map(examine, clips), title, len(clips), "clip", after_s=2))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def _examine_all(folder: Path, clips: set[str], whole: bool, memo_folder: Path | None) -> dict[str, ClipFacts]:
     memo_path = memo_folder and memo_folder / f"{digest(str(folder.resolve()), whole)}.json"
     memo = Memo(memo_path, partial(_examine, whole=whole), code_of(f"{__name__}._examine").version)
     present = [clip for clip in sorted(clips) if os.path.isfile(folder / clip)]  # noqa: PTH113 (a name may be too long)
     found = {clip: ClipFacts(**memo(folder / clip)) for clip in present if memo.knows(folder / clip)}
     new = [clip for clip in present if clip not in found]
-    for clip in progress(new, "checking clips", len(new), "clip", after_s=2):
-        found[clip] = ClipFacts(**memo(folder / clip))
+    examined = _on_all_cores(lambda clip: ClipFacts(**memo(folder / clip)), new, "checking clips")
+    found.update(zip(new, examined, strict=True))
     memo.save()
     return {clip: found.get(clip, ClipFacts(cause=ABSENT)) for clip in clips}
 
@@ -73,7 +90,7 @@ def _of_span(file: ClipFacts, span: list[float]) -> ClipFacts:
 
 
 def attach_clips(folder: Path, samples: list[Sample], memo_folder: Path | None, decoded: bool = True) -> list[BadClip]:
-    """Fill in the formats of the usable clips, and their hashes if they are to be `decoded`. Returns the bad ones."""
+    """Fills in the usable clips' formats, and their hashes if they are to be `decoded`. Returns the bad clips."""
     recordings = [recording for sample in samples for recording in sample.recordings()]
     whole_files = _examine_all(folder, {r.clip for r in recordings if r.clip and not r.span}, True, memo_folder)
     cut_files = _examine_all(folder, {r.clip for r in recordings if r.clip and r.span}, False, memo_folder)
@@ -117,19 +134,12 @@ def _decoding_fault(path: Path, span: tuple[float, ...]) -> str | None:
 
 
 def undecodable(folder: Path, samples: list[Sample]) -> Iterator[BadClip]:
-    """Of the clips that `attach_clips` passed, those that the stages would fail on."""
-    from joblib import cpu_count
-
+    """Decodes the clips that `attach_clips` passed, and yields those that the stages would fail on."""
     usable = [
         (r, (folder / r.clip, tuple(r.span or ()))) for s in samples for r in s.recordings() if r.clip and r.sha256
     ]
     cuts = list(dict.fromkeys(cut for _, cut in usable))
-    pool = ThreadPoolExecutor(cpu_count())
-    try:
-        found = progress(pool.map(lambda cut: _decoding_fault(*cut), cuts), "decoding clips", len(cuts), "clip", 2)
-        causes = dict(zip(cuts, found, strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    causes = dict(zip(cuts, _on_all_cores(lambda cut: _decoding_fault(*cut), cuts, "decoding clips"), strict=True))
     for recording, cut in usable:
         if cause := causes[cut]:
             yield BadClip(id=recording.id, part=recording.part, clip=recording.clip or "", cause=cause)

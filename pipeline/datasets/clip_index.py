@@ -1,4 +1,4 @@
-"""Finding a sample's clip among a dataset's files."""
+"""Finding a sample's clip and its transcript among a dataset's files."""
 
 import filecmp
 import os
@@ -7,31 +7,28 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from pipeline.datasets import cells
+from pipeline.datasets.cells import split_named_in
+from pipeline.datasets.read_options import option
+from pipeline.messages.errors import DeadpanError
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".ogv"),
     *(".mts", ".m2ts", ".3gp", ".3g2"),
 )
 MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, ".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".aiff", ".wma", ".amr")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab")
 
 
 def is_media(name: object) -> bool:
     return str(name).strip().lower().endswith(MEDIA_SUFFIXES)
 
 
-def split_named_in(name: str) -> str | None:
-    """As in `dev_sent_emo.csv`, `TrainClips` or `output_repeated_splits_test`."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    found = {cells.split(word) for word in words if cells.parses(cells.split, word)}
-    return found.pop() if len(found) == 1 else None
-
-
 def _spelling(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
+    """Joins each accent to its letter, which macOS stores apart."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -40,17 +37,17 @@ def _unpadded(name: str) -> str:
 
 
 def _endings(path: PurePosixPath) -> list[str]:
-    """`a/b/c`, `b/c` and `c`."""
+    """Returns `a/b/c`, `b/c` and `c` for `a/b/c`."""
     return [_spelling("/".join(path.parts[start:])) for start in range(len(path.parts))]
 
 
 def _without_suffix(path: PurePosixPath) -> PurePosixPath:
-    """ELAN's exports name the annotation file, whose recording has its name."""
+    """Takes off a clip's suffix; or `.eaf`, since ELAN's exports name the annotation file for its recording."""
     return path.with_suffix("") if is_media(path.name) or path.suffix.lower() == ".eaf" else path
 
 
 def _as_path(cell: str) -> PurePosixPath:
-    """Of a path from any system, or of a URL, such as Label Studio's `/data/local-files/?d=audio/a%20b.wav`."""
+    """Reads a path from any system, or a URL, such as Label Studio's `/data/local-files/?d=audio/a%20b.wav`."""
     name = cell.strip().replace("\\", "/")
     if "://" in name or name.startswith("/data/"):
         address, _, query = name.partition("?")
@@ -59,12 +56,14 @@ def _as_path(cell: str) -> PurePosixPath:
 
 
 class ClipIndex:
-    """Its answers are paths from the dataset's folder."""
+    """Finds clips by their names. Its answers are paths from `folder`."""
 
     def __init__(self, folder: Path, files: list[Path]) -> None:
         self.folder = folder
         self.doubts: dict[str, None] = {}
-        self.paths = [PurePosixPath(file.relative_to(folder).as_posix()) for file in files if is_media(file.name)]
+        self.paths = [
+            PurePosixPath(*Path(os.path.relpath(file, folder)).parts) for file in files if is_media(file.name)
+        ]
         self._split_of = {parent: split_named_in(str(parent)) for parent in {path.parent for path in self.paths}}
         self._by_ending: dict[str, list[PurePosixPath]] = defaultdict(list)  # without the suffix
         self._by_unpadded: dict[str, list[PurePosixPath]] = defaultdict(list)
@@ -77,7 +76,7 @@ class ClipIndex:
                 self._by_unpadded[_unpadded(ending)].append(path)
 
     def expect(self, names: Iterable[str]) -> None:
-        """All the names that a table will ask for. A loose match counts only if it fits no other of them."""
+        """Takes note of all the names that a table will ask for. A loose match must fit no other of them."""
         for name in set(names):
             path = _without_suffix(_as_path(name))
             for ending in _endings(path):
@@ -92,7 +91,7 @@ class ClipIndex:
         return len(self._asked_for.get(_unpadded(ending), ())) < 2
 
     def candidates(self, name: str, split: str | None = None, only_its_split: bool = False) -> list[PurePosixPath]:
-        """The files with this name, or with it but for leading zeros. Those in the split's folder come alone."""
+        """Returns the files with this name, leading zeros aside. If some are in the split's folder, only those."""
         name = _spelling(name)
         paths = self._by_ending.get(name, [])
         if not paths and self._is_unique(name):
@@ -102,7 +101,7 @@ class ClipIndex:
         return [path for path in paths if split and self._split_of[path.parent] == split] or paths
 
     def _choose(self, paths: list[PurePosixPath]) -> str | None:
-        """A video before a sound. Of different files with one name, none."""
+        """Prefers a video to a sound. Of different files with one name, it takes none."""
         if not paths:
             return None
         suffix = min((path.suffix.lower() for path in paths), key=MEDIA_SUFFIXES.index)
@@ -114,7 +113,7 @@ class ClipIndex:
         return str(first)
 
     def named(self, *stems: str, split: str | None = None, only_its_split: bool = False) -> str | None:
-        """A clip with one of these names, in any subfolder and any container."""
+        """Finds a clip with one of these names, in any subfolder and any container."""
         found = (self.candidates(stem, split, only_its_split) for stem in stems)
         return self._choose(next(filter(None, found), []))
 
@@ -123,7 +122,7 @@ class ClipIndex:
         return _unpadded(_spelling(name)) in self._by_unpadded
 
     def _by_its_ending(self, name: PurePosixPath, split: str | None, only_its_split: bool) -> str | None:
-        """For a bare name, or a path from another machine: the file that shares the longest ending with it."""
+        """Finds the file that shares the longest ending with a bare name, or with a path from another machine."""
         stem = _without_suffix(name)
         endings = [ending for ending in _endings(stem) if ending == str(stem) or self._is_unique(ending)]
         if endings and re.match(r"[0-9a-f]{8}-.", stem.name):  # Label Studio's prefix for an upload
@@ -138,7 +137,7 @@ class ClipIndex:
         return None
 
     def written(self, cell: str, table: Path, split: str | None, only_its_split: bool) -> str:
-        """The file that a cell means: a path from the table's folder or from the dataset's, or else by its ending."""
+        """Finds the file that a cell means: from the table's folder, from the dataset's, or else by its ending."""
         name = _as_path(cell)
         places = [str(table.parent.relative_to(self.folder).as_posix() / name), str(name)]
         for place in places:
@@ -152,3 +151,41 @@ class ClipIndex:
                 paths = self.candidates(str(_without_suffix(meant)))
                 return self._choose([path for path in paths if path.parent == meant.parent]) or str(meant)
         return self._by_its_ending(name, split, only_its_split) or places[0]
+
+
+class TranscriptIndex:
+    """Finds the text file that has a clip's name, beside the clip or in another folder under `root`."""
+
+    def __init__(self, root: Path, files: list[Path], clips: ClipIndex) -> None:
+        self._root = root
+        self._clips = clips
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        for path in files:
+            if path.suffix.lower() in TRANSCRIPT_SUFFIXES:
+                self._by_name[_spelling(_without_suffix(PurePosixPath(path.stem)).name)].append(path)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_name)
+
+    def find(self, clip: str) -> Path | None:
+        """`clip` is a path as `ClipIndex` gives it, or a sample's id."""
+        name = _without_suffix(PurePosixPath(clip)).name
+        folder = Path(os.path.normpath(self._clips.folder / clip)).parent
+
+        def nearness(path: Path) -> int:
+            """Counts the folders above it that have the names of those above the clip."""
+            pairs = zip(reversed(path.parent.parts), reversed(folder.parts), strict=False)
+            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+        paths = self._by_name.get(_spelling(name), [])
+        suffixes = [other.suffix for other in self._clips.candidates(name)]
+        if len(set(suffixes)) < len(suffixes):  # each folder numbers its clips anew
+            paths = [path for path in paths if nearness(path)]
+        nearest = max(map(nearness, paths), default=0)
+        paths = [path for path in paths if nearness(path) == nearest]
+        if len(folders := sorted({os.path.relpath(path.parent, self._root) for path in paths})) > 1:
+            raise DeadpanError(
+                f"{name} has a text file in both {folders[0]} and {folders[1]}. Say which folder has the transcripts, "
+                f"as in {option('transcripts', folders[0])}."
+            )
+        return min(paths, key=lambda path: TRANSCRIPT_SUFFIXES.index(path.suffix.lower()), default=None)

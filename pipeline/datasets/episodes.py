@@ -15,8 +15,8 @@ from pysubs2 import SSAEvent
 
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
-from pipeline.datasets.corpora.own_table.roles import TEXT_SOURCE
 from pipeline.datasets.read_options import Role
+from pipeline.datasets.tables.table import TEXT_SOURCE
 from pipeline.datasets.tables.tiers import TIER_SUFFIXES, read_lines
 from pipeline.media.decoding import is_default, opened, origin_s, sound_stream
 from pipeline.messages.errors import DeadpanError, explained
@@ -36,8 +36,6 @@ from pipeline.subtitles.formats import (
     read_ttml,
 )
 
-# The cues of a subtitle file. Its format is told by its content, since files are often renamed.
-
 MAX_SUBTITLE_BYTES = 32 << 20
 MAX_CUE_LETTERS = 10_000
 
@@ -47,7 +45,7 @@ def is_annotation_file(path: Path) -> bool:
 
 
 def _whisper_segments(text: str) -> list[Cue]:
-    """As Whisper, whisperX and stable-ts write them."""
+    """Reads the JSON that Whisper, whisperX and stable-ts write."""
     return [
         Cue(float(segment["start"]), float(segment["end"]), segment["text"].strip(), str(segment.get("speaker") or ""))
         for segment in json.loads(text)["segments"]
@@ -55,7 +53,7 @@ def _whisper_segments(text: str) -> list[Cue]:
 
 
 def _unstyled_cues(path: Path, text: str, notes: list[str]) -> list[Cue] | None:
-    """None for the formats that pysubs2 reads."""
+    """Reads the formats that have no styles. Returns None for those that are left to pysubs2."""
     if re.search(r"(?mi)^\[(?:Script Info|Events)\]", text):
         return None
     if is_ttml(text):
@@ -68,6 +66,7 @@ def _unstyled_cues(path: Path, text: str, notes: list[str]) -> list[Cue] | None:
 
 
 def read_subtitle_file(path: Path, encoding: str, styles: Sequence[str], notes: list[str]) -> list[Cue]:
+    """Reads a file's cues. Its format is told by its content, since files are often renamed."""
     if path.stat().st_size > MAX_SUBTITLE_BYTES:
         raise DeadpanError(
             f"{path} is over the limit of {MAX_SUBTITLE_BYTES >> 20} MB for subtitles. Name a file of text with "
@@ -93,8 +92,6 @@ def read_subtitle_file(path: Path, encoding: str, styles: Sequence[str], notes: 
     return cues
 
 
-# Finding a video's subtitles, in a file beside it or in a track of its own.
-
 # Of files that differ only in their suffix, the first is taken.
 SUBTITLE_SUFFIXES = (".vtt", ".ass", ".ssa", ".srt", ".ttml", ".dfxp", ".itt", ".sbv", ".smi", ".sami")
 # These may hold subtitles or something else, and are used where nothing else is there and they read as subtitles.
@@ -105,23 +102,24 @@ MARKED_UP_CODECS = ("srt", "subrip", "webvtt", "text")
 
 @dataclass(frozen=True)
 class SubtitleSource:
-    """What a user can say about where the subtitles are."""
+    """What a user can say about where the subtitles are, and how they are read."""
 
     file: Path | None = None
     track: str | None = None  # a number from 1, or a language
     encoding: str = "auto"
     styles: Sequence[str] = ()  # of ASS subtitles: those that are dialogue
+    keep_text: bool = False  # with its stage directions, its credits and all its languages
 
 
 def sound_language(video: Path) -> str | None:
-    """As the file states it."""
+    """Returns the language that the sound track is tagged with."""
     with opened(video) as file:
         stream = sound_stream(file)
         return language_code(stream.language or "") if stream else None
 
 
 def files_beside(video: Path, suffixes: Sequence[str]) -> list[Path]:
-    """`a.srt` or `a.en.srt` for `a.mkv`, but not `a.2.srt` if there is an `a.2.mkv`."""
+    """Finds `a.srt` or `a.en.srt` for `a.mkv`, but not `a.2.srt` if there is an `a.2.mkv`."""
     stem = video.stem.casefold()
     near = sorted(path for path in video.parent.iterdir() if path.name.casefold().startswith(f"{stem}."))
     others = tuple(f"{path.stem.casefold()}." for path in near if is_media(path.name) and path.stem.casefold() != stem)
@@ -129,7 +127,7 @@ def files_beside(video: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def _choose_file(video: Path, files: list[Path], language: str) -> Path:
-    """A whole one before a forced one; then one without a language in its name, then one in the sound's language."""
+    """Prefers a whole file to a forced one, then one without a language in its name, then one in `language`."""
     tags = {path: re.findall(r"[a-z]+", path.stem[len(video.stem) :].lower()) for path in files}
     whole = [path for path in files if "forced" not in tags[path]] or files
     untagged = [path for path in whole if not tags[path]]
@@ -143,7 +141,7 @@ def _choose_file(video: Path, files: list[Path], language: str) -> Path:
 
 
 def _choose_track(video: Path, tracks: list[Any], wanted: str | None, language: str) -> Any:
-    """Unless one is named: a whole one before a forced one, then the sound's language, then the one marked default."""
+    """Takes the `wanted` track. Else prefers a whole one to a forced one, then one in `language`, then the default."""
 
     def tag(track: Any) -> str:
         return (track.language or "und").lower()
@@ -177,7 +175,7 @@ def _choose_track(video: Path, tracks: list[Any], wanted: str | None, language: 
 
 
 def _track_cues(file: Any, track: Any, styles: Sequence[str], name: str, notes: list[str]) -> list[Cue]:
-    """FFmpeg decodes any text to ASS events. That loses voice tags, so SubRip and WebVTT are read as stored."""
+    """Reads a track's cues. SubRip and WebVTT are read as stored, since FFmpeg's decoder loses their voice tags."""
     origin_ms = 1000 * origin_s(file)
     cues = []
     events = []
@@ -222,7 +220,7 @@ def _from_generic_file(video: Path, source: SubtitleSource, notes: list[str]) ->
 def find_cues(
     video: Path, source: SubtitleSource, notes: list[str], language: str = ENGLISH
 ) -> tuple[list[Cue], str] | None:
-    """The cues and where they are from; None for a video without subtitles. A file beside it comes before a track."""
+    """Returns a video's cues and the name of their source, or None. A file beside it comes before a track."""
     if source.file and source.track:
         raise DeadpanError("--subtitles and --track both say where the subtitles are. Give one of them.")
     path = source.file
@@ -234,9 +232,6 @@ def find_cues(
         if others := [other.name for other in files if other != path]:
             notes.append(f"{video.name}: not used: {', '.join(others)}. Name one with --subtitles.")
     return read_subtitle_file(path, source.encoding, source.styles, notes), path.name
-
-
-# An episode's lines as samples, and as a table to label.
 
 
 def _tier_column(tier: str) -> str:
@@ -263,7 +258,7 @@ def to_samples(video: Path, name: str, lines: list[Cue], text_source: str, conte
 
 
 def _list_cell(pieces: Sequence[object]) -> str:
-    """With bars between the pieces, where that reads back as they are."""
+    """Writes a list with bars between its pieces, or as JSON where bars would not read back the same."""
     texts = [str(piece) for piece in pieces]
     if not any(texts):
         return ""
@@ -273,7 +268,7 @@ def _list_cell(pieces: Sequence[object]) -> str:
 
 
 def to_row(sample: Sample, folder: Path) -> dict[str, object]:
-    """For a table in that folder. What a person reads and fills in comes first."""
+    """Returns a sample as a row of a table in `folder`. What a person reads and fills in comes first."""
     start, end = sample.clip_span or ("", "")
     spans = [cut.span for cut in sample.context_cuts if cut.span]
     clip = Path(sample.clip or "")

@@ -10,17 +10,14 @@ import numpy as np
 
 from pipeline.datasets import cells
 from pipeline.datasets.cells import to_float
-from pipeline.datasets.file_limits import MAX_TABLE_BYTES
 from pipeline.datasets.problems import first_few
 from pipeline.datasets.source import DatasetFolder
-from pipeline.datasets.tables.table import CsvTable
+from pipeline.datasets.tables.table import MAX_TABLE_BYTES, CsvTable
 from pipeline.messages.errors import DeadpanError, listing, shortened
 from pipeline.schema.dataset import BadClip
 from pipeline.schema.sample import Recording, Sample, column_name
 from pipeline.storage.store import compact, zero_missing
 from pipeline.storage.tensors import Arrays
-
-# One file of a user's own features: NumPy's, or a table of numbers as OpenFace and openSMILE write it.
 
 SUFFIXES = (".npy", ".npz", ".csv", ".tsv")
 TIME_COLUMNS = ("time_s", "times", "time", "timestamp", "frametime")
@@ -45,7 +42,7 @@ def _numpy(path: Path) -> Matrix:
             if sum(member.file_size for member in content.zip.infolist()) > MAX_TABLE_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_TABLE_BYTES >> 20} MB")
             arrays = {column_name(name): content[name] for name in content}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise ValueError(f"it cannot be read ({str(error)[:80]}); save an array of numbers with numpy.save") from error
     times = next((arrays.pop(name) for name in TIME_COLUMNS if name in arrays), None)
     if "features" not in arrays and len(arrays) != 1:
@@ -63,13 +60,14 @@ def _number(cell: str, row: int, column: str) -> float:
 
 
 def _is_data(row: list[str]) -> bool:
-    """Most of its cells are numbers, and they are not the names 0, 1, 2 that pandas gives columns."""
+    """Whether most of its cells are numbers, other than the names 0, 1, 2 that pandas gives columns."""
     filled = [cell.strip() for cell in row if cell.strip()]
     numbered = len(filled) > 2 and filled == [str(number) for number in range(len(filled))]
     return not numbered and 2 * sum(not np.isnan(cells.to_float(cell)) for cell in filled) >= len(filled)
 
 
 def _table(path: Path) -> Matrix:
+    """Reads a table of numbers, as OpenFace and openSMILE write it."""
     table = CsvTable(path)
     last_line = table.text().strip().rpartition("\n")[2]
     delimiter = next((sign for sign in ";\t|" if sign in last_line), ",")  # a comma may be a decimal one
@@ -98,7 +96,7 @@ def _table(path: Path) -> Matrix:
 
 
 def read_matrix(path: Path) -> Matrix:
-    """A `ValueError` has the cause and the remedy."""
+    """Reads one file of features. Raises a `ValueError` with the cause and the remedy."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"it is over the limit of {MAX_TABLE_BYTES >> 20} MB; give fewer frames or features")
     matrix = _numpy(path) if path.suffix.lower() in (".npy", ".npz") else _table(path)
@@ -121,7 +119,7 @@ OVERHANG_S = 1.0  # rows that end this long after their clip were not timed in i
 
 @dataclass
 class PrecomputedFeatures:
-    """One modality. Its files have times throughout, or a row per word throughout."""
+    """A user's features of one modality. Its files have times throughout, or a row per word throughout."""
 
     modality: str
     matrices: dict[tuple[str, str], Matrix] = field(default_factory=dict)  # by id and part
@@ -133,7 +131,7 @@ class PrecomputedFeatures:
         return any(matrix.times is not None for matrix in self.matrices.values())
 
     def records(self, sample: Sample, pseudo_context: bool) -> Iterator[tuple[str, Arrays]]:
-        """For the store `given`: a record per clip if the rows have times, else one over the sample's words."""
+        """Yields what the store `given` keeps: a record per clip if the rows have times, else one per sample."""
         name = self.modality
         words = sample.words()
         width = next(iter(self.matrices.values())).values.shape[1]

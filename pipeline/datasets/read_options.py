@@ -147,7 +147,9 @@ class Reading(ReadingParams):
 
     def as_options(self) -> list[str]:
         """Returns the command-line options that state these settings, each as `--name=value`."""
-        values = self.stated() | {"columns": [f"{role}={header}" for role, header in self.mapped.items()]}
+        values: dict[str, Any] = self.stated() | {
+            "columns": [f"{role}={header}" for role, header in self.mapped.items()]
+        }
         if self.valence_scale:
             values["valence_scale"] = "{:g}..{:g}".format(*self.valence_scale)
         options = [(name, value) for name, setting in REPEATED.items() for value in values.pop(setting, [])]

@@ -8,7 +8,7 @@ WRITTEN_BY_LINES = ("text_source", "directions", "language")
 
 
 def _taken(source: Source, table: Table) -> dict[str, str]:
-    """By role."""
+    """Returns the names of the columns that were taken, by role."""
     mapping = source.used_tables[table]
     return mapping.roles or {name: name for name in mapping.headers if name in source.columns_read}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER
 from pipeline.datasets.episodes import (
     DOUBTFUL_SUFFIXES,
     SubtitleSource,
@@ -18,6 +18,7 @@ from pipeline.datasets.episodes import (
     sound_language,
     to_samples,
 )
+from pipeline.datasets.tables.table import TEXT_SOURCE
 from pipeline.media.bad_clips import MAX_CLIP_S
 from pipeline.media.probing import probe
 from pipeline.messages.errors import ClipError, DeadpanError, listing, shortened, warn
@@ -25,6 +26,7 @@ from pipeline.messages.progress import progress
 from pipeline.schema.languages import ENGLISH, LANGUAGE
 from pipeline.schema.sample import Sample
 from pipeline.subtitles.spoken import annotated_lines, spoken_lines
+from pipeline.subtitles.unspoken import in_one_language, without_credits
 
 if TYPE_CHECKING:
     from pipeline.inference.transcribe import Transcriber, Transcript
@@ -61,6 +63,8 @@ def _in_language(samples: list[Sample], language: str | None) -> list[Sample]:
 
 @dataclass
 class LineFinder:
+    """Finds the lines of videos, with the options that `lines` and `predict` share."""
+
     subtitles: SubtitleSource
     transcribe: bool  # even where there are subtitles
     whisper: str
@@ -79,12 +83,13 @@ class LineFinder:
         return Transcriber(self.whisper, Path(), find_device("auto"), self.language)
 
     def _subtitled(self, video: Path, name: str, length_s: float) -> list[Sample] | None:
-        """None for a video without subtitles."""
+        """Returns the lines of a video's subtitles, or None if it has none."""
         if self.transcribe:
             return None
         notes: list[str] = []
         try:
-            found = find_cues(video, self.subtitles, notes, self.language or sound_language(video) or ENGLISH)
+            language = self.language or sound_language(video) or ENGLISH
+            found = find_cues(video, self.subtitles, notes, language)
         except ClipError as error:
             raise DeadpanError(f"{video}: {error}. Use another file.") from error
         if not found:
@@ -92,8 +97,13 @@ class LineFinder:
                 raise DeadpanError(f"{video} has no subtitles. Name them with --subtitles, or leave --style away.")
             return None
         cues, source = found
-        to_lines = annotated_lines if is_annotation_file(Path(source)) else spoken_lines
-        lines = to_lines(cues, length_s, source, notes)
+        keep_text = self.subtitles.keep_text
+        if is_annotation_file(Path(source)):
+            lines = annotated_lines(cues, length_s, source, notes, keep_text)
+        else:
+            if not keep_text:
+                cues = in_one_language(without_credits(cues, source, notes), language, source, notes)
+            lines = spoken_lines(cues, length_s, source, notes, keep_text)
         for note in notes:
             warn(note)
         if not lines:
@@ -109,7 +119,7 @@ class LineFinder:
         return _in_language(to_samples(video, name, lines, BY_WHISPER, self.context_turns), language)
 
     def _name_unread_files(self, videos: list[Path]) -> None:
-        """Before Whisper is asked for what the user may have in writing."""
+        """Warns of files that may hold subtitles, before Whisper is asked for what the user has in writing."""
         unread = [str(path) for video in videos for path in files_beside(video, DOUBTFUL_SUFFIXES)]
         if unread and not self.transcribe:
             warn(
@@ -138,7 +148,7 @@ class LineFinder:
             found.samples[video] = _one_line(video, names[video], transcript)
 
     def find_all(self, names: Mapping[Path, str]) -> FoundLines:
-        """`names` start the ids of each video's lines. Short clips are transcribed together, which is faster."""
+        """Finds the lines of all the videos, whose `names` start the ids. Short clips are transcribed together."""
         found = FoundLines({}, [])
         lengths_s = {}  # of those without subtitles
         for video in progress(names, "reading", len(names), "file", after_s=2):
@@ -165,7 +175,7 @@ class LineFinder:
         return found
 
     def __call__(self, video: Path, name: str, only_episodes: bool = False) -> list[Sample] | None:
-        """With `only_episodes`, None for a file without subtitles that can be one clip."""
+        """Finds one video's lines. With `only_episodes`, returns None for a short file without subtitles."""
         length_s = _length_s(video)
         if samples := self._subtitled(video, name, length_s):
             return samples

@@ -9,8 +9,6 @@ from typing_extensions import TypedDict
 
 from pipeline.schema.sample import Label, Sample
 
-# What holds for a whole dataset.
-
 OUR_SPLIT = "a fixed split made by deadpan, not an official one (the sorted ids cut 8:1:1)"
 OF_THE_DATASET = ("name", "task", "modalities", "fingerprint", "media_fingerprint", "joined_fingerprint")
 
@@ -32,6 +30,8 @@ class PublishedFigure(TypedDict):
 
 @dataclass
 class Dataset:
+    """What holds for all the samples of a dataset. It is stored as `dataset.json`."""
+
     name: str
     format: str
     task: str
@@ -45,6 +45,7 @@ class Dataset:
     folds_from: str | None = None
     also_train: list[str] = field(default_factory=list)
     leave_out: list[str] = field(default_factory=list)
+    read_with: list[str] = field(default_factory=list)  # what its description and params state, as options of `check`
     synthetic: bool = False
     released: bool = False  # word-level features take the place of clips
     given: dict[str, str] = field(default_factory=dict)  # the modalities whose features are a user's files
@@ -53,12 +54,12 @@ class Dataset:
     bad_clips: list[BadClip] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     published: list[PublishedFigure] = field(default_factory=list)
-    fingerprint: str = ""  # of the text and the labels
+    fingerprint: str = ""  # of the text, the labels and the description
     media_fingerprint: str = ""  # of the clips and of the features that came as files
     joined_fingerprint: str = ""  # of the samples of `also_train`, with their clips
 
     def folder_of(self, sample: Sample, raw: Path) -> Path:
-        """What the paths of its clips start from."""
+        """Returns the folder that the paths of a sample's clips start from."""
         return raw / (sample.corpus or self.name)
 
     def decodes(self, *modalities: str) -> bool:
@@ -83,12 +84,12 @@ class Fingerprinted(Protocol):
     def media_fingerprint(self) -> str: ...
 
 
-# How a dataset was split: the metadata of `splits.parquet`.
-
 FEWEST_OF_A_CLASS = 5  # for a held-out show to be judged by its AUC; with fewer, that is the rank of a line or two
 
 
 class SplitDescription(BaseModel):
+    """How a dataset was split: the metadata of `splits.parquet`."""
+
     model_config = ConfigDict(frozen=True)
 
     protocol: str  # in words, for a report
@@ -105,9 +106,6 @@ class SplitDescription(BaseModel):
     groups: list[list[str]]  # the ids of related samples, which are resampled together
 
 
-# One fold of a split.
-
-
 @dataclass(frozen=True)
 class Fold:
     train: list[Sample]
@@ -116,5 +114,5 @@ class Fold:
 
     @property
     def samples(self) -> list[Sample]:
-        """Not always the whole dataset: one that is related to a held-out sample may be in no part."""
+        """The samples of its three parts. One that is related to a held-out sample may be in none."""
         return [*self.train, *self.valid, *self.test]

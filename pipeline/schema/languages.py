@@ -26,7 +26,7 @@ SAME_LANGUAGE = {"nb": "no", "jw": "jv", "iw": "he", "cmn": "zh"}  # codes that 
 
 @cache
 def language_code(name: str) -> str | None:
-    """`de` for `de`, `de-AT`, `deu`, `ger` or `German`. None for anything that is no language."""
+    """Returns `de` for `de`, `de-AT`, `deu`, `ger` or `German`, and None for anything that is no language."""
     tag = name.strip().lower().replace("_", "-").partition("-")[0]
     if tag in (ENGLISH, "eng", "english"):
         return ENGLISH
@@ -46,7 +46,7 @@ def language_name(code: str) -> str:
 
 
 def language_option(value: str | None) -> str | None:
-    """The code for `--language`. None leaves it to be detected."""
+    """Returns the code for the value of `--language`, or None to have the language detected."""
     if value is None or value.lower() == "auto":
         return None
     if not (code := language_code(value)):
@@ -64,7 +64,7 @@ def _identifier() -> Any:
 
 
 def text_language(text: str) -> str | None:
-    """None where the text is too short to be sure."""
+    """Identifies a text's language. Returns None where the text is too short to be sure."""
     words = re.findall(r"\w+", text.lower())
     if sum(word in ENGLISH_WORDS for word in words) > ENGLISH_SHARE * len(words):
         return ENGLISH
@@ -75,7 +75,7 @@ def text_language(text: str) -> str | None:
 
 
 def _usual_language(samples: Sequence[Sample]) -> str:
-    """One line says little, so several are read together."""
+    """Identifies the language of most samples. One line says little, so several are read together."""
     voters = samples[:: len(samples) // MOST_VOTERS + 1]
     passages = [voters[first : first + PASSAGE] for first in range(0, len(voters), PASSAGE)]
     votes = Counter(text_language(" ".join(turn for s in passage for turn in s.turns)) for passage in passages)
@@ -84,7 +84,7 @@ def _usual_language(samples: Sequence[Sample]) -> str:
 
 
 def sample_languages(samples: Sequence[Sample]) -> dict[str, str]:
-    """By id: what the `language` column says, or else the language of most of its corpus's texts, or else English."""
+    """Returns each sample's language by id: that of its `language` column, or of most of its corpus, or English."""
     languages = {}
     unstated = defaultdict(list)
     for sample in samples:

@@ -24,7 +24,7 @@ def column_name(header: Any) -> str:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Numbers by their value, so that 4 comes before 12, and then words."""
+    """Sorts numbers by their value, so that 4 comes before 12, and then words."""
     return sorted(names, key=lambda name: (not name.isdecimal(), len(name) if name.isdecimal() else 0, name))
 
 
@@ -137,7 +137,7 @@ class Sample:
 
     @property
     def formats(self) -> str:
-        """Equal for samples whose clips are stored alike."""
+        """A key that is equal for samples whose clips are stored alike."""
         return json.dumps([self.clip_format, self.context_clip_format], sort_keys=True)
 
     @property
@@ -152,7 +152,7 @@ class Sample:
         ]
 
     def recordings(self, by_turn: bool = True) -> list[Recording]:
-        """Together they hold each word once, in order."""
+        """Returns its clips with their words. Together they hold each word once, in order."""
         words = self.words()
         if self.shared_clip:
             return [Recording(self.id, "both", self.clip, self.clip_sha256, words, self.clip_span)]
@@ -173,7 +173,7 @@ class Sample:
 
     @property
     def context_cuts(self) -> list[Cut]:
-        """One for the whole context, or one for each of its last turns."""
+        """The context's clips: one for the whole of it, or one for each of its last turns."""
         return self.turn_clips or ([Cut(self.context_clip, self.context_clip_span)] if self.context_clip else [])
 
     @context_cuts.setter
@@ -185,7 +185,7 @@ class Sample:
             self.turn_clips = cuts
 
     def repeat_as_context(self) -> None:
-        """CUCI-Net's pseudo-context (Appendix B), for datasets that have no dialogue."""
+        """Makes the line its own context, as CUCI-Net does for datasets without dialogue (Appendix B)."""
         self.context = [self.utterance]
         self.context_speakers = [self.speaker]
         self.context_clip = self.clip

@@ -48,7 +48,7 @@ def read_text(path: Path, named: str, notes: list[str]) -> str:
 
 
 def clean(text: str) -> str:
-    """Repair mis-encoded characters, and make every run of white space one space."""
+    """Repairs mis-encoded characters, and makes every run of white space one space."""
     if not (text.isascii() and text.isprintable()):
         import ftfy
 

@@ -19,6 +19,8 @@ creak thud clatter rustl rumbl beep buzz honk squeak screech chim[ei]
 lach(?:t|en|end) gelächter seufz flüster stöhn kicher risas? r[ií]e\\b suspir aplau susurr rire soupir
 chuchot risat risos"""
 _WORDS = """dryly drily wryly flatly coldly bitterly smugly softly quietly loudly sadly weakly sternly firmly sweetly
+archly icily grumpily crossly gleefully sullenly wearily curtly tersely gruffly haughtily slyly coyly glumly sourly
+acidly tartly shyly impatiently defensively pointedly condescendingly patronizingly dramatically innocently
 joking jokingly playfully grins grinning winks winking shrugs nods eyeroll rolls rolling pause pauses beat silence
 cheers cheering cheer clap claps clapping boos booing crying cries sobs sobbing pants panting breathes breathing clears
 hums humming sings singing speaks speaking music musik musique música musica plays playing rings ringing knocks
@@ -56,6 +58,15 @@ _CANDIDATE = re.compile(
 )
 _BRACKETS = "[]()\uff08\uff09【】*<>{} \n"
 _SENTENCE_ENDS = '.!?…)]*"\u201d'
+# After one of these words a sentence is unfinished, so a word in stars there is stressed, and no direction.
+_NEEDS_MORE = re.compile(
+    r"\b(?:i|you|he|she|it|we|they|who|am|is|are|was|were|be|been|has|have|had|do|does|did|will|would|can|could|to"
+    r"|not|never|always|just|still|even|really|actually|literally|so|very|a|an|the|my|your|his|her|our|their|no|of"
+    r"|in|for|with|about|than|and|or|stop|stops|stopped|start|started|keep|keeps|kept|\w+['\u2019](?:t|m|s|re|ve|ll|d))$",
+    re.I,
+)
+_STRONG_WORD = re.compile(rf"\b(?:{'|'.join(_STEMS.split())})", re.I)
+_THIRD_PERSON = re.compile(r"[^\W\d]+[^\Wsui]s\b")  # "sighs", "rolls eyes"
 LONGEST_INSIDE = 4  # words of a direction in the middle of a sentence, unless it starts like one
 LONGEST_ACRONYM = 5
 
@@ -84,6 +95,33 @@ def _is_conventional(match: re.Match[str], content: str) -> bool:
     return is_action or is_shouted or (_stands_apart(match) and not content.endswith("."))
 
 
+def _is_stressed(match: re.Match[str], content: str) -> bool:
+    """Whether words in stars are part of their sentence, as in "She was *yelling* at him"."""
+    before = match.string[max(0, match.start() - 30) : match.start()].rstrip()
+    after = match.string[match.end() :].lstrip()
+    if not before[-1:].isalnum():  # it opens a sentence or a clause
+        is_a_subject = content.endswith("ing") or bool(re.match(r"(?:is|was|are|were|\w+n['\u2019]t)\b(?!.*\?)", after))
+        return after[:1].islower() and is_a_subject
+    if _NEEDS_MORE.search(before):
+        return bool(after) or not _THIRD_PERSON.match(content) or not re.search(r"\b(?:it|you|so|no)$", before, re.I)
+    if " " in content and _THIRD_PERSON.match(content):
+        return False
+    return after[:1].islower() or (not _THIRD_PERSON.match(content) and (bool(after) or content.endswith("ing")))
+
+
+def _is_an_aside(content: str) -> bool:
+    """Whether words in brackets inside a written sentence are its own, though one could name a sound or a manner."""
+    words = content.split()
+    if re.search(r"sarcas|sarkas", content, re.I) or all(map(names_a_direction, words)):
+        return content.istitle() and not _STRONG_WORD.match(content)  # a name, like (Thunder)
+    is_a_phrase = "," in content or re.match(r"(?:the|a|an|\w+ly) (?!\w+ly$)", content) or len(words) > LONGEST_INSIDE
+    acts = names_a_direction(words[0]) and (_STRONG_WORD.match(content) or _THIRD_PERSON.match(content))
+    is_heard = names_a_direction(words[-1]) and words[-1].lower().endswith(
+        ("s", "ing", "ly", "voice", "tone", "accent")
+    )
+    return content.istitle() or not (acts or (is_heard and not is_a_phrase))
+
+
 def _is_direction(match: re.Match[str], in_subtitles: bool) -> bool:
     if match["mark"]:
         return True
@@ -94,18 +132,23 @@ def _is_direction(match: re.Match[str], in_subtitles: bool) -> bool:
         return True
     if _SPEECH.search(content) or sum(map(str.isalpha, content)) < (1 if is_known else 2):
         return False
+    is_inside = not _stands_apart(match)
+    if match[0][0] == "*" and _is_stressed(match, content):
+        return False
+    if is_known and is_inside and not in_subtitles and match[0][0] == "(" and _is_an_aside(content):
+        return False
     if is_known:
         is_short = len(content.split()) <= LONGEST_INSIDE
-        return is_short or _stands_apart(match) or bool(_DIRECTION_WORD.match(content))
+        return is_short or not is_inside or bool(_DIRECTION_WORD.match(content))
     if match[0][0] in "([" and _MANNER.fullmatch(content.lower() if content.isupper() else content):
-        return True
+        return is_square or not is_inside or content.isupper() or (in_subtitles and not content.endswith("ally"))
     if in_subtitles:
         return _is_conventional(match, content)
     return is_square and bool(_ACTION.match(content))
 
 
 def split_directions(text: str, in_subtitles: bool = False) -> tuple[str, list[str]]:
-    """What is spoken, and the directions as they were written.
+    """Returns what is spoken, and the directions as they were written.
 
     Subtitles have conventions: square brackets, and round ones that stand apart from the sentences, are not speech.
     Any other text loses only what is known by its words or their form.

@@ -14,11 +14,11 @@ from pysubs2 import SSAEvent
 
 from pipeline.messages.errors import DeadpanError
 
-# A subtitle as it is shown, and later a line as it is said.
-
 
 @dataclass(frozen=True)
 class Cue:
+    """A subtitle as it is shown, and later a line as it is said."""
+
     start_s: float
     end_s: float
     text: str  # with its line breaks, and without styling
@@ -26,6 +26,7 @@ class Cue:
     directions: tuple[str, ...] = ()  # stage directions and sarcasm marks that were taken out of the text
     style_changes: tuple[int, ...] = ()  # the places within the text where its styling changes
     tiers: tuple[tuple[str, str], ...] = ()  # the names and values of what an annotator wrote about the line
+    height: float = 0  # WebVTT's place on the screen, which grows downwards
 
     @property
     def rows(self) -> list[str]:
@@ -34,6 +35,14 @@ class Cue:
     @property
     def words(self) -> list[str]:
         return self.text.split()
+
+
+def shown_together(cues: list[Cue]) -> list[list[Cue]]:
+    """Groups the cues that have the same times, in order of time, and each group from the top of the screen."""
+    groups = defaultdict(list)
+    for cue in sorted(cues, key=lambda cue: cue.start_s):
+        groups[cue.start_s, cue.end_s].append(cue)
+    return [sorted(group, key=lambda cue: cue.height) for group in groups.values()]
 
 
 def word_count(text: str) -> int:
@@ -56,14 +65,14 @@ _DIRECTION_MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\ufeff"
 
 
 def _unescape(match: re.Match[str]) -> str:
-    """A Windows path is matched only so that its backslashes are passed over."""
+    """Replaces an escape. A Windows path is matched only so that its backslashes are passed over."""
     if match[0].startswith(("<", "[")):
         return "\n"
     return _ESCAPED.get(match[0]) or html.unescape(match[0])
 
 
 def styled_cue(start_s: float, end_s: float, pieces: list[str], speaker: str) -> Cue:
-    """From the stretches of a text between its changes of style."""
+    """Makes a cue from the stretches of a text between its changes of style."""
     *changes, total = accumulate(len("".join(piece.split())) for piece in pieces)
     if not any(0 < place < total for place in changes):  # the whole text has one style
         changes = []
@@ -72,7 +81,7 @@ def styled_cue(start_s: float, end_s: float, pieces: list[str], speaker: str) ->
 
 
 def marked_up_cues(start_s: float, end_s: float, text: str) -> list[Cue]:
-    """One cue, or one for each of WebVTT's voices."""
+    """Takes the tags out of a text, and returns one cue, or one for each of WebVTT's voices."""
     unnamed, *named = _VOICE.split(_UNSHOWN.sub("", text))
     cues = []
     for speaker, said in [("", unnamed), *zip(named[::2], named[1::2], strict=True)]:
@@ -92,6 +101,7 @@ _SUBVIEWER_TIMES = re.compile(r"(\d+:\d\d:\d\d\.\d+),(\d+:\d\d:\d\d\.\d+)()")
 _BROKEN_TIMES = re.compile(
     rf"[\d:.,; ]{{1,40}}-->|\S{{0,20}}\d:\d\d[.,:]\d\S{{0,20}} ?(?:{_ARROW})|.{{0,30}}--> ?\d+:\d"
 )
+_HEIGHT = re.compile(r"\sline:(-?\d+(?:\.\d+)?)")
 _NOT_A_CUE = re.compile(r"(?:NOTE|WEBVTT)(?:\s|$)|(?:STYLE|REGION)$")
 
 
@@ -111,13 +121,13 @@ def _seconds(time: str, counts_milliseconds: bool) -> float:
 
 
 def _counts_milliseconds(times: list[str]) -> bool:
-    """Teams pads no field with zeros, so its `0:0:5.40` is 40 milliseconds after the fifth second."""
+    """Whether the times are those of Teams, whose `0:0:5.40` is 40 milliseconds after the fifth second."""
     is_unpadded = any(re.search(r":\d[:.]", time) for time in times)
     return is_unpadded and any(re.search(r"\.\d\d0$", time) for time in times)
 
 
 def _without_next_name(rows: list[str], next_number: int | None, is_webvtt: bool, is_last: bool) -> list[str]:
-    """The rows between two cues' times end with the second one's number or, in WebVTT, its name."""
+    """Takes the next cue's number, or in WebVTT its name, off the rows between two cues' times."""
     filled = [index for index, row in enumerate(rows) if row]
     if not filled:
         return []
@@ -143,9 +153,11 @@ def read_timed_blocks(path: Path, text: str) -> list[Cue]:
     rows = [row.strip() for row in text.split("\n")]
     is_webvtt = text.lstrip().upper().startswith("WEBVTT") or path.suffix.lower() == ".vtt"
     headings = {}
+    heights = {}
     for index, row in enumerate(rows):
         if match := _times(row):
             headings[index] = match.group(1, 2)
+            heights[index] = float(height[1]) if (height := _HEIGHT.search(row)) else 0
             rows[index] = match[3] or ""  # Whisper prints the text beside the times
         elif _BROKEN_TIMES.match(row):
             raise DeadpanError(
@@ -159,7 +171,8 @@ def read_timed_blocks(path: Path, text: str) -> list[Cue]:
         next_number = int(above) + 1 if above.isdecimal() and len(above) < 10 else None
         body = _without_next_name(rows[index + 1 : following], next_number, is_webvtt, following == len(rows))
         start_s, end_s = (_seconds(time, counts_milliseconds) for time in headings[index])
-        cues += marked_up_cues(start_s, end_s, f"{rows[index]}\n{_text(body, is_webvtt)}".strip())
+        shown = marked_up_cues(start_s, end_s, f"{rows[index]}\n{_text(body, is_webvtt)}".strip())
+        cues += [replace(cue, height=heights[index]) for cue in shown]
     return cues
 
 
@@ -176,7 +189,7 @@ def is_sami(text: str) -> bool:
 
 
 def read_sami(text: str, source: str, notes: list[str]) -> list[Cue]:
-    """Each language is a class of paragraphs. The first is read."""
+    """Reads the first class of paragraphs, of which each language has one."""
     classes = list(dict.fromkeys(name.upper() for name in _PARAGRAPH.findall(text)))
     if classes[1:]:
         notes.append(f"{source}: its class {classes[0]} is read, and not {', '.join(classes[1:])}.")
@@ -233,7 +246,7 @@ class _Document:
         return sum(field * 60**power for power, field in enumerate(reversed(fields))) + frames * self.units_s["f"]
 
     def cues(self, element: Element, parent_start_s: float, parent_end_s: float | None) -> Iterator[Cue]:
-        """An element's times count from its parent's start."""
+        """Yields the cues within an element, whose times count from its parent's start."""
         attributes = _attributes(element)
         start_s = parent_start_s + self.seconds(attributes.get("begin", "0"))
         end_s = parent_end_s
@@ -284,7 +297,7 @@ def _is_drawn(event: SSAEvent) -> bool:
 
 
 def _dialogue_styles(events: Sequence[SSAEvent]) -> set[str]:
-    """A style whose events are placed on the picture is for signs, unless all are: closed captions are placed too."""
+    """Leaves out the styles of signs, whose events are placed on the picture; unless all are, as in closed captions."""
     placed = defaultdict(list)
     for event in events:
         if not _is_named_unspoken(event.style):
@@ -293,7 +306,7 @@ def _dialogue_styles(events: Sequence[SSAEvent]) -> set[str]:
 
 
 def _stray_signs(events: Sequence[SSAEvent]) -> set[int]:
-    """The positions of the few events that are placed on the picture, and are typeset or lack the usual speaker."""
+    """Finds the few events that are placed on the picture, and are typeset or lack the usual speaker."""
     placed = {n: event for n, event in enumerate(events) if _POSITION.search(event.text) and not event.name}
     if 2 * len(placed) > len(events):
         return set()
@@ -320,7 +333,7 @@ def _words_by_style(events: Sequence[SSAEvent]) -> Counter[str]:
 
 
 def dialogue_cues(events: Sequence[SSAEvent], styles: Sequence[str], source: str, notes: list[str]) -> list[Cue]:
-    """Of the `styles` that the user names, or else of those that look like dialogue."""
+    """Returns the cues of the `styles` that the user names, or else of those that look like dialogue."""
     events = [event for event in events if not event.is_comment and not event.is_drawing]
     present = {event.style.casefold(): event.style for event in events}
     if unknown := [style for style in styles if style.casefold() not in present]:

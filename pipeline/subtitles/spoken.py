@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 
 from pipeline.storage.characters import clean
 from pipeline.subtitles.directions import DIRECTIONS, names_a_direction, split_directions
-from pipeline.subtitles.formats import Cue, word_count
+from pipeline.subtitles.formats import Cue, shown_together, word_count
 
 # Speakers' names at the start of a row: `ANN: Hi`, `Ann Lee: Hi`, `[SPEAKER_00]: Hi`, `[Ann] Hi`.
 #
@@ -55,7 +55,7 @@ def _is_name_like(name: str) -> bool:
 
 
 def _name_and_manner(tag: str) -> tuple[str, str]:
-    """`ANN, SARCASTICALLY` names Ann. A name in small letters is left whole: Ida Moane is no direction."""
+    """Splits a tag like `ANN, SARCASTICALLY`. A name in small letters is left whole: Ida Moane is no direction."""
     *name, last = tag.split()
     if tag.isupper() and tag.endswith(("LY", "ING", "S", "IC")) and names_a_direction(last) and len(name) <= 2:
         return " ".join(name).rstrip(","), last
@@ -64,7 +64,7 @@ def _name_and_manner(tag: str) -> tuple[str, str]:
 
 class SpeakerTags:
     def __init__(self, cues: Sequence[Sequence[str]]) -> None:
-        """From the rows of each of a file's cues, without their dashes."""
+        """Learns a file's habits from the rows of each of its cues, without their dashes."""
         rows = [row for cue in cues for row in cue]
         self.before_colon = Counter(match["name"] for row in rows if (match := _BEFORE_COLON.match(row)))
         self.in_brackets = Counter(match["name"] for row in rows if (match := _IN_BRACKETS.match(row)))
@@ -131,6 +131,7 @@ PAUSE_S = 1.0  # between the words of one line
 DISTINCTIVE_WORDS = 3  # fewer, like "No, no.", may well be said twice in a row
 HABIT = 0.25  # what this share of a file's cues do is how the file was written, and no chance
 LONGEST_JOINED_S = 10
+_ENDS_A_SENTENCE = re.compile(r"[.!?…。\uff01\uff1f\])♪]\W{0,2}$")
 
 
 def _touch(first: Cue, second: Cue) -> bool:
@@ -138,7 +139,7 @@ def _touch(first: Cue, second: Cue) -> bool:
 
 
 def _is_redrawn(shown: Cue, cue: Cue) -> bool:
-    """Of two cues with one text: in another layer, with the next word highlighted, or cut at a segment's end."""
+    """Whether a cue only shows a text again: in another layer, with another word highlighted, or after a cut."""
     if cue.start_s < shown.end_s:
         return True
     if shown.style_changes and cue.style_changes and shown.style_changes != cue.style_changes:
@@ -165,6 +166,29 @@ def _without_redrawn(cues: list[Cue]) -> list[Cue]:
     return kept
 
 
+def _with_rows_joined(cues: list[Cue]) -> list[Cue]:
+    """Makes one cue of those that share a time, where a file places each row of a subtitle on its own.
+
+    The signs are a sentence that runs on from one cue into the other, and rows at different heights.
+    """
+
+    def runs_on(first: Cue, second: Cue) -> bool:
+        return not _ENDS_A_SENTENCE.search(first.text.strip()) or second.text.strip()[:1].islower()
+
+    together = shown_together(cues)
+    pairs = [pair for group in together for pair in pairwise(group) if pair[0].speaker == pair[1].speaker]
+    is_a_habit = sum(runs_on(*pair) for pair in pairs) >= HABIT * len(pairs)
+    joined = []
+    for first, *others in together:
+        joined.append(first)
+        for above, cue in pairwise([first, *others]):
+            if above.speaker == cue.speaker and (is_a_habit or runs_on(above, cue) or above.height != cue.height):
+                joined[-1] = replace(joined[-1], text=f"{joined[-1].text}\n{cue.text}")
+            else:
+                joined.append(cue)
+    return joined
+
+
 def _grows(shown: Cue, cue: Cue) -> bool:
     """Whether the cue adds words to the last row of the one before."""
     before = "\n".join(shown.rows)
@@ -174,7 +198,7 @@ def _grows(shown: Cue, cue: Cue) -> bool:
 
 
 def _without_growing(cues: list[Cue]) -> list[Cue]:
-    """Live captions are written out word by word."""
+    """Keeps the last cue of each line of live captions, which are written out word by word."""
     if sum(_grows(*pair) for pair in pairwise(cues)) < max(2, HABIT * len(cues)):
         return cues
     kept = cues[:1]
@@ -187,14 +211,14 @@ def _without_growing(cues: list[Cue]) -> list[Cue]:
 
 
 def _carried_rows(shown: Cue, cue: Cue) -> int:
-    """How many rows have moved up from the bottom of the cue before. A screen holds four at most."""
+    """Counts the rows that have moved up from the bottom of the cue before. A screen holds four at most."""
     before = shown.rows
     rows = cue.rows
     return next((count for count in (4, 3, 2, 1) if count <= len(rows) and before[-count:] == rows[:count]), 0)
 
 
 def _without_rolling(cues: list[Cue]) -> list[Cue]:
-    """In rolling captions each cue repeats the last row, and adds one below it."""
+    """Keeps only the new rows of rolling captions, in which each cue repeats the last row and adds one."""
     steps = [(shown, cue, _carried_rows(shown, cue)) for shown, cue in pairwise(cues)]
     rolled = sum(0 < carried < len(cue.rows) and _touch(shown, cue) for shown, cue, carried in steps)
     is_rolling = rolled >= max(1, HABIT * len(cues))
@@ -214,7 +238,7 @@ def _without_rolling(cues: list[Cue]) -> list[Cue]:
 
 
 def _without_lingering(cues: list[Cue]) -> list[Cue]:
-    """Where each row stays on the screen while the next is said, it ends when that one starts."""
+    """Ends each cue when the next starts, in a file whose rows stay on the screen while the next is said."""
 
     def lingers(cue: Cue, following: Cue) -> bool:
         return cue.start_s < following.start_s < cue.end_s and cue.speaker == following.speaker
@@ -226,14 +250,14 @@ def _without_lingering(cues: list[Cue]) -> list[Cue]:
 
 
 def said_once(cues: list[Cue]) -> list[Cue]:
-    """`cues` are in the order of their starts."""
-    for step in (_without_redrawn, _without_growing, _without_rolling, _without_lingering):
+    """Leaves out the words that are shown more than once. `cues` are in the order of their starts."""
+    for step in (_without_redrawn, _with_rows_joined, _without_growing, _without_rolling, _without_lingering):
         cues = step(cues)
     return cues
 
 
 def join_single_words(lines: list[Cue]) -> list[Cue]:
-    """A file with a cue for each word gives a line for each sentence, or for each stretch between pauses."""
+    """Joins the cues of a file that has one for each word into sentences, or into stretches between pauses."""
 
     def goes_on(line: Cue, word: Cue) -> bool:
         is_near = word.start_s - line.end_s < PAUSE_S and word.end_s - line.start_s <= LONGEST_JOINED_S
@@ -264,7 +288,7 @@ _BRACKETED = re.compile(
 
 
 def _rows(cue: Cue) -> list[str]:
-    """Without song. Brackets are on one row, and each speaker's turn starts one."""
+    """Returns a cue's rows without song. Brackets are put on one row, and each speaker's turn starts one."""
     text = _BRACKETED.sub(lambda match: match[0].replace("\n", " "), cue.text)
     rows = []
     for row in filter(None, map(clean, _SONG.sub(" ", text).splitlines())):
@@ -278,20 +302,22 @@ def _without_dash(row: str) -> str:
     return row[dash.end() :] if dash else row
 
 
-def _read_row(row: str, tags: SpeakerTags) -> tuple[str, str, list[str]]:
-    """The speaker's name if the row has one, the text and the directions. These may stand on either side of a name."""
+def _read_row(row: str, tags: SpeakerTags, keep_text: bool) -> tuple[str, str, list[str]]:
+    """Splits a row into its speaker, its text and its directions, which may stand on either side of the name."""
     tagged = tags.find(row) or Tagged("", row)
+    if keep_text:
+        return tagged.speaker, f"{tagged.aside} {tagged.text}".strip(), []
     text, directions = split_directions(tagged.text, in_subtitles=True)
     if not tagged.speaker and directions and (later := tags.find(_without_dash(text))):
         return later.speaker, later.text, [*directions, *filter(None, [later.aside])]
     return tagged.speaker, text, [*filter(None, [tagged.aside]), *directions]
 
 
-def _turns(cue: Cue, rows: list[str], tags: SpeakerTags) -> list[Cue]:
-    """A dash or a name at the start of a row starts another speaker's turn."""
+def _turns(cue: Cue, rows: list[str], tags: SpeakerTags, keep_text: bool) -> list[Cue]:
+    """Divides a cue into turns: a dash or a name at the start of a row starts another speaker's."""
     turns: list[Cue] = []
     for row in rows:
-        speaker, text, directions = _read_row(_without_dash(row), tags)
+        speaker, text, directions = _read_row(_without_dash(row), tags, keep_text)
         if not turns:
             turns.append(Cue(cue.start_s, cue.end_s, text, speaker or clean(cue.speaker), tuple(directions)))
         elif speaker or _DASH.match(row):
@@ -303,7 +329,7 @@ def _turns(cue: Cue, rows: list[str], tags: SpeakerTags) -> list[Cue]:
 
 
 def _shared_out(turns: list[Cue]) -> list[Cue]:
-    """Turns that are on the screen together share its time by their lengths."""
+    """Divides the time of turns that are on the screen together by their lengths."""
     per_letter_s = (turns[0].end_s - turns[0].start_s) / sum(len(turn.text) for turn in turns)
     start_s = turns[0].start_s
     timed = []
@@ -315,7 +341,7 @@ def _shared_out(turns: list[Cue]) -> list[Cue]:
 
 
 def _with_lone_directions(lines: list[Cue], lone: list[Cue]) -> list[Cue]:
-    """A direction that has a cue to itself, like the laughter after a line, is kept with the nearest line."""
+    """Gives each direction that has a cue to itself, like the laughter after a line, to the nearest line."""
     starts = [line.start_s for line in lines]
     added: dict[int, list[str]] = defaultdict(list)
     for cue in lone if lines else ():
@@ -353,13 +379,13 @@ def _within(cues: list[Cue], length_s: float, source: str, notes: list[str]) -> 
     return kept
 
 
-def spoken_lines(cues: list[Cue], length_s: float, source: str, notes: list[str]) -> list[Cue]:
-    """In order of time, and within the video."""
+def spoken_lines(cues: list[Cue], length_s: float, source: str, notes: list[str], keep_text: bool = False) -> list[Cue]:
+    """Returns the lines that subtitles show, in order of time and within the video."""
     once = said_once(sorted(cues, key=lambda cue: cue.start_s))
     timed = _within(once, length_s, source, notes)
     rows = [_rows(cue) for cue in timed]
     tags = SpeakerTags([list(map(_without_dash, cue_rows)) for cue_rows in rows])
-    turns = [turn for cue, cue_rows in zip(timed, rows, strict=True) for turn in _turns(cue, cue_rows, tags)]
+    turns = [turn for cue, cue_rows in zip(timed, rows, strict=True) for turn in _turns(cue, cue_rows, tags, keep_text)]
     spoken = [turn for turn in turns if word_count(turn.text)]
     lone = [turn for turn in turns if not word_count(turn.text)]
     together = [list(group) for _, group in groupby(spoken, lambda turn: (turn.start_s, turn.end_s))]
@@ -374,11 +400,13 @@ def spoken_lines(cues: list[Cue], length_s: float, source: str, notes: list[str]
     return _with_lone_directions(lines, lone)
 
 
-def annotated_lines(cues: list[Cue], length_s: float, source: str, notes: list[str]) -> list[Cue]:
-    """An annotator drew these lines, and may have labelled them, so none is joined or divided."""
+def annotated_lines(
+    cues: list[Cue], length_s: float, source: str, notes: list[str], keep_text: bool = False
+) -> list[Cue]:
+    """Returns the lines that an annotator drew. They may have labels, so none is joined or divided."""
     lines = []
     for cue in _within(cues, length_s, source, notes):
-        text, directions = split_directions(clean(cue.text))
+        text, directions = (clean(cue.text), []) if keep_text else split_directions(clean(cue.text))
         lines.append(replace(cue, text=text, directions=tuple(directions)))
     notes += _count_notes(source, {MOVED: _direction_words(lines)})
     return _with_lone_directions([line for line in lines if line.text], [line for line in lines if not line.text])

@@ -99,7 +99,7 @@ def test_label_studios_annotators_vote(read):
         return {"id": id_, "data": {"text": f"Line {id_}"}, "annotations": [*votes, skipped]}
 
     written = {"export.json": [task(1, "No", "Yes", "Yes"), task(2, "No"), task(3, "Yes", "No"), task(4)]}
-    with pytest.raises(DeadpanError, match=r"'undecided', so 3 has no label(.|\n)*so 4 has no label"):
+    with pytest.raises(DeadpanError, match=r"raters are tied, so 3 has no label(.|\n)*so 4 has no label"):
         read(written)
     assert column(read(written, on_missing_label="drop"), "sarcasm") == [1, 0]
 

@@ -115,7 +115,7 @@ def test_dialogue_numbers_that_start_again_under_no_known_column(read):
     corpus = read("dialogue,text,label\n" + "".join(f"{d},line {n},{n % 2}\n" for n, d in enumerate("11221122")))
     assert [len(context) for context in column(corpus, "context")] == [0, 1] * 4
     table = "Folge,dialogue,turn,text,label\n1,1,1,a,0\n1,1,2,b,1\n2,1,1,c,0\n2,1,2,d,1\n"
-    with pytest.raises(DeadpanError, match="--column 'dialogue=OTHER,dialogue'"):
+    with pytest.raises(DeadpanError, match="--column dialogue=OTHER,dialogue"):
         read(table)
     assert column(read(table, columns={"dialogue": "Folge,dialogue"}), "context") == [[], ["a"], [], ["c"]]
 
@@ -230,7 +230,7 @@ def test_a_folder_for_each_class(read, tmp_path):
 
 def test_texts_in_folders_of_speakers_and_classes(read):
     written = {"ann/red/a.txt": "One", "bo/blue/b.txt": "Two"}
-    with pytest.raises(DeadpanError, match=r"folder_1, folder_2.*--column label=NAME"):
+    with pytest.raises(DeadpanError, match=r"folder_1, folder_2.*--column label=folder_2"):
         read(written, "colour")
     corpus = read(written, "colour", columns={"label": "folder_2", "speaker": "folder_1"})
     assert (column(corpus, "colour"), column(corpus, "speaker")) == (["red", "blue"], ["ann", "bo"])

@@ -6,19 +6,16 @@ import numpy as np
 import pytest
 
 from pipeline.commands.check import check
-from pipeline.commands.lines import lines
 from pipeline.datasets import cells
 from pipeline.datasets.clip_checks import attach_clips
 from pipeline.datasets.corpora import read_dataset
-from pipeline.datasets.episodes import SubtitleSource
 from pipeline.datasets.read_options import Reading
-from pipeline.inference.episode_lines import LineFinder
 from pipeline.media import decoding
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import read_sound
 from pipeline.messages.errors import DeadpanError
 from tests.media_files import beep, beep_s, write_media
-from tests.support import DEMO, make_clip, table_rows, write_table
+from tests.support import DEMO, invoke, make_clip, table_rows, write_table
 from tests.tiny_encoders import pretrained
 
 WAV = (None, "pcm_s16le")
@@ -32,7 +29,7 @@ def test_spellings_of_a_time(cell):
 
 def test_lines_keeps_every_column_of_a_table_and_calls_none_unused(tmp_path, capsys):
     write_table(tmp_path / "a.csv", [{"text": "Oh, great.", "label": 1, "note": "dry"}])
-    lines([tmp_path / "a.csv"], None, LineFinder(SubtitleSource(), False, "", 3), Reading())
+    invoke(["lines", str(tmp_path / "a.csv")], catch_exceptions=False)
     assert (tmp_path / "a-transcribed.csv").read_text("utf-8-sig").splitlines()[1].startswith('"Oh, great.",1,dry')
     assert "not used" not in capsys.readouterr().err
 

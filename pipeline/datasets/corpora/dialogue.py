@@ -8,17 +8,17 @@ from pipeline.datasets.tables.table import Row
 from pipeline.schema.sample import Sample
 from pipeline.storage.characters import clean
 
-# The fields that several layouts share.
+FEWEST_EMOTIONS = 3  # columns, for them to be taken for a label
 
 
 def plain_cells(row: Row) -> dict[str, str]:
-    """The row's single values as categories. `read_dataset` keeps those of the columns that no reader took."""
+    """Returns the row's single values as categories. `read_dataset` keeps those that no reader took."""
     single = {name: value for name, value in row.cells.items() if name and isinstance(value, str | int | float)}
     return {name: cells.category(value) for name, value in single.items() if clean(str(value))}
 
 
 def read_context(source: Source, row: Row, sample: Sample, context: str = "context") -> None:
-    """Fill in what the row has of its context, `context_speakers`, `speaker` and `show`."""
+    """Fills in what the row has of its context, `context_speakers`, `speaker` and `show`."""
     turns = source.parse(row, context, cells.pieces, required=False) or []
     speakers = source.parse(row, "context_speakers", cells.pieces, required=False) or [""] * len(turns)
     if len(speakers) != len(turns):
@@ -33,7 +33,7 @@ def read_context(source: Source, row: Row, sample: Sample, context: str = "conte
 
 
 def read_dialogue(source: Source, row: Row, utterance: str, context: str = "context") -> Sample:
-    """A sample from a row with an `id`."""
+    """Makes a sample from a row with an `id`."""
     id_ = source.parse(row, "id", cells.text) or ""
     source.problems.claim_id(id_, row.where)
     sample = Sample(id_, source.parse(row, utterance, cells.text) or "", other_columns=plain_cells(row))
@@ -47,18 +47,14 @@ def read_label(source: Source, row: Row, sample: Sample, task: str, column: str,
 
 
 def find_clip_pair(source: Source, sample: Sample, utterance: str, context: str) -> None:
-    """Find the clips of the MUStARD family. An absent one keeps its usual path, for messages."""
+    """Finds the clips of the MUStARD family. An absent one keeps its usual path, for messages."""
     sample.clip = source.clips.named(sample.id, f"{sample.id}_u") or utterance.format(sample.id)
     if sample.context:
         sample.context_clip = source.clips.named(f"{sample.id}_c") or context.format(sample.id)
 
 
-# A column for each class, as CMU-MOSEI has its emotions. A class is present where its cell is above 0, or says yes.
-
-FEWEST_EMOTIONS = 3
-
-
 def emotion_columns(headers: dict[str, str], task: str) -> list[str]:
+    """Returns the columns that are each named after an emotion, as CMU-MOSEI has them."""
     found = [name for name in headers if name in cells.EMOTIONS]
     return found if "emotion" in task and len(found) >= FEWEST_EMOTIONS else []
 
@@ -74,7 +70,7 @@ def _is_present(value: Any) -> bool:
 
 
 def present_classes(source: Source, row: Row, columns: list[str]) -> list[str] | None:
-    """None where all of the cells are empty."""
+    """Returns the columns whose cell is above 0 or says yes, or None if all are empty."""
     if all(row.is_empty(name) for name in columns):
         return None
     return sorted(name for name in columns if source.parse(row, name, _is_present, required=False))

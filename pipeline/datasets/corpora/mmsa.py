@@ -22,7 +22,7 @@ ID_JOINT = "$_$"  # between the video's id and the clip's
 
 
 def recognises(source: Source) -> bool:
-    """Its `label.csv` may lie beside it, and is read instead where there are clips."""
+    """Whether it has MMSA's pickle. A `label.csv` beside it is read instead where there are clips."""
     has_clips = any(map(is_media, source.files))
     wanted = has_feature_pickle(source) or (source.annotations(*PICKLES) and cmu.recognises(source) and not has_clips)
     content = feature_pickle(source)[1] if wanted else None
@@ -38,7 +38,7 @@ def _plain(value: Any) -> Any:
 
 
 def _per_word(padded: Any, length: int | None, words: int) -> np.ndarray:
-    """The rows between the padding, shared out evenly among the words."""
+    """Returns the rows between the padding, shared out evenly among the words."""
     rows = np.asarray(padded, np.float64)
     if rows.ndim != 2:
         raise ValueError(f"its features have the shape {rows.shape}, and not steps x width")

@@ -22,7 +22,7 @@ EMOTION_COLUMNS = {"implicit_emotion": "emotion_implicit", "explicit_emotion": "
 
 
 def recognises(source: Source) -> bool:
-    """By the published name, or by the fields of a copy that is named, where the official folds lie beside it."""
+    """Whether it has the published file, or a named copy of it with the official folds beside it."""
     paths = source.annotations(".json")
     if any(path.name.lower() == ANNOTATIONS for path in paths):
         return True
@@ -32,7 +32,7 @@ def recognises(source: Source) -> bool:
 
 
 def _annotation_table(source: Source) -> Table:
-    """The JSON file that is named, or else the one with the published name."""
+    """Returns the JSON file that is named, or else the one with the published name."""
     named = source.annotations(".json") if source.chosen or source.reading.files else []
     paths = named or [path for path in source.files if path.name.lower() == ANNOTATIONS]
     outermost = min((len(path.parts) for path in paths), default=0)
@@ -72,7 +72,7 @@ def _read_folds(source: Source, samples: list[Sample], annotations: Path) -> Non
 
 
 def _read_emotions(source: Source, table: Table, rows: list[tuple[Row, Sample]]) -> None:
-    """Only for that task. Some copies of the workbook list several emotions in a cell."""
+    """Reads the emotions if they are the task. Some copies of the workbook list several in a cell."""
     name = EMOTION_COLUMNS.get(source.task)
     if not name or name not in source.used_tables[table].headers:
         return
@@ -83,7 +83,7 @@ def _read_emotions(source: Source, table: Table, rows: list[tuple[Row, Sample]])
 
 
 def _read_workbook(source: Source, samples: list[Sample]) -> None:
-    """Or its CSV export: those that are named, or else any."""
+    """Adds the labels of the workbook, or of its CSV export: from the files that are named, or else from any."""
     columns = ["key", *SENTIMENT_COLUMNS.values()]
     suffixes = (".xlsx", ".csv", ".tsv")
     paths = source.annotations(*suffixes) or [path for path in source.files if path.suffix.lower() in suffixes]

@@ -62,14 +62,14 @@ def _scene(source: Source, id_: str, rows: list[Row]) -> Sample | None:
 
 
 def _mark_sorted_split(samples: list[Sample]) -> None:
-    """The sorted ids cut 8:1:1, which is 962/120/120 for MUStARD++."""
+    """Cuts the sorted ids 8:1:1, which is 962/120/120 for MUStARD++."""
     tenth = len(samples) // 10
     for from_end, sample in enumerate(sorted(samples, key=lambda sample: sample.id, reverse=True)):
         sample.split = "test" if from_end < tenth else "valid" if from_end < 2 * tenth else "train"
 
 
 def _without_lost_lines(source: Source, rows: list[Row]) -> list[Row]:
-    """The published file went through a spreadsheet, which took the lines that start with a dash for formulas."""
+    """Leaves out the published lines that start with a dash, which a spreadsheet has turned into errors."""
 
     def is_lost(row: Row) -> bool:
         return str(row.cells["sentence"]).strip() in cells.SPREADSHEET_ERRORS

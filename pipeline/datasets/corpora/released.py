@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.corpora.own_table.rows import has_dataset
-from pipeline.datasets.file_limits import MAX_PICKLE_BYTES
+from pipeline.datasets.corpora.own_table.table_choice import has_dataset
 from pipeline.datasets.source import Source
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import Sample
 from pipeline.storage.store import compact, zero_missing
 
-# Reading other people's pickles without letting them run code.
+MAX_PICKLE_BYTES = 16 << 30
+PICKLES = (".pkl", ".pickle")
 
 
 class _PlainType:
@@ -70,6 +70,7 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def load_pickle(path: Path) -> Any:
+    """Reads somebody else's pickle without letting it run code."""
     if path.stat().st_size > MAX_PICKLE_BYTES:
         raise DeadpanError(f"{path} is over the limit of {MAX_PICKLE_BYTES >> 30} GB for a pickle. Split it.")
     with path.open("rb") as file:
@@ -82,17 +83,12 @@ def load_pickle(path: Path) -> Any:
             ) from error
 
 
-PICKLES = (".pkl", ".pickle")
-
-
 def has_feature_pickle(source: Source) -> bool:
-    """And no table that is the dataset."""
+    """Whether the folder has a pickle, and no table that is the dataset."""
     return bool(source.annotations(*PICKLES)) and not has_dataset(source)
 
 
 def feature_pickle(source: Source) -> tuple[Path, Any]:
-    pass
-
     if len(paths := source.annotations(*PICKLES)) != 1:
         names = ", ".join(map(source.name, paths)) or "none"
         raise DeadpanError(f"{source.folder} must have one feature pickle, and has {names}. Name one in data.files.")
@@ -125,7 +121,7 @@ class ReleasedFeatures:
         self.by_id.setdefault(sample.id, {})[modality] = parts
 
     def finish(self) -> dict[str, Any]:
-        """id -> modality -> words x width, with zeros where a part has no features."""
+        """Returns id -> modality -> words x width, with zeros where a part has no features."""
         if count := self._counts["unusable"]:
             self._source.notes.append(f"{count} infinite or NaN feature values were set to 0.")
         if count := self._counts["stretched"]:

@@ -20,7 +20,7 @@ COLUMNS = ("punchline_sentence", "context_sentences")
 
 
 def _language_file(source: Source) -> Path | None:
-    """Unless another file is named as the dataset."""
+    """Returns the pickle of transcripts, unless another file is named as the dataset."""
     return next((path for path in source.annotations(".pkl") if path.name.lower() == LANGUAGE), None)
 
 

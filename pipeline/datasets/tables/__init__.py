@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.tables.parquet_table import ParquetTable
 from pipeline.datasets.tables.records import JsonTable
 from pipeline.datasets.tables.table import CsvTable, Table
@@ -11,16 +12,16 @@ from pipeline.datasets.tables.workbook import sheets
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet", *TIER_SUFFIXES)
 
 
-def open_tables(path: Path, encoding: str = "auto", text_column: str = "") -> list[Table]:
-    """One, or one for each sheet. Only their first rows are read before `contents` is called."""
+def open_tables(path: Path, reading: Reading | None = None) -> list[Table]:
+    """Returns a file's table, or one for each sheet. Only their first rows are read before `contents` is called."""
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        return sheets(path)
+        return sheets(path, reading)
     if suffix == ".parquet":
-        return [ParquetTable(path, text_column=text_column)]
+        return [ParquetTable(path, reading)]
     if "json" in suffix:
-        return [JsonTable(path, encoding, text_column=text_column)]
-    table = CsvTable(path, encoding)
+        return [JsonTable(path, reading)]
+    table = CsvTable(path, reading)
     if suffix in TIER_SUFFIXES or is_tier_export(table):
-        return [TierTable(path, encoding, text_column=text_column)]
+        return [TierTable(path, reading)]
     return [table]

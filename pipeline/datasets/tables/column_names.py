@@ -28,6 +28,8 @@ LIKELY = {
     "turn": "utterance_id utt_id uttr_id turn_id turn_index turn_idx utterance_index utterance_idx",
     "context": "context_utterance context_sentence context_turn context_text previous_utterance history "
     "dialogue_history parent_comment",
+    "rater": "rater_id rater_name annotator annotator_id annotator_name worker worker_id coder coder_id judge judge_id "
+    "labeler labeler_id labeller labeller_id evaluator evaluator_id listener listener_id",
     "sentiment": "polarity",
     "sarcasm": "sarcastic is_sarcastic",
     "humor": "humour humorous funny is_humour is_funny",
@@ -41,6 +43,7 @@ _TIME_WORDS = {
 }
 _SECONDS = ("", "_s", "_sec", "_secs", "_second", "_seconds", "_in_seconds", "_ss_msec", "_hh_mm_ss_ms")
 _MILLISECONDS = ("_ms", "_msec", "_millis", "_milliseconds")
+_FRAMES = ("_frame", "_frames")
 
 
 def _with_units(role: str, units: tuple[str, ...]) -> list[str]:
@@ -56,9 +59,9 @@ IN_MILLISECONDS = _also_joined([name for role in TIME_ROLES for name in _with_un
 
 @cache
 def likely_names(role: str) -> frozenset[str]:
-    """For a role, or a task; each also in the plural, and without its underscores."""
+    """Returns the usual names for a role or a task, each also in the plural and without its underscores."""
     if role in TIME_ROLES:
-        return _also_joined(_with_units(role, (*_SECONDS, *_MILLISECONDS)))
+        return _also_joined(_with_units(role, (*_SECONDS, *_MILLISECONDS, *_FRAMES)))
     names = LIKELY.get(role, "").split()
     if role not in ROLES:
         names += [f"is_{role}", f"{role}_label"]
@@ -66,7 +69,7 @@ def likely_names(role: str) -> frozenset[str]:
 
 
 def headers_in(setting: str) -> list[str]:
-    """A setting of `data.columns` is one header, or several with commas between them."""
+    """Splits the setting for a role, which is one header or several with commas between them."""
     return [column_name(header) for header in setting.split(",")]
 
 
@@ -88,5 +91,5 @@ def known_names(task: str, mapped: dict[str, str]) -> set[str]:
 
 
 def is_of_elan(name: str) -> bool:
-    """As in `Begin Time - ss.msec`."""
+    """Whether a header is one of ELAN's, like `Begin Time - ss.msec`."""
     return name.startswith("begin_time_") and name.endswith(("msec", "ms"))

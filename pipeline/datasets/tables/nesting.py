@@ -1,11 +1,14 @@
 """Nested records as flat rows: objects within a record, and dialogues that hold their turns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from pipeline.datasets import cells
 from pipeline.datasets.tables.column_names import known_names, label_names, names_for
+from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
 
 Record = dict[str, Any]
@@ -21,31 +24,84 @@ _KNOWN = known_names("", {})
 
 
 def _field(record: Record, names: set[str]) -> str | None:
-    """The key of a plain value with one of these names."""
+    """Returns the key of a plain value with one of these names."""
     plain = (key for key, value in record.items() if not isinstance(value, list | dict))
     return next((key for key in plain if column_name(key) in names), None)
 
 
+def _in_order(members: Record) -> list[tuple[str | None, Any]]:
+    """Undoes the sorting of keys as text, by which a program writes `utt10` before `utt2`."""
+    keys = list(members)
+    if keys == sorted(keys) and len({re.sub(r"\d+", "", key) for key in keys}) == 1:
+        keys.sort(key=lambda key: [(len(digits), digits) for digits in re.findall(r"\d+", key)])
+    return [(key, members[key]) for key in keys]
+
+
+def _is_numbered(key: str) -> bool:
+    return bool(re.search(r"\d", key))
+
+
+def _within(outer: object, key: str) -> str:
+    """Names a member so that it differs from those with the same key in other objects."""
+    return key if outer is None or key.startswith(str(outer)) else f"{outer}_{key}"
+
+
 def _members(value: Any) -> list[tuple[str | None, Any]]:
-    """Of a list, or of an object that holds records by their ids."""
+    """Returns the members of a list, or those of an object that holds records by their ids, with these ids."""
     if isinstance(value, list):
         return [(None, member) for member in value]
     if isinstance(value, dict) and all(isinstance(member, dict | list) for member in value.values()):
-        return list(value.items())
+        return _in_order(value)
     return []
 
 
-class Unnester:
-    """For one file, whose dialogues it numbers."""
+def _follow(steps: list[str], value: Any, shared: Record) -> Iterator[Record]:
+    if not steps:
+        turns = _in_order(value) if isinstance(value, dict) else _members(value)
+        records = [(key, turn if isinstance(turn, dict) else {"text": turn}) for key, turn in turns]
+        if records:
+            yield shared | {
+                "turns": [turn if not key or _field(turn, _IDS) else {"id": key} | turn for key, turn in records]
+            }
+    elif isinstance(value, list):
+        for member in value:
+            yield from _follow(steps[1:] if steps[0] == "*" else steps, member, shared)
+    elif isinstance(value, dict):
+        plain = {key: cell for key, cell in value.items() if not isinstance(cell, list | dict)}
+        for key, member in value.items():
+            if steps[0] == "*" and key not in plain:
+                named = {"split": key} if cells.parses(cells.split, key) else {"id": _within(shared.get("id"), key)}
+                yield from _follow(steps[1:], member, shared | plain | named)
+            elif column_name(key) == column_name(steps[0]):
+                yield from _follow(steps[1:], member, shared | plain)
 
-    def __init__(self, text_column: str = "") -> None:
-        self._text_names = names_for("text", {"text": text_column} if text_column else {})
-        self._known = _KNOWN | self._text_names
+
+def dialogues_at(path: str, content: Any, where: str) -> list[Record]:
+    """Returns the dialogues whose turns lie at a path like `*.*.Dialog`, each with the plain fields on the way."""
+    if found := list(_follow(path.split("."), content, {})):
+        return found
+    raise DeadpanError(
+        f"{where} has no turns at {path!r}. In --turns, write the keys that lead from the top to a dialogue's turns, "
+        "with dots between them and * for any key."
+    )
+
+
+class Unnester:
+    """Flattens the records of one file, and numbers its dialogues. `mapped` has the user's names for the roles."""
+
+    def __init__(self, mapped: dict[str, str], task: str = "") -> None:
+        self._text_names = names_for("text", mapped)
+        if "text" in mapped:
+            self._text_names.add(column_name(mapped["text"].split(".")[-1]))
+        self._dialogue_ids = _DIALOGUE_IDS - self._text_names
+        self._labels = _LABELS | label_names(task, mapped)
+        self._named = set(map(column_name, mapped.values()))
+        self._known = _KNOWN | self._text_names | self._named
         self._list_names = TURN_LISTS | self._text_names
         self._numbers = count(1)
 
     def _opened(self, record: Record) -> Record:
-        """`{"meta": {"speaker": "Ann", "take": 2}}` gives `speaker` and `meta.take`."""
+        """Lifts inner fields: `{"meta": {"speaker": "Ann", "take": 2}}` gives `speaker` and `meta.take`."""
         flat: Record = {}
         inner: list[tuple[str, str, Any]] = []
         for key, value in record.items():
@@ -58,7 +114,9 @@ class Unnester:
         uses = Counter(map(column_name, [*flat, *(name for _, name, _ in inner)]))
         for parent, name, value in inner:
             is_plain = uses[column_name(name)] == 1 and column_name(name) in self._known
-            is_named_by_parent = column_name(f"{parent}.{name}") in _KNOWN or column_name(parent) in _CONTEXTS
+            is_named_by_parent = (
+                column_name(f"{parent}.{name}") in _KNOWN | self._named or column_name(parent) in _CONTEXTS
+            )
             flat[name if is_plain and not is_named_by_parent else f"{parent}.{name}"] = value
         return flat
 
@@ -81,7 +139,8 @@ class Unnester:
 
     def _is_text_list(self, key: str, value: Any) -> bool:
         is_named = column_name(key) in self._list_names
-        return is_named and isinstance(value, list) and bool(value) and all(isinstance(turn, str) for turn in value)
+        kinds = set(map(type, value)) if is_named and isinstance(value, list) else set()
+        return kinds - {type(None)} == {str}
 
     def _as_context(self, turns: list[Any]) -> Record:
         records = [turn if isinstance(turn, dict) else {} for turn in turns]
@@ -90,7 +149,7 @@ class Unnester:
         return {"context": texts, "context_speakers": speakers}
 
     def _with_context(self, record: Record) -> Record:
-        """For a record with a text of its own, beside which earlier turns are listed."""
+        """Takes the turns that are listed beside a record's own text for its context."""
         has_context = any(column_name(key) == "context" for key in record)
         for key, value in record.items():
             is_history = column_name(key) in TURN_LISTS and not has_context
@@ -103,7 +162,7 @@ class Unnester:
         return record
 
     def _from_parallel_lists(self, record: Record, key: str) -> Record:
-        """`{"dialog": ["Hi", "Ho"], "emotion": [0, 4]}`"""
+        """Makes turns of lists of one length, as in `{"dialog": ["Hi", "Ho"], "emotion": [0, 4]}`."""
         length = len(record[key])
         lists = {name: value for name, value in record.items() if isinstance(value, list) and len(value) == length}
         text = key if column_name(key) in self._text_names else "text"
@@ -111,15 +170,15 @@ class Unnester:
         return {name: value for name, value in record.items() if name not in lists} | {"turns": turns}
 
     def _dialogue(self, turns: list[Record], shared: Record) -> Iterator[Record]:
-        """A label of the whole dialogue is that of its last turn."""
+        """Yields a row for each turn. If only the whole dialogue has a label, yields just its last turn."""
         id_key = _field(shared, _IDS)
-        if _field(shared, _LABELS) and not any(column_name(key) in _LABELS for turn in turns for key in turn):
+        if _field(shared, self._labels) and not any(column_name(key) in self._labels for turn in turns for key in turn):
             last = {key: value for key, value in turns[-1].items() if not (id_key and column_name(key) in _IDS)}
             yield shared | self._as_context(turns[:-1]) | last
             return
         shared = dict(shared)
         name = shared.pop(id_key) if id_key else None
-        if not _field(shared, _DIALOGUE_IDS) and not _field(turns[0], _DIALOGUE_IDS):
+        if not _field(shared, self._dialogue_ids) and not _field(turns[0], self._dialogue_ids):
             shared["dialogue_id"] = next(self._numbers) if name is None else name
         for position, turn in enumerate(turns):
             is_numbered = _field(turn, _TURN_IDS) or _field(turn, _IDS)
@@ -157,12 +216,39 @@ class Unnester:
         for key in groups:
             yield from self._group(key, record[key], shared)
 
+    def _is_keyed_part(self, key: str, value: Any) -> bool:
+        """Whether a field is one of a collection, like `scene_3`, and not a field that every record has."""
+        if not isinstance(value, dict | list) or column_name(key) in self._known | TURN_LISTS:
+            return False
+        has_turns = isinstance(value, dict) and any(column_name(name) in TURN_LISTS for name in value)
+        return (_is_numbered(key) or has_turns) and self.holds_lines(value)
+
+    def _without_keyed_levels(self, record: Record) -> Iterator[Record]:
+        """Opens objects that stand for lists, as in `{"show": {"scene_1": {"line_1": {"text": "Hi"}}}}`."""
+        parts = {key: value for key, value in record.items() if self._is_keyed_part(key, value)}
+        shared = {key: value for key, value in record.items() if key not in parts}
+        if not parts or self._is_line(record):
+            yield record
+        elif all(map(self._is_line, parts.values())):
+            yield shared | {"turns": parts}
+        else:
+            outer = shared.pop(_field(shared, _IDS) or "", None)
+            for key, part in _in_order(parts):
+                inner = part if isinstance(part, dict) else {"turns": part}
+                name = (
+                    outer
+                    if outer is not None and not _is_numbered(str(key)) and len(parts) == 1
+                    else _within(outer, str(key))
+                )
+                yield from self._without_keyed_levels(shared | ({} if _field(inner, _IDS) else {"id": name}) | inner)
+
     def rows(self, record: Record) -> list[Record]:
         if not any(isinstance(value, list | dict) for value in record.values()):
             return [record]
-        return list(self._rows(self._opened(record)))
+        return [row for part in self._without_keyed_levels(record) for row in self._rows(self._opened(part))]
 
     def placed_rows(self, where: str, record: Record) -> Iterator[tuple[str, Record]]:
+        """Yields a record's flat rows, each with its place for messages."""
         rows = self.rows(record)
         for number, row in enumerate(rows, 1):
             yield (f"{where}, line {number}" if len(rows) > 1 else where), row

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline.datasets.tables.nesting import TURN_LISTS, Record, Unnester
-from pipeline.datasets.tables.table import Contents, Report, Table, check_size, contents_of
+from pipeline.datasets.tables.nesting import TURN_LISTS, Record, Unnester, dialogues_at
+from pipeline.datasets.tables.table import MAX_TABLE_BYTES, Contents, Report, Table, check_size, contents_of
 from pipeline.messages.errors import explained
 from pipeline.schema.sample import column_name
 
 _SHARD = re.compile(r"(.*)-\d+-of-(\d+)(-[0-9a-f]+)?")
-BATCH_ROWS = 1024
+BATCH_ROWS = 1 << 20
 
 
 def _is_embedded_media(field: pa.Field) -> bool:
@@ -26,7 +27,7 @@ def _is_embedded_media(field: pa.Field) -> bool:
 
 
 def _columns(schema: pa.Schema) -> dict[str, pa.Field]:
-    """With a struct's fields one by one, so that the name of an embedded clip is read without its content."""
+    """Lists a struct's fields one by one, so that an embedded clip's name can be read without its content."""
     columns: dict[str, pa.Field] = {}
     for field in schema:
         if pa.types.is_struct(field.type):
@@ -37,7 +38,7 @@ def _columns(schema: pa.Schema) -> dict[str, pa.Field]:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """By column. The hub stores a class as its number, and the names in the file's metadata."""
+    """Returns each column's class names. The hub stores a class as its number, and the names in the metadata."""
     found = {}
     about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     for column, feature in about.get("info", {}).get("features", {}).items():
@@ -53,6 +54,41 @@ def _cell(value: Any, names: list[str]) -> Any:
     if names and isinstance(value, list):
         return [_cell(member, names) for member in value]
     return names[value] if isinstance(value, int) and 0 <= value < len(names) else value
+
+
+def _unpacked_bytes(array: pa.Array) -> int:
+    """Counts the bytes that an array takes once each entry of a dictionary is written out wherever it stands."""
+    if isinstance(array, pa.DictionaryArray) and not pa.types.is_primitive(array.dictionary.type):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if isinstance(array, pa.StructArray):
+        return sum(map(_unpacked_bytes, array.flatten()))
+    return _unpacked_bytes(array.values) if hasattr(array, "values") else int(array.nbytes)
+
+
+def _batches(path: Path, metadata: pq.FileMetaData, columns: list[str]) -> list[pa.RecordBatch]:
+    """Reads these columns, and refuses a file that is too large before it is unpacked.
+
+    A few bytes can stand for one long text a million times. So texts stay in their dictionaries until they are
+    measured, and those that are stored as differences are read a few at a time.
+    """
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [(group.column(n), metadata.schema.column(n)) for group in groups for n in range(group.num_columns)]
+    prefixes = tuple(f"{name}." for name in columns)
+    chunks = [(chunk, column) for chunk, column in chunks if f"{column.path}.".startswith(prefixes)]
+    check_size(path, sum(max(c.total_uncompressed_size, c.num_values * max(8, col.length)) for c, col in chunks))
+    texts = [chunk for chunk, column in chunks if column.physical_type == "BYTE_ARRAY"]
+    differences = [chunk for chunk in texts if any(name.startswith("DELTA") for name in chunk.encodings)]
+    in_dictionaries = {chunk.path_in_schema for chunk in texts} - {chunk.path_in_schema for chunk in differences}
+    longest = max((chunk.total_uncompressed_size for chunk in differences), default=1)
+    batches = []
+    size = 0
+    with pq.ParquetFile(path, read_dictionary=sorted(in_dictionaries)) as file:
+        for group in range(metadata.num_row_groups):  # pyarrow cannot join the dictionaries of nested texts
+            for batch in file.iter_batches(min(BATCH_ROWS, MAX_TABLE_BYTES // longest), [group], columns):
+                size += sum(map(_unpacked_bytes, batch.columns))
+                check_size(path, size)
+                batches.append(batch)
+    return batches
 
 
 class ParquetTable(Table):
@@ -82,22 +118,17 @@ class ParquetTable(Table):
                     f"The content of `{embedded[0]}` in {path.name} is not read. To use its clips, save them as "
                     "files in the dataset's folder (docs/tables.md)."
                 )
-            check_size(path, 8 * file.metadata.num_rows * len(readable))
             class_names = _class_names(file.schema_arrow)
-            batches = []
-            size = 0
-            for batch in file.iter_batches(BATCH_ROWS, columns=readable):
-                size += batch.nbytes
-                check_size(path, size)
-                batches.append(batch)
-            records = (record for batch in batches for record in batch.to_pylist())
+            records = (record for batch in _batches(path, file.metadata, readable) for record in batch.to_pylist())
             return [{key: _cell(value, class_names.get(key, [])) for key, value in r.items()} for r in records]
 
     def _flat_records(self) -> Iterator[tuple[str, Record]]:
-        unnester = Unnester(self.text_column)
+        unnester = Unnester(self.reading.mapped)
         for path in self.files:
             for number, record in enumerate(self._read(path), 1):
-                yield from unnester.placed_rows(f"{path}, row {number}", record)
+                where = f"{path}, row {number}"
+                for part in dialogues_at(self.reading.turns, record, where) if self.reading.turns else [record]:
+                    yield from unnester.placed_rows(where, part)
 
     def contents(self, wanted: Iterable[str], report: Report) -> Contents:
         shard = _SHARD.fullmatch(self.path.stem)
@@ -107,7 +138,7 @@ class ParquetTable(Table):
 
 
 def join_shards(tables: list[Table]) -> list[Table]:
-    """`train-00000-of-00002.parquet` and `train-00001-of-00002.parquet` are one table."""
+    """Makes one table of `train-00000-of-00002.parquet` and `train-00001-of-00002.parquet`."""
     joined: dict[object, Table] = {}
     for table in tables:
         shard = isinstance(table, ParquetTable) and _SHARD.fullmatch(table.path.stem)

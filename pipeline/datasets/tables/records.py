@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.datasets import cells
 from pipeline.datasets.tables import label_studio
-from pipeline.datasets.tables.nesting import TURN_LISTS, Record, Unnester
+from pipeline.datasets.tables.nesting import TURN_LISTS, Record, Unnester, dialogues_at
 from pipeline.datasets.tables.table import Contents, Report, Table, contents_of
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
@@ -34,7 +34,7 @@ def _is_records(value: Any) -> bool:
 
 
 def _from_columns(content: _Object) -> list[Record] | None:
-    """As pandas writes a table by default, or as a list for each column."""
+    """Reads a table that is stored column by column, as pandas does by default. Returns None for any other."""
     columns = list(content.values())
     if not all(isinstance(column, list | dict) and len(column) == len(columns[0]) > 0 for column in columns):
         return None
@@ -46,7 +46,7 @@ def _from_columns(content: _Object) -> list[Record] | None:
 
 
 def _as_records(content: _Object) -> list[Any] | None:
-    """The records of an object, unless it holds them by their ids."""
+    """Returns the records of an object, or None if it holds them by their ids."""
     if len(content) > 1 and all(cells.parses(cells.split, name) for name in content):
         if all(map(_is_records, content.values())):
             return [{"split": name, **record} for name, records in content.items() for record in records]
@@ -73,14 +73,19 @@ class JsonTable(Table):
             ) from error
 
     def _records(self, report: Report) -> Iterator[tuple[str, str | None, Any]]:
-        """Each with its place, and the id that it is filed under."""
+        """Yields each record with its place, and with the id that it is filed under."""
         text = self.text()
         if self.path.suffix.lower() != ".json" or re.match(r"\s*\{.*\}\s*[\r\n]\s*\{", text):
             for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
                 if line.strip():
-                    yield f"{self.path}, line {number}", None, self._parse(line, number)
+                    where = f"{self.path}, line {number}"
+                    record = self._parse(line, number)
+                    found = dialogues_at(self.reading.turns, record, where) if self.reading.turns else [record]
+                    yield from ((where, None, each) for each in found)
             return
         content = self._parse(text, 1)
+        if self.reading.turns:
+            content = dialogues_at(self.reading.turns, content, str(self.path))
         if isinstance(content, _Object) and (records := _as_records(content)) is not None:
             content = records
         if isinstance(content, _Object):
@@ -91,7 +96,7 @@ class JsonTable(Table):
             report(str(self.path), "it is not a table; write a list of records")
 
     def _flat_records(self, report: Report) -> Iterator[tuple[str, Record]]:
-        unnester = Unnester(self.text_column)
+        unnester = Unnester(self.reading.mapped)
         for where, id_, record in self._records(report):
             if isinstance(record, list) and unnester.holds_lines(record):
                 record = {"turns": record}
@@ -111,10 +116,11 @@ class JsonTable(Table):
 
     @cached_property
     def _keys(self) -> set[str]:
-        """Those at the start of the text, so that a file with a syntax error is still recognised."""
+        """The keys at the start of the text, so that a file with a syntax error is still recognised."""
         head = self.head()
         controls = re.findall(r'"from_name"\s*:\s*"([^"]{1,40})"', head)  # Label Studio's
         keys = set(map(column_name, [*re.findall(r'"([^"]{1,40})"\s*:', head), *controls]))
+        keys |= {column_name(path) for path in self.reading.mapped.values() if column_name(path.split(".")[-1]) in keys}
         return keys | {"text"} if keys & TURN_LISTS else keys
 
     def names(self, wanted: Iterable[str]) -> set[str]:

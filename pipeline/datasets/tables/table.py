@@ -6,18 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pipeline.datasets.file_limits import MAX_TABLE_BYTES
+from pipeline.datasets.cells import EMOTIONS, binary, mostly, number, parses
+from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
 from pipeline.storage.characters import encoding_of, read_text
 
-# What all kinds of table share.
-
+MAX_TABLE_BYTES = 256 << 20  # of a file, and of its cells once they are unpacked
+TEXT_SOURCE = "text_source"  # the column that `deadpan lines` adds
 HEAD_BYTES = 1 << 16  # in which a header is looked for
 HEAD_ROWS = 30
 
@@ -29,9 +30,17 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def check_size(path: Path, size: int) -> None:
+def check_size(path: Path | str, size: int) -> None:
     if size > MAX_TABLE_BYTES:
-        raise DeadpanError(f"{path} holds {size >> 20} MB, over the limit of {MAX_TABLE_BYTES >> 20} MB. Split it.")
+        raise DeadpanError(
+            f"{path} holds {size >> 20} MB or more, which is over the limit of {MAX_TABLE_BYTES >> 20} MB for an "
+            "unpacked table. Split it, or leave out the columns that deadpan does not need."
+        )
+
+
+def unpacked_size(cells: Iterable[Any]) -> int:
+    """Counts a row's bytes. A small file can repeat one long text, or leave most of a wide row unwritten."""
+    return sum(len(cell) + 1 if isinstance(cell, str | list) else 8 for cell in cells)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Row:
     where: str
     cells: dict[str, Any]
     names: dict[str, str] = field(default_factory=dict)  # of the columns, where `cells` is keyed by role
+    votes: tuple["Row", ...] = ()  # each rater's row, where several rated this line
 
     def is_empty(self, column: str) -> bool:
         return is_blank(self.cells.get(column))
@@ -46,16 +56,20 @@ class Row:
 
 @dataclass(frozen=True)
 class Contents:
-    where: str  # the header is
+    where: str  # the place of the header, for messages
     headers: dict[str, str]  # as they are written, by their normalised names
     rows: list[Row]
+    in_order: list[str] = field(default_factory=list)  # the header's cells, where the file has such a row
 
 
 def contents_of(where: str, records: Iterable[tuple[str, dict[str, Any]]], report: Report) -> Contents:
-    """From flat records, each with its place."""
+    """Makes a table of flat records, each of which comes with its place in the file."""
     rows = []
+    size = 0
     headers: dict[str, str] = {}
     for place, record in records:
+        size += unpacked_size(record.values())
+        check_size(where, size)
         names = {column_name(key): key for key in record}
         if len(names) < len(record):
             report(place, "a field stands twice; keep one")
@@ -65,13 +79,12 @@ def contents_of(where: str, records: Iterable[tuple[str, dict[str, Any]]], repor
 
 
 class Table:
-    """`text_column` is the user's name for the text, by which lines are found in nested records and among tiers."""
+    """A file, or a sheet of one, that can be read as rows."""
 
-    def __init__(self, path: Path, encoding: str = "auto", sheet: str = "", text_column: str = "") -> None:
+    def __init__(self, path: Path, reading: Reading | None = None, sheet: str = "") -> None:
         self.path = path
         self.files = [path]  # all that it is read from
-        self.text_column = text_column
-        self.encoding = encoding
+        self.reading = reading or Reading()
         self.sheet = sheet
         self.separator = ""  # between the cells of a text file, once it has been read
         self.notes: list[str] = []
@@ -81,20 +94,20 @@ class Table:
 
     def text(self) -> str:
         check_size(self.path, self.path.stat().st_size)
-        return read_text(self.path, self.encoding, self.notes)
+        return read_text(self.path, self.reading.encoding, self.notes)
 
     def head(self) -> str:
-        """The start of the text. A file that only lies beside the dataset is not refused for its encoding."""
+        """Returns the start of the text. A file that only lies beside the dataset is not refused for its encoding."""
         with self.path.open("rb") as file:
             content = file.read(HEAD_BYTES)
-        return content.decode(encoding_of(content, self.encoding), "replace").lstrip("\ufeff")
+        return content.decode(encoding_of(content, self.reading.encoding), "replace").lstrip("\ufeff")
 
     def names(self, wanted: Iterable[str]) -> set[str]:
-        """Those of the wanted columns that it has."""
+        """Returns those of the wanted columns that it has."""
         raise NotImplementedError
 
     def contents(self, wanted: Iterable[str], report: Report) -> Contents:
-        """The header is the row with most of the `wanted` columns."""
+        """Reads all its rows. The header is the row with most of the `wanted` columns."""
         raise NotImplementedError
 
 
@@ -102,59 +115,125 @@ class GridTable(Table):
     """Rows of cells under a header, which may have a title above it."""
 
     def heads(self) -> dict[str, Grid]:
-        """The first rows, for each way to read the file."""
+        """Returns the first rows, for each way to read the file."""
         raise NotImplementedError
 
     def grid(self, way: str, header: int) -> Grid:
         raise NotImplementedError
 
     @cached_property
-    def _candidates(self) -> list[tuple[str, int, set[str]]]:
-        return [
-            (way, position, set(map(column_name, cells)))
-            for way, grid in self.heads().items()
-            for position, (_, cells) in enumerate(islice(grid, HEAD_ROWS))
-            if not all(map(is_blank, cells))
-        ]
+    def _filled_heads(self) -> dict[str, dict[int, list[Any]]]:
+        """The first rows that are not empty, by their positions, for each way to read the file."""
+        heads = {way: enumerate(cells for _, cells in islice(grid, HEAD_ROWS)) for way, grid in self.heads().items()}
+        return {way: {n: cells for n, cells in rows if not all(map(is_blank, cells))} for way, rows in heads.items()}
+
+    @cached_property
+    def _evenest_way(self) -> str:
+        """The separator that gives most rows one width, for a table whose header is no help."""
+
+        def evenness(way: str) -> tuple[int, bool, int]:
+            widths = Counter(len(cells) for cells in self._filled_heads[way].values() if len(cells) > 1)
+            width, count = widths.most_common(1)[0] if widths else (0, 0)
+            return count, way == "\t" and count > 0, width
+
+        return max(self._filled_heads, key=evenness)
+
+    @property
+    def first_rows(self) -> list[list[Any]]:
+        return list(self._filled_heads[self._evenest_way].values())
+
+    @property
+    def starts_with_data(self) -> bool:
+        """Whether a cell of the first row is like those below it: a number among numbers, or a value that recurs."""
+        first, *others = self.first_rows or [[]]
+        for position, cell in enumerate(first):
+            below = [row[position] for row in others if position < len(row) and row != first]
+            is_alike = any(parses(kind, cell) and mostly(partial(parses, kind), below) for kind in (binary, number))
+            is_an_emotion = all(str(value).lower() in EMOTIONS for value in (cell, *below[:1]))
+            if not is_blank(cell) and (cell in below or is_alike or is_an_emotion):
+                return True
+        return False
 
     def _header(self, wanted: set[str]) -> tuple[str, int, set[str]]:
-        """The way to read the file, the header's position, and its names."""
-        return max(self._candidates, key=lambda candidate: len(candidate[2] & wanted), default=(",", 0, set()))
+        """Returns the way to read the file, the header's position, and its names."""
+        words = {name for name in wanted if not name.isdecimal()}
+        candidates = [
+            (way, position, set(map(column_name, cells)))
+            for way in sorted(self._filled_heads, key=lambda way: way != self._evenest_way)
+            for position, cells in self._filled_heads[way].items()
+        ]
+        return max(candidates, key=lambda found: len(found[2] & words), default=(self._evenest_way, 0, set()))
+
+    def _has_header(self, wanted: set[str]) -> bool | None:
+        """Returns None where columns are named by position, and the first row could be a header or a sample."""
+        first = [column_name(cell) for cell in (self.first_rows or [[]])[0]]
+        if TEXT_SOURCE in first:
+            return True
+        if self.reading.header != "auto":
+            return self.reading.header
+        if not any(header.isdecimal() for header in self.reading.mapped.values()):
+            return True
+        numbered = [name for name in first if name]
+        is_of_pandas = numbered == [str(position) for position in range(len(numbered))]
+        known = {name for name in self._header(wanted)[2] & wanted if not name.isdecimal()}
+        if is_of_pandas or len(known - EMOTIONS) > 1:
+            return True
+        if self.starts_with_data:
+            return False
+        return True if known & set(first) else None
 
     def names(self, wanted: Iterable[str]) -> set[str]:
         wanted = set(wanted)
-        return self._header(wanted)[2] & wanted
+        positions = {str(position) for position, _ in enumerate((self.first_rows or [[]])[0], 1)}
+        return ((self._header(wanted)[2] if self._has_header(wanted) else set()) | positions) & wanted
+
+    def _header_and_lines(self, wanted: set[str]) -> tuple[int, list[Any], Grid]:
+        """Returns the header's row number, its cells and the rows below it. Without one, columns are numbered."""
+        has_header = self._has_header(wanted)
+        if has_header is None:
+            raise DeadpanError(
+                f"{self}: its first row could be a header or a sample. Say which with --header true or --header false."
+            )
+        self.separator, position, _ = self._header(wanted) if has_header else (self._evenest_way, 0, None)
+        lines = islice(self.grid(self.separator, position), position, None)
+        if has_header:
+            return *next(lines, (1, [])), lines
+        if self.reading.header == "auto":
+            self.notes.append(
+                f"The first row of {self.path.name} is read as a sample. If it is not, give --header true."
+            )
+        width = Counter(map(len, self.first_rows)).most_common(1)[0][0] if self.first_rows else 0
+        return 1, [str(position + 1) for position in range(width)], lines
 
     def contents(self, wanted: Iterable[str], report: Report) -> Contents:
-        way, position, _ = self._header(set(wanted))
-        self.separator = way
-        lines = islice(self.grid(way, position), position, None)
-        number, header = next(lines, (1, []))
+        wanted = set(wanted)
+        header_number, header, lines = self._header_and_lines(wanted)
         names = [column_name(cell) for cell in header]
-        at_header = f"{self}, row {number}"
-        if set(names) & set(wanted):
+        at_header = f"{self}, row {header_number}"
+        if set(names) & wanted:
             for name in sorted(name for name, count in Counter(names).items() if name and count > 1):
                 report(at_header, f"the column `{name}` stands twice; keep one")
         rows = []
-        for number, cells in lines:
-            where = f"{self}, row {number}"
+        size = 0
+        for row_number, cells in lines:
+            where = f"{self}, row {row_number}"
             if all(map(is_blank, cells)) or cells == header:
                 continue
             if not all(map(is_blank, cells[len(names) :])):
                 report(where, f"{len(cells)} cells under {len(names)} headers; put quotes around text with separators")
-            else:
-                rows.append(Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False))))
-        written = ("" if cell is None else " ".join(str(cell).split()) for cell in header)
-        return Contents(at_header, dict(zip(names, written, strict=True)), rows)
+                continue
+            rows.append(Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False))))
+            size += unpacked_size(rows[-1].cells.values())
+            check_size(self.path, size)
+        written = ["" if cell is None else " ".join(str(cell).split()) for cell in header]
+        return Contents(at_header, dict(zip(names, written, strict=True)), rows, written)
 
-
-# CSV and TSV.
 
 DELIMITERS = ",;\t|"
 
 
 def _lines(text: str) -> str:
-    csv.field_size_limit(MAX_TABLE_BYTES)
+    csv.field_size_limit(2**31 - 1)  # the whole file has a limit
     return re.sub(r"\r*\n|\r", "\n", text)
 
 
@@ -165,7 +244,7 @@ def _reader(text: str, delimiter: str, strict: bool) -> Grid:
 
 
 def _unquoted(text: str, header: int) -> list[list[str]] | None:
-    """The rows of a TSV that was written without quoting, if every line has its header's cells."""
+    """Returns the rows of a TSV that was written without quoting, if every line has its header's cells."""
     rows = [line.split("\t") for line in text.split("\n")]
     widths = {len(row) for row in rows[header:] if any(map(str.strip, row))}
     return rows if len(widths) == 1 and widths != {1} else None
@@ -177,7 +256,7 @@ class CsvTable(GridTable):
         return {delimiter: _reader(head, delimiter, strict=False) for delimiter in DELIMITERS}
 
     def grid(self, way: str, header: int) -> Grid:
-        """Between tabs, a quote that does not close within its line is part of the text."""
+        """Reads the rows. Between tabs, a quote that does not close within its line is part of the text."""
         text = _lines(self.text())
         rows = []
         plain = _unquoted(text, header) if way == "\t" and '"' in text else None

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, dropwhile, islice, takewhile
@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import MEDIA_SUFFIXES, is_media
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.tables.column_names import (
     IN_MILLISECONDS,
     TIME_ROLES,
@@ -29,8 +30,6 @@ from pipeline.datasets.tables.table import HEAD_ROWS, Contents, CsvTable, Grid, 
 from pipeline.messages.errors import DeadpanError, explained
 from pipeline.schema.sample import column_name
 from pipeline.storage.characters import clean
-
-# The tiers in the files of ELAN and Praat.
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Transcript:
 
 
 def read_eaf(path: Path, notes: list[str]) -> Transcript:
-    """With the standard library: pympi refuses a file that does not name its schema, as other programs' exports do."""
+    """Reads an ELAN file. pympi would refuse one that does not name its schema, as other programs' exports do."""
     with explained(f"{path} is not a readable ELAN file", "Open it in ELAN, and save it again."):
         root = ElementTree.parse(path).getroot()
         media = root.findall("HEADER/MEDIA_DESCRIPTOR")
@@ -102,23 +101,53 @@ def _aligned_parent(
     return annotation
 
 
-def read_textgrid(path: Path, content: bytes) -> Transcript:
-    """`content` is in UTF-8, or in Praat's binary format."""
+_PRAAT_VALUE = re.compile(r'"((?:[^"]|"")*)"|(?<![^\s=])([-+]?[\d.]+(?:e[-+]?\d+)?)(?!\S)|(?<!\S)![^\n]*', re.I)
+
+
+def _text_tiers(text: str) -> Iterator[Tier]:
+    """Reads the long and the short format as Praat does: only quoted texts and free-standing numbers count.
+
+    pympi drops the sign of a negative time, and reads `5e-05` as 5.
+    """
+    found = (match for match in _PRAAT_VALUE.finditer(text) if match.lastindex)
+    values = deque(match[2] or match[1].replace('""', '"') for match in found)
+
+    def take(count: int) -> list[str]:
+        if len(values) < count:
+            raise ValueError("it ends early")
+        return [values.popleft() for _ in range(count)]
+
+    _, kind, _, _, tier_count = take(5)
+    if kind != "TextGrid":
+        raise ValueError(f"it holds a {kind}")
+    for _ in range(int(tier_count)):
+        kind, name, _, _, count = take(5)
+        tier = Tier(name, describes_another=kind != "IntervalTier")
+        for _ in range(int(count)):
+            *times, value = take(2 if tier.describes_another else 3)
+            tier.add(float(times[0]), float(times[-1]), value)
+        yield tier
+    if values:
+        raise ValueError("it has more intervals or tiers than it states")
+
+
+def _binary_tiers(content: bytes) -> Iterator[Tier]:
     from pympi.Praat import TextGrid
 
     grid = TextGrid(xmax=0)
-    with explained(f"{path} is not a readable TextGrid", "Open it in Praat, and save it as a text file."):
-        try:
-            grid.from_file(io.BytesIO(content), "utf-8")
-        except (StopIteration, AttributeError) as error:
-            raise ValueError("it ends early, or has a line that Praat would not write") from error
-    tiers = []
+    grid.from_file(io.BytesIO(content))
     for written in grid.get_tiers():
         tier = Tier(written.name, describes_another=written.tier_type != "IntervalTier")
         for *times, value in written.get_intervals():
             tier.add(times[0], times[-1], value)
-        tiers.append(tier)
-    return Transcript(path.stem, tiers)
+        yield tier
+
+
+def read_textgrid(file: Table) -> Transcript:
+    content = file.path.read_bytes()
+    with explained(f"{file} is not a readable TextGrid", "Open it in Praat, and save it as a text file."):
+        tiers = _binary_tiers(content) if content.startswith(b"ooBinaryFile") else _text_tiers(file.text())
+        return Transcript(file.path.stem, list(tiers))
 
 
 def _is_time(cell: str) -> bool:
@@ -126,7 +155,7 @@ def _is_time(cell: str) -> bool:
 
 
 def _is_listed(row: list[str]) -> bool:
-    """The tier, perhaps a participant, the times, the value."""
+    """Whether a row has a tier, perhaps a participant, the times and a value."""
     has_times = any(len(row) > n + 2 and all(map(_is_time, row[n : n + 2])) for n in (1, 2))
     return has_times and not _is_time(row[0])
 
@@ -137,7 +166,7 @@ def _below_the_title(grid: Grid) -> Iterator[tuple[int, list[str]]]:
 
 
 def listing_separator(table: CsvTable) -> str | None:
-    """If it is ELAN's export without a header."""
+    """Returns the separator of ELAN's export without a header, or None for any other table."""
     for separator, grid in table.heads().items():
         rows = [row for _, row in _below_the_title(islice(grid, HEAD_ROWS))]
         if rows and _is_listed(rows[0]) and cells.mostly(_is_listed, rows):
@@ -150,7 +179,7 @@ def _notation(cell: str) -> tuple[bool, bool]:
 
 
 def read_listing(table: CsvTable, separator: str) -> list[Transcript]:
-    """The begin, the end and the duration can each stand in several notations, side by side."""
+    """Reads ELAN's export without a header. Each of its times can stand in several notations, side by side."""
     path = table.path
     rows = dict(_below_the_title(table.grid(separator, 0)))
     first = 1 if all(len(row) > 1 and _is_time(row[1]) for row in rows.values()) else 2
@@ -176,7 +205,7 @@ def read_listing(table: CsvTable, separator: str) -> list[Transcript]:
 
 
 def read_tier_columns(path: Path, contents: Contents) -> list[Transcript]:
-    """ELAN's tab-delimited export with a column for each tier."""
+    """Reads ELAN's tab-delimited export with a column for each tier."""
     timing = {role: [name for name in contents.headers if name in likely_names(role)] for role in TIME_ROLES}
     if not timing["end"]:
         raise DeadpanError(f"{contents.where}: it has no End Time. Export it from ELAN with begin and end times.")
@@ -203,12 +232,14 @@ def _transcripts(path: Path, by_file: dict[str, dict[str, Tier]]) -> list[Transc
     ]
 
 
-# Which tiers hold speech, and what the other tiers say about each line.
-
 _SPEECH = re.compile(r"(text|utt|utterance|transcript|transcription|sentence|speech|phrase|line|ipu|ortho\w*|tx)s?")
-_WORDS = re.compile(r"(word|token)s?")
-_SOUNDS = re.compile(r"(phon|phone|phoneme|syllable|segment|tone|tobi|break)s?|phonetic|ipa")
+_WORDS = re.compile(r"(word|token)s?|ort")
+_SOUNDS = re.compile(r"(phon|phone|phoneme|syllable|segment|tone|tobi|break)s?|phonetic|ipa|kan")
 _REMARKS = re.compile(r"(comment|note|translation|gloss|gesture|noise|event|type|act|tag|ref)s?|gaze|laughter|ft|irony")
+# What forced aligners write where nothing is said, or nothing that they know.
+_SILENCE = re.compile(
+    r"[<{\[(]?!?(sil|silence|silent|sp|spn|nsn|pau|eps|unk)[>}\])]?|</?s>|<p:?>|\{(sl|ns|br|lg|cg|ls)\}|h?#|_+", re.I
+)
 _LABELS = label_names("", {})
 SAME_SPAN = 0.8  # of the time that two annotations cover together
 PAUSE_S = 1.0  # between two words, ends a line
@@ -232,17 +263,17 @@ def _is_named(tier: Tier, kind: re.Pattern[str]) -> bool:
 
 
 def _is_about_speech(tier: Tier) -> bool:
-    """As its name says."""
+    """Whether its name says that it describes the speech, with labels, speakers or remarks."""
     has_labels = any(word.lower() in _LABELS for word in _words(tier.name))
     return has_labels or column_name(tier.name) in ("speaker", "speakers") or _is_named(tier, _REMARKS)
 
 
 def _is_finer(tier: Tier) -> bool:
-    return _is_named(tier, _WORDS) or _is_named(tier, _SOUNDS)
+    return _is_named(tier, _WORDS) or _is_named(tier, _SOUNDS) or tier.name == "MAU"  # the phones of MAUS
 
 
 def _holds_marks(tier: Tier, has_word_tier: bool) -> bool:
-    """Single letters; or single words, where another tier has the words."""
+    """Whether it holds single letters; or single words, where another tier has the words."""
     values = [each.value for each in tier.annotations]
     if tier.participant or not all(map(str.isascii, values)):
         return False
@@ -250,11 +281,11 @@ def _holds_marks(tier: Tier, has_word_tier: bool) -> bool:
 
 
 def _speaker(tier: Tier, is_alone: bool) -> str:
-    """`Ann` of `Ann`, `text@Ann` and `Ann - words`."""
+    """Returns who speaks on a tier: `Ann` for `Ann`, `text@Ann` and `Ann - words`."""
     if tier.participant:
         return tier.participant
     words = [w for w in _words(tier.name) if not (_SPEECH.fullmatch(w.lower()) or _WORDS.fullmatch(w.lower()))]
-    if is_alone and tier.name.lower() in ("default", "silences"):
+    if is_alone and tier.name.lower() in ("default", "silences", "ort-mau"):
         return ""
     return tier.name if words == _words(tier.name) else " ".join(words)
 
@@ -271,7 +302,7 @@ class _Timeline:
             yield line, min(line.end_s, annotation.end_s) - max(line.start_s, annotation.start_s)
 
     def same_span(self, annotation: Annotation, speaker: str = "") -> list[Line]:
-        """The line that fits best, if one fits well."""
+        """Returns the line whose span fits the annotation's best, if one fits well."""
         fits = [
             (shared / (max(line.end_s, annotation.end_s) - min(line.start_s, annotation.start_s)), line)
             for line, shared in self._overlaps(annotation)
@@ -281,7 +312,7 @@ class _Timeline:
         return [line for share, line in fits if share == best >= SAME_SPAN]
 
     def meant_by(self, annotation: Annotation, speaker: str) -> list[Line]:
-        """The line with its span, or else those that share half of the shorter one's time with it."""
+        """Returns the line with its span, or else those that share half of the shorter one's time with it."""
         length = annotation.end_s - annotation.start_s
         return self.same_span(annotation, speaker) or [
             line
@@ -306,7 +337,7 @@ def _joined_at_pauses(tier: Tier) -> Tier:
 
 
 def _speakers_tiers(tiers: list[Tier]) -> list[Tier]:
-    """A tier with few distinct values, or whose spans are those of a tier with longer texts, holds labels."""
+    """Leaves out the tiers of labels, which have few distinct values, or the spans of a tier with longer texts."""
 
     def mean_length(tier: Tier) -> float:
         return sum(len(each.value) for each in tier.annotations) / len(tier.annotations)
@@ -343,7 +374,7 @@ def _speech_tiers(tiers: list[Tier], text_column: str, where: str) -> list[Tier]
 
 
 def _column_and_speaker(tier: Tier, speakers: set[str]) -> tuple[str, str]:
-    """`sarcasm@Ann` is the column `sarcasm` of Ann's lines."""
+    """Reads a tier's name: `sarcasm@Ann` is the column `sarcasm` of Ann's lines."""
     words = _words(tier.name)
     for speaker in sorted(speakers, key=lambda name: (-len(name), name)):
         if _words(speaker) and set(_words(speaker)) < set(words):
@@ -351,11 +382,24 @@ def _column_and_speaker(tier: Tier, speakers: set[str]) -> tuple[str, str]:
     return tier.name, tier.participant if tier.participant in speakers else ""
 
 
+def _spoken(tier: Tier, where: str, notes: list[str]) -> Tier:
+    """Returns a tier of speech as lines: without marks of silence, and within the recording, which starts at 0."""
+    said = [each for each in tier.annotations if not _SILENCE.fullmatch(each.value)]
+    if marks := sorted({each.value for each in tier.annotations} - {each.value for each in said}):
+        notes.append(f"These marks of the tier {tier.name} are read as silence: {', '.join(marks)}.")
+    if early := sum(each.start_s < 0 for each in said):
+        notes.append(
+            f"{where}: {early} annotations of the tier {tier.name} start before 0 s. Only what follows is used."
+        )
+    tier = replace(tier, annotations=[replace(each, start_s=max(each.start_s, 0)) for each in said if each.end_s > 0])
+    return _joined_at_pauses(tier) if _is_named(tier, _WORDS) else tier
+
+
 def lines_of(tiers: list[Tier], text_column: str, where: str, notes: list[str]) -> list[Line]:
-    """In the order in which they start."""
+    """Returns the lines of the speech tiers in the order in which they start, with what the other tiers say of each."""
     filled = [tier for tier in tiers if tier.annotations]
     speech = _speech_tiers(filled, text_column, where)
-    spoken = [_joined_at_pauses(tier) if _is_named(tier, _WORDS) else tier for tier in speech]
+    spoken = [_spoken(tier, where, notes) for tier in speech]
     timeline = _Timeline([line for tier in spoken for line in _lines(tier, len(speech) == 1)])
     speakers = {line.speaker for line in timeline.lines}
     if speech:
@@ -387,15 +431,20 @@ _FILLED_IN = ("id", "dialogue_id", "text", "clip", "start", "end")
 
 
 def is_tier_export(table: CsvTable) -> bool:
-    """One that has a column for the text is an ordinary table."""
+    """Whether ELAN exported it tier by tier. An export that has a column for the text is an ordinary table."""
     if any(map(is_of_elan, table.names(likely_names("start")))):
         return not table.names(names_for("text", {}))
     has_header = len(table.names(names_for("text", {}) | names_for("label", {}))) > 1
-    return not has_header and listing_separator(table) is not None
+    is_read_by_position = table.reading.header is False or any(map(str.isdecimal, table.reading.mapped.values()))
+    return not has_header and not is_read_by_position and listing_separator(table) is not None
 
 
 class TierTable(Table):
     """A recording is a dialogue, so a line's context is the lines before it."""
+
+    @property
+    def text_column(self) -> str:
+        return self.reading.mapped.get("text", "")
 
     def _transcripts(self, report: Report) -> list[Transcript]:
         check_size(self.path, self.path.stat().st_size)
@@ -403,11 +452,8 @@ class TierTable(Table):
         if suffix == ".eaf":
             return [read_eaf(self.path, self.notes)]
         if suffix == ".textgrid":
-            content = self.path.read_bytes()
-            if not content.startswith(b"ooBinaryFile"):
-                content = _with_plain_numbers(self.text()).encode()
-            return [read_textgrid(self.path, content)]
-        table = CsvTable(self.path, self.encoding)
+            return [read_textgrid(self)]
+        table = CsvTable(self.path, self.reading)
         if separator := listing_separator(table):
             transcripts = read_listing(table, separator)
         else:
@@ -420,7 +466,7 @@ class TierTable(Table):
             yield transcript, lines_of(transcript.tiers, self.text_column, str(self.path), self.notes)
 
     def _clip(self, transcript: Transcript) -> str:
-        """The linked recording, or one with the transcript's name. A video comes before its sound."""
+        """Returns the linked recording, or one with the transcript's name. A video comes before its sound."""
         linked = [unquote(url).replace("\\", "/") for url in transcript.media]
         linked.sort(key=lambda url: [*MEDIA_SUFFIXES, Path(url).suffix.lower()].index(Path(url).suffix.lower()))
         beside = [name for url in linked for name in (url, Path(url).name)]
@@ -449,18 +495,13 @@ class TierTable(Table):
         return contents_of(str(self.path), self._records(report), report)
 
 
-def _with_plain_numbers(text: str) -> str:
-    """Praat writes a time near 0 as `5e-05`, of which pympi would read the `05`."""
-    return re.sub(r"(?m)(^|= )(\d[\d.]*e-\d+)(?=\s*$)", lambda match: f"{match[1]}{float(match[2]):.9f}", text)
-
-
 def read_lines(path: Path, encoding: str, notes: list[str]) -> list[Line]:
-    """Of an `.eaf` or a TextGrid, in the order in which they start."""
+    """Reads the lines of an `.eaf` or a TextGrid, in the order in which they start."""
 
     def refuse(where: str, cause: str) -> None:
         raise DeadpanError(f"{where}: {cause}")
 
-    table = TierTable(path, encoding)
+    table = TierTable(path, Reading(encoding=encoding))
     lines = [line for _, found in table.lines(refuse) for line in found]
     notes += table.notes
     return lines

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.datasets.cells import Shown, parses, seconds
-from pipeline.datasets.file_limits import MAX_MERGED_CELLS
-from pipeline.datasets.tables.table import HEAD_ROWS, Grid, GridTable, Table, check_size, is_blank
+from pipeline.datasets.read_options import Reading
+from pipeline.datasets.tables.table import HEAD_ROWS, Grid, GridTable, Table, check_size, is_blank, unpacked_size
 from pipeline.messages.errors import DeadpanError, explained
 
+MAX_MERGED_CELLS = 1_000_000
 _MERGE = re.compile(rb'mergeCell ref="([A-Z\d:]+)"')
 
 
@@ -31,7 +32,7 @@ def _book(path: Path) -> Iterator[Any]:
 
 
 def _as_typed(value: time | timedelta, number_format: str) -> Any:
-    """A spreadsheet takes a typed 1:05 for hours and minutes, and 25:30 for a day and more, shown as 25:30:00."""
+    """Restores a typed 1:05 or 25:30, which a spreadsheet stores as hours and minutes."""
     is_long = isinstance(value, timedelta) and value.days > 0
     minutes, rest = divmod(seconds(value), 60) if parses(seconds, value) else (0, 1)
     if rest or not (is_long or "s" not in number_format.lower()):
@@ -53,7 +54,7 @@ def _value(cell: Any) -> Any:
 
 
 def _merged_ranges(path: Path, number: int) -> list[Any]:
-    """The library tells them only after a full load, which makes an object for each of their cells."""
+    """Returns a sheet's merged ranges. They are counted first, since openpyxl makes an object for each cell."""
     import openpyxl
     from openpyxl.worksheet.cell_range import CellRange
 
@@ -68,7 +69,7 @@ def _merged_ranges(path: Path, number: int) -> list[Any]:
 
 
 def _fill_down(rows: list[list[Any]], merged: Any) -> None:
-    """A cell that is merged over several rows holds for each of them."""
+    """Copies a cell that is merged over several rows into each of them."""
     column = merged.min_col - 1
     first, *others = rows[merged.min_row - 1 : merged.max_row] or [[]]
     for row in others:
@@ -78,8 +79,8 @@ def _fill_down(rows: list[list[Any]], merged: Any) -> None:
 
 
 class Sheet(GridTable):
-    def __init__(self, path: Path, number: int, name: str, head: list[list[Any]]) -> None:
-        super().__init__(path, sheet=name)
+    def __init__(self, path: Path, number: int, name: str, head: list[list[Any]], reading: Reading | None) -> None:
+        super().__init__(path, reading, name)
         self._number = number
         self._head = head
 
@@ -88,20 +89,27 @@ class Sheet(GridTable):
 
     def grid(self, way: str, header: int) -> Grid:
         with _book(self.path) as book:
-            rows = [list(map(_value, cells)) for cells in book.worksheets[self._number].iter_rows()]
+            rows = []
+            size = 0
+            for cells in book.worksheets[self._number].iter_rows():
+                rows.append(list(map(_value, cells)))
+                size += unpacked_size(rows[-1])
+                check_size(self.path, size)
             for merged in _merged_ranges(self.path, self._number):
                 if merged.min_row > header + 1:
                     _fill_down(rows, merged)
         return enumerate(rows, 1)
 
 
-def sheets(path: Path) -> list[Table]:
-    """Those that are not empty. A workbook that cannot be read gives one that says why when it is read."""
+def sheets(path: Path, reading: Reading | None) -> list[Table]:
+    """Returns the sheets that are not empty. A workbook that cannot be read gives one that says why when it is read."""
     try:
         with _book(path) as book:
             heads = [[list(cells) for cells in islice(sheet.values, HEAD_ROWS)] for sheet in book.worksheets]
+            check_size(path, sum(unpacked_size(cells) for head in heads for cells in head))
             filled = {number: head for number, head in enumerate(heads) if any(map(any, head))}
             names = {number: book.worksheets[number].title if len(filled) > 1 else "" for number in filled}
     except DeadpanError:
         filled = {}
-    return [Sheet(path, number, names[number], head) for number, head in filled.items()] or [Sheet(path, 0, "", [])]
+    found: list[Table] = [Sheet(path, number, names[number], head, reading) for number, head in filled.items()]
+    return found or [Sheet(path, 0, "", [], reading)]

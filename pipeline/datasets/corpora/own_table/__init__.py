@@ -2,31 +2,38 @@
 
 import os
 import re
+import shlex
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from pipeline.datasets import cells
-from pipeline.datasets.clip_index import split_named_in
 from pipeline.datasets.corpora.own_table.labelling import Pairs, labelled_rows
-from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
-from pipeline.datasets.corpora.own_table.rows import Entry, choose_tables, read_entries, without_a_table
+from pipeline.datasets.corpora.own_table.roles import BY_WHISPER
+from pipeline.datasets.corpora.own_table.rows import WITHIN, Entry, read_chosen_tables
 from pipeline.datasets.corpora.own_table.scenes import read_scenes
+from pipeline.datasets.corpora.own_table.table_choice import without_a_table
 from pipeline.datasets.problems import first_few
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.source import Corpus, Source
 from pipeline.datasets.tables.class_folders import ClassFolders
+from pipeline.datasets.tables.column_names import ROLES
+from pipeline.datasets.tables.table import TEXT_SOURCE, Table
+from pipeline.datasets.tables.tiers import TierTable
 from pipeline.datasets.usage import describe_unused_columns, describe_unused_sheets
 from pipeline.messages.errors import ClipError, warn
 from pipeline.schema.sample import Sample, in_natural_order
 
-# The split or the folds that a user's dataset comes with.
+LONGEST_LINE_S = 60  # a longer clip is taken for an episode
 
 
-def split_by_clip_folders(source: Source, samples: list[Sample]) -> None:
-    """As in `data/train/a.wav`, for a table without a split."""
+def _split_by_clip_folders(source: Source, samples: list[Sample]) -> None:
+    """Gives a table without a split that of its clips' folders, as in `data/train/a.wav`."""
     if any(sample.split for sample in samples) or "split" in source.reading.mapped:
         return
     folders = [PurePosixPath(sample.clip).parent if sample.clip else PurePosixPath() for sample in samples]
+    split_named_in = partial(cells.split_named_in, split_names=source.reading.split_names)
     named = {folder: next(filter(None, map(split_named_in, folder.parts[::-1])), None) for folder in set(folders)}
     splits = set(named.values())
     if len(splits - {None}) < 2:
@@ -38,19 +45,19 @@ def split_by_clip_folders(source: Source, samples: list[Sample]) -> None:
         return
     for sample, folder in zip(samples, folders, strict=True):
         sample.split = named[folder]
-    source.notes.append("The split is that of the clips' folders. For cross-validation, set data.columns.split=none.")
+    source.notes.append("The split is that of the clips' folders. For cross-validation, give --column split=none.")
 
 
 def _fold_name(cell: object) -> str:
-    """`3` of `3`, `3.0` and `fold 3`."""
+    """Returns `3` for `3`, `3.0` and `fold 3`."""
     name = re.sub(r"^fold[\s_-]*", "", cells.whole(cell).lower())
     if name.startswith("-"):
         raise ValueError("give each row the fold that tests it, or set data.columns.fold=none (--column fold=none)")
     return name
 
 
-def read_folds(source: Source, pairs: list[tuple[Entry, Sample]]) -> None:
-    """Numbered from 0. Beside a fixed split, folds count only if every sample has one."""
+def _read_folds(source: Source, pairs: list[tuple[Entry, Sample]]) -> None:
+    """Reads the folds, and numbers them from 0. Beside a fixed split, folds count only if every sample has one."""
     if not any("fold" in entry.row.cells for entry, _ in pairs):
         return
     rows = [entry.row for entry, _ in pairs]
@@ -66,19 +73,16 @@ def read_folds(source: Source, pairs: list[tuple[Entry, Sample]]) -> None:
         sample.fold = numbers.get(name or "")
 
 
-LONGEST_LINE_S = 60  # a longer clip is taken for an episode
-
-
 def recognises(source: Source) -> bool:
     return bool(source.tables(at_least=0) or without_a_table(source))
 
 
-def holds_class_folders(folder: Path) -> bool:
+def holds_class_folders(folder: Path, reading: Reading) -> bool:
     """Whether its subfolders are classes with a clip for each line, and not seasons with their episodes."""
     from pipeline.datasets.episodes import SUBTITLE_SUFFIXES
     from pipeline.media.probing import probe
 
-    source = Source(folder, "")
+    source = Source(folder, "", reading)
     if source.annotations(*SUBTITLE_SUFFIXES) or not any(
         isinstance(table, ClassFolders) for table in without_a_table(source)
     ):
@@ -91,12 +95,13 @@ def holds_class_folders(folder: Path) -> bool:
 
 
 def _require_words(source: Source, samples: list[Sample]) -> None:
-    """Only the clips in class folders can lack them here."""
+    """Stops at clips in class folders that have no transcript, unless the caller keeps them."""
     if not (ids := [sample.id for sample in samples if not sample.utterance]) or source.problems:
         return
+    command = " ".join(["deadpan lines", shlex.quote(str(source.folder)), *source.given.for_a_shell()])
     cause = (
-        f"{len(ids)} clips have no transcript ({first_few(ids)}), and training needs their words; `deadpan lines "
-        f"{source.folder}` transcribes them into a table with the folders' labels, or put a.txt beside each a.wav"
+        f"{len(ids)} clips have no transcript ({first_few(ids)}), and training needs their words; `{command}` "
+        "transcribes them into a table with the folders' labels, or put a.txt beside each a.wav"
     )
     if source.keep_untranscribed:
         source.notes.append(f"{cause}.")
@@ -112,7 +117,7 @@ def _note_whole_recordings(source: Source, samples: list[Sample]) -> None:
     if shared := [clip for clip, texts in lines.items() if len(texts) > 1]:
         source.notes.append(
             f"Different lines each have the whole of {first_few(shared)} as their clip. If they are parts of it, "
-            "name their times with data.columns.start, and data.columns.end or data.columns.duration."
+            "name their times with --column start=NAME, and --column end=NAME or --column duration=NAME."
         )
 
 
@@ -130,11 +135,11 @@ def _note_clips(source: Source, samples: list[Sample]) -> None:
 
 
 def read_unlabelled(source: Source, keeps_columns: bool = False) -> Pairs:
-    """A table of lines to predict or to transcribe, of which each needs only its text or its clip.
+    """Reads a table of lines to predict or to transcribe, of which each needs only its text or its clip.
 
     If the caller `keeps_columns` and writes them all out again, none is named as unused.
     """
-    entries = read_entries(source, choose_tables(source), labelled=False)
+    entries = read_chosen_tables(source, labelled=False)
     pairs = list(zip(entries, read_scenes(source, entries, labelled=False), strict=True))
     for entry, sample in pairs:
         for clip in dict.fromkeys(filter(None, [sample.clip, *(cut.clip for cut in sample.context_cuts)])):
@@ -151,14 +156,46 @@ def read_unlabelled(source: Source, keeps_columns: bool = False) -> Pairs:
     return pairs
 
 
+def _with_words(source: Source, pairs: Pairs) -> Pairs:
+    """Leaves out the rows without a text. Those that may not lack one have been reported."""
+    empty = [s.id for entry, s in pairs if not s.utterance and not isinstance(entry.table, ClassFolders)]
+    if not empty or source.problems:
+        return pairs
+    source.notes.append(f"{len(empty)} rows have no text, and are left out: {first_few(empty)}.")
+    left_out = set(empty)
+    return [(entry, sample) for entry, sample in pairs if sample.id not in left_out]
+
+
+def _taken_columns(source: Source, table: Table) -> dict[str, str]:
+    """Returns the headers that a table's roles were given, as a description would state them."""
+    mapping = source.used_tables[table]
+    roles = {"label" if role == source.task else role: name for role, name in mapping.roles.items()}
+    taken = {role: mapping.headers[name] for role, name in roles.items() if role in ROLES and name in mapping.written}
+    within = [mapping.headers[name] for role, name in roles.items() if role.startswith(WITHIN.partition("{")[0])]
+    if within and "dialogue" in taken:
+        taken["dialogue"] = ",".join([*within, taken["dialogue"]])
+    return taken
+
+
+def _keep_guesses(source: Source) -> None:
+    """Adds the table that was chosen, and the columns that all tables have in common, to `source.guessed`."""
+    tables = [table for table in source.used_tables if not isinstance(table, ClassFolders | TierTable)]
+    if not tables:
+        return
+    first, *others = (_taken_columns(source, table) for table in tables)
+    source.guessed["columns"] = {role: name for role, name in first.items() if all(o.get(role) == name for o in others)}
+    if len(tables) == 1:  # the tables of several splits are found by their names
+        source.guessed["files"] = list(map(source.name, tables if tables[0].sheet else tables[0].files))
+
+
 def read(source: Source) -> Corpus:
-    entries = read_entries(source, choose_tables(source), labelled=True)
+    entries = read_chosen_tables(source, labelled=True)
     for entry in entries:
         source.problems.claim_id(entry.id, entry.row.where)
     pairs = list(zip(entries, read_scenes(source, entries, labelled=True), strict=True))
-    split_by_clip_folders(source, [sample for _, sample in pairs])
-    pairs = labelled_rows(source, pairs)
-    read_folds(source, pairs)
+    _split_by_clip_folders(source, [sample for _, sample in pairs])
+    pairs = labelled_rows(source, _with_words(source, pairs))
+    _read_folds(source, pairs)
     samples = [sample for _, sample in pairs]
     _require_words(source, samples)
     _note_clips(source, samples)
@@ -167,4 +204,5 @@ def read(source: Source) -> Corpus:
     if None in splits and len(splits) > 1 and not source.problems:
         cause = "only some of its tables give a split; add a `split` column to the others"
         source.problems.add(str(source.folder), cause)
+    _keep_guesses(source)
     return Corpus(samples, protocol="kfold" if None in splits else "fixed")
