@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.benchmarks.cold_run import cold, new_project, timed
+from pipeline.benchmarks.full_size import MUSTARD_SAMPLES
 from pipeline.config.params import Params
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.data_params import MODALITIES
@@ -29,8 +30,6 @@ from pipeline.storage.store import writing_store
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
-# Noise in the shape of MUStARD's features, as `align` expects to find them.
-
 TURNS = 4
 WORDS_PER_TURN = 15
 SECONDS = {"context": 14.0, "utterance": 5.5}
@@ -40,6 +39,7 @@ PEOPLE = 2
 
 
 def generate_features(features: Path, count: int, params: Params) -> None:
+    """Writes noise in the shape of MUStARD's features, as `align` expects to find them."""
     rng = np.random.default_rng(0)
     pool = rng.standard_normal((4096, 1024)).astype(np.float16)
 
@@ -104,7 +104,6 @@ def generate_features(features: Path, count: int, params: Params) -> None:
     write_words(features, timed)
 
 
-MUSTARD_SAMPLES = 690
 LONG_CLIP_S = 600
 
 
@@ -126,7 +125,7 @@ def many_samples(params: Params, folder: Path) -> list[Block]:
 
 
 def _join_demo(demo: Path, folder: Path) -> None:
-    """One sample whose context is the demo's utterances, over and over."""
+    """Writes one sample whose context is the demo's utterances, over and over."""
     samples = read_dataset(demo)[0].samples
     turns = []
     waves = []

@@ -16,13 +16,15 @@ def _files(folder: Path) -> list[Path]:
     return [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
 
 
-def cache(prune_days: float | None) -> None:
+def command(
+    prune: Annotated[float | None, Option(min=0, metavar="DAYS", help="Delete what is unused for this long.")] = None,
+) -> None:
     workspace = Workspace.current()
     workspace.sweep()
     folder = workspace.cache_folder
-    if prune_days is not None:
+    if prune is not None:
         freed = 0
-        oldest = time.time() - prune_days * DAY_S
+        oldest = time.time() - prune * DAY_S
         for path in _files(folder):
             with suppress(FileNotFoundError):  # a running stage may be renaming it
                 if (stat := path.stat()).st_mtime <= oldest:
@@ -34,10 +36,3 @@ def cache(prune_days: float | None) -> None:
     print(folder)
     for name, files in kinds.items():
         print(f"  {name:10}{len(files):8,} files {sum(path.stat().st_size for path in files) / 1e6:10,.1f} MB")
-
-
-def command(
-    prune: Annotated[float | None, Option(min=0, metavar="DAYS", help="Delete what is unused for this long.")] = None,
-) -> None:
-
-    cache(prune)

@@ -9,7 +9,7 @@ import time
 import pytest
 import torch
 
-from pipeline.commands.cache import cache
+from pipeline.commands.cache import command as cache
 from pipeline.messages.errors import DeadpanError, without_traceback
 from pipeline.runtime import devices
 from pipeline.runtime.devices import claim_gpu

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pipeline.commands.cache import cache
+from pipeline.commands.cache import command as cache
 from pipeline.extraction.cached import Extraction
 from pipeline.messages.errors import DeadpanError
 from pipeline.stages import ingest
@@ -72,7 +72,7 @@ def test_a_new_clip_costs_that_clip(owner, colleague, computed, tiny):
 def test_pulled_features_serve_beside_the_clips_until_they_are_pruned(owner, colleague, computed):
     shutil.copytree(owner.raw / "own", colleague.raw / "own")
     assert colleague.extract().store().fingerprint == owner.store().fingerprint and not computed
-    cache(prune_days=0)
+    cache(prune=0)
     colleague.run("ingest", "audio")
     assert len(computed) == 2 * 11  # the words' times, and the frames
 

@@ -6,6 +6,9 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from models.common.layers import ROWS_STEP, Bidirectional, mlp, on_filled
+from pipeline.encoders.fast import tuned_or_plain
+from pipeline.runtime.batching import Engine
+from tests.tiny_encoders import recipe
 
 
 def with_gradients(result, *inputs):
@@ -38,3 +41,19 @@ def test_padding_is_skipped_and_no_filled_row_changes(filled, computed):
     found = on_filled(layer, x, mask) * mask[..., None]
     torch.testing.assert_close(*(with_gradients(each, x, *layer.parameters()) for each in (found, due)))
     assert seen == [computed]
+
+
+def test_a_tuned_path_is_checked_once_for_a_machine_and_its_libraries(tiny, monkeypatch):
+    asked = recipe("vision.encoder", tiny["vision.encoder"])
+    probes = []
+
+    def checks():
+        probes.clear()
+        tuned_or_plain(
+            asked, Engine(asked.runtime), lambda *_: 0, lambda *_: 1, lambda own: probes.append(own) or [1.0]
+        )
+        return probes
+
+    assert checks() == [0, 1] and checks() == []
+    monkeypatch.setattr("pipeline.provenance.code._version", lambda name: "99.0")
+    assert checks() == [0, 1]

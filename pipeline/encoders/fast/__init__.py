@@ -1,14 +1,18 @@
-"""Tuned paths, which reach into the libraries' models, and half precision. Each is tried whenever it is loaded."""
+"""Tuned paths, which reach into the libraries' models, and half precision. Each is checked once on a machine."""
 
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
+from pipeline.cache.checks import has_passed, note_passed
 from pipeline.encoders.extraction.recipe import Recipe
 from pipeline.encoders.fast.int8 import collecting
 from pipeline.messages.errors import is_out_of_memory, warn
+from pipeline.provenance import provenance_of
+from pipeline.provenance.costs import hardware
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.devices import is_gpu_full
 
@@ -21,7 +25,7 @@ TOLERANCES = {torch.float32: 0.02, torch.bfloat16: 0.1, torch.float16: 0.1}
 
 
 def probe_picture(height: int, width: int) -> np.ndarray:
-    """Smooth RGB waves, unlike in each channel and along each axis."""
+    """Returns smooth RGB waves, unlike in each channel and along each axis."""
     y, x = np.mgrid[:height, :width]
     waves = [np.sin(x / (9 + 7 * channel) + channel) * np.cos(y / (23 - 6 * channel)) for channel in range(3)]
     return (127 + 110 * np.stack(waves, -1)).astype(np.uint8)
@@ -35,13 +39,19 @@ def normalised_pixels(
     return x.div_(torch.tensor(std, device=engine.device)).permute(0, 3, 1, 2)
 
 
+def _check_key(recipe: Recipe, engine: Engine, path: str) -> str:
+    """Names the check of a `path`, tuned or plain, of these weights with this code on this machine."""
+    numerics = {"path": path, "where": engine.description, "machine": [platform.node(), hardware()]}
+    return provenance_of([recipe.family], {recipe.param: recipe.weights.revision}, recipe.settings, numerics).digest
+
+
 def _largest_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     errors = [np.linalg.norm(ours - due) / np.linalg.norm(due) for ours, due in zip(found, expected, strict=True)]
     return float(np.max(errors))
 
 
 def _cause(failure: Exception) -> str:
-    """Of whatever a library raised. A lack of memory is no fault of the path that was tried."""
+    """Describes what a library raised. A lack of memory is raised again, as no fault of the path that was tried."""
     if is_out_of_memory(failure) or is_gpu_full(failure):
         raise failure
     origin = failure.__cause__ or failure
@@ -49,7 +59,7 @@ def _cause(failure: Exception) -> str:
 
 
 def _in_a_precision_that_works(recipe: Recipe, engine: Engine, load: Callable[[], Encoder]) -> Encoder:
-    """Some models, like XLNet and FNet, have operations that exist only in fp32."""
+    """Loads an encoder in fp32 if it fails in half precision, as XLNet and FNet do."""
     precision = engine.precision
     try:
         return load()
@@ -66,12 +76,16 @@ def _in_a_precision_that_works(recipe: Recipe, engine: Engine, load: Callable[[]
 
 @torch.no_grad()
 def _plain_and_checked(recipe: Recipe, engine: Engine, plain: Loader[Encoder], probe: Probe) -> Encoder:
-    """On a CPU with AMX, torch's bf16 convolution returns noise for some shapes, such as 8 channels by 128 steps."""
+    """Loads the plain encoder, in fp32 if half precision is far off.
+
+    On a CPU with AMX, torch's bf16 convolution returns noise for some shapes, such as 8 channels by 128 steps.
+    """
     encoder = plain(recipe, engine)
-    if engine.dtype == torch.float32:
+    if engine.dtype == torch.float32 or has_passed(check := _check_key(recipe, engine, "plain")):
         return encoder
     error = _largest_error(probe(encoder), probe(plain(recipe, engine.exact())))
     if error <= TOLERANCES[engine.dtype]:
+        note_passed(check)
         return encoder
     warn(f"in {engine.precision}, the results of {recipe.weights.name} are off by {error:.0%} here. It runs in fp32.")
     del encoder
@@ -80,7 +94,7 @@ def _plain_and_checked(recipe: Recipe, engine: Engine, plain: Loader[Encoder], p
 
 
 def rounded_or_exact(recipe: Recipe, engine: Engine, plain: Loader[Encoder], probe: Probe) -> Encoder:
-    """The library's own call, in the precision of the params if it gives nearly what fp32 does."""
+    """Loads the library's own call, in the precision of the params if it gives nearly what fp32 does."""
     return _in_a_precision_that_works(recipe, engine, lambda: _plain_and_checked(recipe, engine, plain, probe))
 
 
@@ -93,7 +107,9 @@ def tuned_or_plain(
     start: Engine | None = None,
     calibrate: Callable[[Any], object] | None = None,
 ) -> Encoder:
-    """`tune` rewrites a plain encoder, which was loaded for `start`, or else in fp32. `probe` runs either.
+    """Loads the tuned path if it gives what the plain call does, and else the plain call.
+
+    `tune` rewrites a plain encoder, which was loaded for `start`, or else in fp32. `probe` runs either.
 
     `calibrate` shows fixed inputs to the layers that `tune` made ready for int8. Its rounding is not judged here,
     but on the user's own inputs.
@@ -104,10 +120,13 @@ def tuned_or_plain(
             encoder = plain(recipe, start or engine.exact())
             try:
                 with torch.no_grad(), collecting() as int8_layers:
-                    expected = probe(encoder)
+                    check = _check_key(recipe, engine, "tuned")
+                    is_known = has_passed(check) and recipe.runtime.precision != "int8"  # whose layers learn from it
+                    expected = None if is_known else probe(encoder)
                     encoder = tune(encoder, engine)
-                    error = _largest_error(probe(encoder), expected)
+                    error = _largest_error(probe(encoder), expected) if expected else 0
                     if error <= TOLERANCES[engine.dtype]:
+                        note_passed(check)
                         if int8_layers:
                             (calibrate or probe)(encoder)
                             for layer in int8_layers:
