@@ -167,6 +167,8 @@ class _Planner:
         read_yaml(self.folder / name)  # for its message, if the file is not valid
         merge = Merge(by_item=name == "dvc.yaml")
         content = (self.folder / name).read_bytes()
+        if b"\0" in content:
+            raise DeadpanError(f"{name} is saved as UTF-16, which DVC cannot read. Save it as UTF-8.")
         merged = merge.text(base, as_text(content), self.release[name])
         if as_bytes(merged) != content:
             self._change("replaced" if merged == self.release[name] else "merged", name, as_bytes(merged))
@@ -278,9 +280,10 @@ class _Planner:
         outputs = []
         for stage in load(self.release["dvc.yaml"])["stages"].values():
             for entry in stage.get("outs", []):
-                ((path, options),) = entry.items() if isinstance(entry, dict) else [(entry, {})]
-                if options.get("cache", True):
-                    outputs.append(path)
+                if isinstance(entry, dict):
+                    outputs += [path for path, options in entry.items() if options.get("cache", True)]
+                else:
+                    outputs.append(entry)
         return git(self.folder, "ls-files", "-z", "--", *outputs).stdout.decode().split("\0")[:-1]
 
 

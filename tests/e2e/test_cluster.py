@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from distributed import Client, get_task_stream
 
 from pipeline.messages.errors import DeadpanError
-from pipeline.runtime import cluster
+from pipeline.provenance.code import code_of
+from pipeline.runtime.cluster import on_cluster
 from pipeline.studies.study import study
 from tests.support import ROOT, Project, table_rows
 
@@ -47,7 +50,7 @@ def dask(tmp_path):
             process.wait()
 
 
-def test_the_pipeline_on_dask_gives_the_bytes_of_a_local_run(dask, project, tiny, tmp_path):
+def test_the_pipeline_on_dask_gives_the_bytes_of_a_local_run_and_checks_its_workers(dask, project, tiny, tmp_path):
     client, _, _ = dask
     rows, settings = table_rows(8), {"models": ["lmf"], "split.folds": 2}
     project.with_table(rows, clips=True).set(settings).build()
@@ -57,6 +60,12 @@ def test_the_pipeline_on_dask_gives_the_bytes_of_a_local_run(dask, project, tiny
     assert len(tasks.data) >= 5 and len({task["worker"] for task in tasks.data}) == 2
     assert remote.store().fingerprint == project.store().fingerprint
     assert remote.report("predictions.csv") == project.report("predictions.csv")
+    edited = replace(code_of("pipeline.extraction.text"), files={"pipeline/extraction/text.py": "0" * 32})
+    with pytest.raises(DeadpanError, match="runs other code"):
+        list(on_cluster(client.scheduler.address, print, [1], tmp_path, [edited]))
+    client.run(os.chdir, tmp_path / "remote")  # so that a relative path is another folder for the workers
+    with pytest.raises(DeadpanError, match="cannot see"):
+        list(on_cluster(client.scheduler.address, print, [1], Path("not shared")))
 
 
 @pytest.mark.slow
@@ -91,10 +100,3 @@ def test_a_study_finishes_when_all_workers_are_killed_and_replaced(dask, project
         start_worker("c")
         run.result(timeout=300)
     assert len(project.entries("folds")) == 30 and "| LMF | brief |" in project.report("studies/mine.md")
-
-
-def test_a_worker_with_other_code_or_no_shared_folder_refuses(tmp_path):
-    with pytest.raises(DeadpanError, match="runs other code"):
-        cluster._on_worker(print, 1, tmp_path, lambda: "a version", "another version")
-    with pytest.raises(DeadpanError, match="cannot see"):
-        cluster._on_worker(print, 1, tmp_path / "absent", str, "")

@@ -1,21 +1,20 @@
 """What a user put somewhere stays there, and no report takes the place of one on something else."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from pipeline.api import Query
-from pipeline.commands.evaluate import evaluate
-from pipeline.commands.explain import explain
-from pipeline.datasets.read_options import Reading
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.report_data import RunSummary
 from pipeline.studies import side_reports
 from pipeline.studies.study import study
-from tests.support import table_rows, write_table
+from tests.support import invoke, table_rows, write_table
 
 STUDY = "title: Mine\nvariants:\n  brief: {train.epochs: 1}\n"
+
+
+def deadpan(*arguments):
+    invoke(list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def test_studies_of_different_datasets_or_protocols_keep_their_own_files(small):
 
 def other(project, path, count):
     table = write_table(project.folder / path, table_rows(count, text=lambda n: f"other {n}", id=lambda n: f"o{n}"))
-    evaluate(Path(path), "auto", Reading(), None, as_json=True)
+    deadpan("evaluate", path, "--json")
     return table
 
 
@@ -71,10 +70,11 @@ def test_explain_replaces_only_its_own_page(small):
     page.write_text("<p>mine</p>")
     for taken in (page, small.reports / "index.html"):
         with pytest.raises(DeadpanError, match="exists, and `deadpan explain` did not write it"):
-            explain("s0", Query(), None, "", taken)
+            deadpan("explain", "s0", "-o", taken)
     assert page.read_text() == "<p>mine</p>"
     for id_ in ("s0", "s1"):
-        assert f"{id_} of own" in explain(id_, Query(), None, "", small.folder / "page.html").read_text()
+        deadpan("explain", id_, "-o", "page.html")
+        assert f"{id_} of own" in (small.folder / "page.html").read_text()
 
 
 def outdated(project):

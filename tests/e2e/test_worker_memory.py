@@ -57,7 +57,7 @@ def address(tmp_path):
 
 def test_a_worker_over_its_default_limit_neither_pauses_nor_restarts(address, tmp_path):
     workers = []
-    jobs = on_cluster(address, hold, [DEFAULT_LIMIT // 2] * 3, tmp_path, str)
+    jobs = on_cluster(address, hold, [DEFAULT_LIMIT // 2] * 3, tmp_path)
     run = threading.Thread(target=lambda: workers.extend(jobs), daemon=True)
     run.start()
     run.join(120)

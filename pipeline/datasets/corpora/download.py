@@ -18,12 +18,12 @@ from tqdm import tqdm
 
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora import mustard, mustard_pp
-from pipeline.datasets.file_limits import MAX_UNPACKED_BYTES
 from pipeline.datasets.source import DatasetFolder
 from pipeline.messages.errors import DeadpanError, listing, warn
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import sweep, write_bytes
 
+MAX_UNPACKED_BYTES = 32 << 30
 TIMEOUT_S = 20
 WAITS_S = (1, 2, 4, 8, 15, 30, 30, 30)  # between tries that bring no new byte, once a download has begun
 CHUNK_BYTES = 1 << 16
@@ -112,7 +112,8 @@ def _download(remote: Remote, scratch: Path) -> Path:
         raise DownloadError(f"{remote.url} (HF_HUB_OFFLINE is set)")
     partial = scratch / f"{remote.sha256[:16]}-{remote.name}.part"
     partial.touch()
-    most_bytes, waits = 0, iter(())
+    most_bytes = 0
+    waits: Iterator[int] = iter(())  # a server that has sent nothing is not waited for
     while True:
         try:
             _append_rest(remote, partial)

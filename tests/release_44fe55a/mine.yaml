@@ -1,4 +1,0 @@
-title: Mine
-models: [cuci]
-variants:
-  deeper: {model.layers: 3}
