@@ -1,6 +1,5 @@
 """Print, as Markdown, how the results differ from a revision's."""
 
-import subprocess
 from pathlib import Path
 from typing import Annotated
 
@@ -13,42 +12,27 @@ from pipeline.provenance.receipts import require_finished
 from pipeline.reports.comparison import Revision, comparison_blocks
 from pipeline.reports.document import Notice, to_markdown
 from pipeline.reports.report_files import from_answers, parse_report
+from pipeline.reports.revisions import commit_of, git, reported_stages, text_at
 from pipeline.schema.report_data import Answers, RunSummary
 
+REPORTS = Path("reports")
 REMEDY = "Run `dvc repro` there"
 
 
-def _git(*arguments: str) -> str | None:
-    result = subprocess.run(["git", *arguments], capture_output=True, encoding="utf-8", check=False)
-    return None if result.returncode else result.stdout
-
-
 def _commit(rev: str) -> str:
-    commit = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{rev}^{{commit}}")
-    commit = commit or _git("for-each-ref", "--count=1", "--format=%(objectname)", f"refs/exps/*/*/{rev}")
-    if not commit:
-        raise DeadpanError(
-            f"{rev!r} is no git revision or DVC experiment of this project. Correct it, or run `git fetch`."
-        )
-    return commit.strip()
-
-
-def _read(file: str, commit: str | None) -> str:
-    """Returns a file of `reports/` in a commit or else the working tree, or nothing if it is not there."""
-    path = Path("reports", file)
-    if commit:
-        return _git("show", f"{commit}:./{path.as_posix()}") or ""
-    return path.read_text("utf-8") if path.exists() else ""
+    if not (commit := commit_of(rev)):
+        raise DeadpanError(f"{rev!r} is no git revision or DVC experiment of this project. Correct it, or `git fetch`.")
+    return commit
 
 
 def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str, Predictions]]:
-    if text := _read("answers.json", commit):
+    if text := text_at(REPORTS / "answers.json", commit):
         source = f"reports/answers.json of {name}"
         answers = parse_report(Answers, text, source, REMEDY)
         return answers, from_answers(answers)
     # Before answers.json, git held these two.
-    details = _read("details.json", commit)
-    rows = _read("predictions.csv", commit)
+    details = text_at(REPORTS / "details.json", commit)
+    rows = text_at(REPORTS / "predictions.csv", commit)
     if not (details and rows):
         raise DeadpanError(f"{name} has no reports/answers.json. {REMEDY}, and commit reports/.")
     source = f"reports/details.json of {name}"
@@ -59,21 +43,23 @@ def _stored_results(name: str, commit: str | None) -> tuple[RunSummary, dict[str
 def _load(rev: str | None) -> Revision:
     """Reads the results of a git revision or a DVC experiment, or without one, of the working tree."""
     name = rev or "the working tree"
+    commit = rev and _commit(rev)
     try:
-        summary, systems = _stored_results(name, rev and _commit(rev))
+        summary, systems = _stored_results(name, commit)
     except (ValueError, KeyError, TypeError, YAMLError) as error:
         cause = " ".join(repr(error).split())[:200]
         raise DeadpanError(f"reports/ of {name} is damaged ({cause}). {REMEDY}.") from error
-    return Revision(name, summary, {model: system.with_clusters(summary.split) for model, system in systems.items()})
+    systems = {model: system.with_clusters(summary.split) for model, system in systems.items()}
+    return Revision(name, summary, systems, reported_stages(REPORTS, commit))
 
 
 def _moved_on(rev: str) -> list[Notice]:
     """Warns if `rev` is a branch whose own results have changed since the working tree's branch forked from it."""
-    if not _git("rev-parse", "--symbolic-full-name", "--verify", "--quiet", "--end-of-options", rev):
+    if not git("rev-parse", "--symbolic-full-name", "--verify", "--quiet", "--end-of-options", rev):
         return []
     commit = _commit(rev)
-    fork = (_git("merge-base", commit, "HEAD") or commit).strip()
-    if _read("answers.json", fork) == _read("answers.json", commit):
+    fork = (git("merge-base", commit, "HEAD") or commit).strip()
+    if text_at(REPORTS / "answers.json", fork) == text_at(REPORTS / "answers.json", commit):
         return []
     return [
         Notice(

@@ -1,5 +1,6 @@
 """What differs between two revisions' results. It runs where no plotting library is installed."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,9 +11,11 @@ from pipeline.evaluation.metrics.scores import SECONDARY, TITLES, in_order
 from pipeline.evaluation.metrics.statistics import over_seeds, paired
 from pipeline.evaluation.metrics.uncertainty import holm
 from pipeline.evaluation.predictions import Predictions
+from pipeline.provenance import differences
 from pipeline.reports.document import Block, Heading, Notice, Paragraph, Table, interval, mean_and_sd, number, p_value
 from pipeline.reports.notices import notices, pretraining_notices
 from pipeline.reports.results_table import score_text
+from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_data import RunSummary
 from pipeline.schema.report_scores import PairedTest, Score
 from pipeline.schema.sample import Label
@@ -27,6 +30,7 @@ class Revision:
     name: str
     summary: RunSummary
     systems: dict[str, Predictions]
+    stages: dict[str, Provenance]  # by DVC's names for them; empty where the revision does not record them
 
     def scores(self, model: str) -> dict[str, Score]:
         """Returns a model's main scores, or nothing if the revision lacks that model."""
@@ -67,16 +71,44 @@ def _differences_in_data(old: RunSummary, new: RunSummary) -> list[Block]:
     return blocks
 
 
-def _settings(summary: RunSummary) -> dict[str, Any]:
-    weights = {f"{param} (weights)": f"{e.name}@{e.revision[:12]}" for param, e in summary.encoders.items()}
-    return summary.params | weights
+def _settings(revision: Revision, with_stages: bool) -> dict[str, Any]:
+    """Returns a revision's params and weights. Its stages record params that the report does not."""
+    summary = revision.summary
+    of_stages = {name: value for stage in revision.stages.values() for name, value in stage.params.items()}
+    weights = {f"{param} (weights)": f"{used.name}@{used.revision[:12]}" for param, used in summary.encoders.items()}
+    return (of_stages if with_stages else {}) | summary.params | weights
 
 
-def _changed_params(old: Revision, new: Revision) -> list[Block]:
-    before = _settings(old.summary)
-    after = _settings(new.summary)
-    rows = [[name, before[name], after[name]] for name in sorted(before.keys() & after) if before[name] != after[name]]
-    return [Heading("Params"), Table(["Param", old.name, new.name], rows) if rows else Paragraph("No param changed.")]
+def _other_changes(old: Revision, new: Revision) -> list[list[str]]:
+    """Lists each change in the code, the user's files, the libraries and the release, with the stages that it is in."""
+    stages_by_change = defaultdict(list)
+    shared = [stage for stage in new.stages if stage in old.stages]
+    for stage in shared:
+        for change in differences(old.stages[stage], new.stages[stage], ("release", "code", "inputs", "libraries")):
+            stages_by_change[change].append(stage)
+    return [[change, "all" if stages == shared else ", ".join(stages)] for change, stages in stages_by_change.items()]
+
+
+def _what_changed(old: Revision, new: Revision) -> list[Block]:
+    unrecorded = [revision.name for revision in (old, new) if not revision.stages]
+    before = _settings(old, with_stages=not unrecorded)
+    after = _settings(new, with_stages=not unrecorded)
+    params = [
+        [name, before[name], after[name]] for name in sorted(before.keys() & after) if before[name] != after[name]
+    ]
+    others = _other_changes(old, new)
+    blocks: list[Block] = [Heading("What changed")]
+    if params:
+        blocks.append(Table(["Param", old.name, new.name], params))
+    if others:
+        blocks.append(Table(["Changed, besides any params", "In the stages"], others))
+    if len(unrecorded) == 1:
+        blocks.append(Notice(f"The release changed: the reports of {unrecorded[0]} are from before deadpan 0.5."))
+    elif unrecorded:
+        blocks.append(Notice("Neither revision records its code, so the code and the release may differ too."))
+    elif not (params or others):
+        blocks.append(Paragraph("The params, the code, the libraries and the release are the same."))
+    return blocks
 
 
 def _joint_answers(system: Predictions, by_seed: np.ndarray) -> np.ndarray:
@@ -188,7 +220,7 @@ def comparison_blocks(old: Revision, new: Revision) -> list[Block]:
     return [
         *dict.fromkeys(warnings),
         *_differences_in_data(old.summary, new.summary),
-        *_changed_params(old, new),
+        *_what_changed(old, new),
         Heading("Metrics"),
         _metrics_table(old, new, tests),
         *_remarks(old, new, tests),

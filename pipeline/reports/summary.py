@@ -13,7 +13,8 @@ from pipeline.schema.report_data import ReportData
 
 THE_REST = (
     "Tests, breakdowns, the audit's lists and provenance are in full.md and index.html, and tables and figures for a "
-    "paper in paper/. Git does not hold these: dvc repro brings them."
+    "paper in paper/. Git does not hold these: dvc repro brings them. deadpan cost gives the time and the "
+    "memory of this run."
 )
 
 

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from pipeline.schema.checkpoint import EncoderInfo
 from pipeline.schema.dataset import PublishedFigure
 from pipeline.schema.feature_stores import UnknownTokenCount
+from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_scores import Assessment, Interval, OverallScores, ReportRecord, Score
 from pipeline.schema.sample import Label
 
@@ -241,6 +242,7 @@ class StudyRow(ReportRecord):
     system: str
     variant: str
     title: str
+    modalities: list[str]
     trained: bool  # false for a baseline, whose seeds are no runs
     parameters: int | None
     pretrained_on: str
@@ -262,5 +264,6 @@ class StudyData(ReportRecord):
     resamples: int
     caveats: list[str]
     cites: list[str]  # the names of the models, encoders and data, as `references.bib` is searched by
+    code: dict[str, Provenance]  # of the stages that it ran, by DVC's names for them
     rows: list[StudyRow]
     samples: list[StudySamples]

@@ -190,6 +190,7 @@ def compared(
                 system=outcome.arm.model,
                 variant=outcome.arm.variant,
                 title=outcome.title,
+                modalities=outcome.features.dataset.modalities,
                 trained=system.trained,
                 parameters=max(counts, default=0) or None,
                 pretrained_on=system.pretrained_on,

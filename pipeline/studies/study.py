@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pipeline
 from pipeline.cache.entries import Cache
 from pipeline.config.params import Params, flatten, parse_overrides
 from pipeline.evaluation.assessment import AUCS
@@ -11,6 +12,8 @@ from pipeline.evaluation.metrics.statistics import over_seeds
 from pipeline.evaluation.predictions import Predictions, to_csv
 from pipeline.evaluation.report_params import Report
 from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.code import code_of
+from pipeline.provenance.receipts import EXTRACTION
 from pipeline.reports.analyses import plots_for_a_study
 from pipeline.reports.document import Block, Figure, Notice, Paragraph, Table, number, to_markdown
 from pipeline.reports.figures import score_plot
@@ -22,10 +25,12 @@ from pipeline.reports.report_files import diffable_json
 from pipeline.reports.results_table import as_latex, as_table, study_table
 from pipeline.reports.wording import counted, interval_method, joined
 from pipeline.runtime.devices import choose
+from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_data import StudyData
 from pipeline.schema.sample import column_name
 from pipeline.splits.split_params import Split
 from pipeline.stages.launching.sequence import scratch_features
+from pipeline.stages.launching.stamps import stage_roots
 from pipeline.storage.files import stamped, temporary_folder, write_text
 from pipeline.storage.folds import for_validation, read_folds
 from pipeline.storage.results import FoldResult
@@ -37,7 +42,7 @@ from pipeline.studies.declaration import FOLDER, FULL, Study, expand, find, read
 from pipeline.studies.perturbation import Perturbation, perturbed_features
 from pipeline.studies.side_reports import KEY, free_name, made_with
 from pipeline.training.fold_training import held_out_outputs
-from pipeline.training.job import FoldJob
+from pipeline.training.job import FoldJob, fine_tunes, training_code
 from pipeline.training.loader import Loader
 from pipeline.training.network import Network
 from pipeline.training.train_params import Train, cautions
@@ -126,6 +131,18 @@ def _caveats(outcomes: list[Outcome], on_validation: bool) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
+def _stage_code(outcomes: list[Outcome]) -> dict[str, Provenance]:
+    """Returns the code that the pipeline's stages would run for these rows, so that a paper can compare the two."""
+    code = {stage: code_of(*stage_roots(stage)) for stage in EXTRACTION}
+    for arm in (outcome.arm for outcome in outcomes):
+        if arm.is_baseline:
+            code["baselines"] = code_of(*stage_roots("baselines"))
+        else:
+            training = training_code(arm.model, fine_tunes(arm.model, arm.params), *stage_roots("train"))
+            code.setdefault(f"train@{arm.model}", training)
+    return {stage: Provenance(code=used.files, release=pipeline.__version__) for stage, used in code.items()}
+
+
 def _study_data(
     declared: Study, outcomes: list[Outcome], metric: str, resamples: int, on_validation: bool
 ) -> StudyData:
@@ -149,6 +166,7 @@ def _study_data(
         resamples=resamples,
         caveats=_caveats(outcomes, on_validation),
         cites=list(dict.fromkeys(cites)),
+        code=_stage_code(outcomes),
         rows=rows,
         samples=samples,
     )

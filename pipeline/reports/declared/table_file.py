@@ -44,6 +44,7 @@ class DeclaredTable(_Declared):
     spread: Literal["sd", "interval", "none"] = "sd"
     parameters: bool = False
     wide: bool = True
+    other_code: bool = False  # whether its rows may be from different versions of the code
 
     _math = field_validator("caption")(_checked_math)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from pipeline.evaluation.metrics.statistics import paired, with_tests
 from pipeline.evaluation.predictions import Predictions
 from pipeline.messages.errors import DeadpanError, warn
+from pipeline.reports.declared.code_versions import SystemCode, code_difference
 from pipeline.reports.declared.sources import Source
 from pipeline.reports.declared.table_file import DeclaredRow, DeclaredTable
+from pipeline.reports.declared.written import RowCode
 from pipeline.reports.document import WithMath
 from pipeline.reports.results_table import Column, ResultsTable, Row
 from pipeline.schema.report_scores import PairedTest, Score
@@ -20,7 +23,12 @@ class _Found:
     """A declared row's results under one heading."""
 
     source: Source
+    source_name: str
     row: Row
+
+    @property
+    def code(self) -> SystemCode:
+        return self.source.code[self.row.system, self.row.variant]
 
     @property
     def predictions(self) -> Predictions:
@@ -60,7 +68,7 @@ def _by_heading(table: DeclaredTable, rows: list[DeclaredRow], read: ReadSource,
         lacking = []
         for heading, source in sources.items():
             if found := source.find(row.system, row.variant):
-                by_heading[heading][position] = _Found(source, found)
+                by_heading[heading][position] = _Found(source, table.source_of(row, heading) or "", found)
             else:
                 lacking.append(heading)
         if len(lacking) == len(sources):
@@ -132,8 +140,32 @@ def _caveats(heading: str, results: Results) -> list[str]:
     return [f"{heading}: {text}" if heading else text for text in texts]
 
 
-def fill(table: DeclaredTable, read: ReadSource, where: str) -> ResultsTable:
-    """Fills a declared table. `where` names it in messages."""
+def _code_caveats(found: list[_Found], may_differ: bool, where: str) -> list[str]:
+    """Refuses a system whose rows are from different code, unless they `may_differ`. Returns what is left to say."""
+    texts = []
+    for first, second in combinations(found, 2):
+        if first.row.system != second.row.system or first.source is second.source or first.row.is_outside:
+            continue
+        both = f"{first.row.name} from {first.source_name} and from {second.source_name}"
+        difference = code_difference(first.code, second.code)
+        if not (first.code and second.code):
+            releases = {first.source.release, second.source.release}
+            if len(releases - {None}) == 2:
+                difference = f"the release ({first.source.release} and {second.source.release})"
+            elif first.row.parameters or second.row.parameters:
+                texts.append(f"{both} may be from different code, since one does not record its own.")
+        if difference and not may_differ:
+            raise DeadpanError(
+                f"{where}: {both} differ in {difference}, which would pass for an effect of what the table varies. "
+                "Run the older one again, or give the table `other_code: true` if the code is what it compares."
+            )
+        if difference:
+            texts.append(f"{both} differ in {difference}.")
+    return texts
+
+
+def fill(table: DeclaredTable, read: ReadSource, where: str) -> tuple[ResultsTable, list[RowCode]]:
+    """Fills a declared table, and returns it with the code that its rows must stay true to. `where` names it."""
     declared_rows = table.rows or _all_rows(table, read)
     by_heading = _by_heading(table, declared_rows, read, where)
     rows = [
@@ -162,7 +194,10 @@ def fill(table: DeclaredTable, read: ReadSource, where: str) -> ResultsTable:
         raise DeadpanError(f"{where}: no row has the metric {unused[0]}. Remove it.")
     if table.parameters and not any(row.parameters for row in rows):
         warn(f"{where}: no row is a model whose report counts its parameters.")
-    return ResultsTable(
+    every_result = [found for results in by_heading.values() for found in results.values()]
+    caveats = [text for heading, results in by_heading.items() for text in _caveats(heading, results)]
+    caveats += _code_caveats(every_result, table.other_code, where)
+    filled = ResultsTable(
         rows=[replace(row, scores=cells[n], is_reference=n == reference) for n, row in enumerate(rows)],
         columns=columns,
         reference="" if reference is None else rows[reference].name,
@@ -170,5 +205,13 @@ def fill(table: DeclaredTable, read: ReadSource, where: str) -> ResultsTable:
             heading: min(found.source.table.matched_pairs[""] for found in results.values())
             for heading, results in by_heading.items()
         },
-        caveats=list(dict.fromkeys(text for heading in by_heading for text in _caveats(heading, by_heading[heading]))),
+        caveats=list(dict.fromkeys(caveats)),
     )
+    code = {
+        (found.row.system, found.source_name): RowCode(
+            system=found.row.system, source=found.source_name, code=found.code
+        )
+        for found in every_result
+        if not table.other_code
+    }
+    return filled, list(code.values())
