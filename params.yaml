@@ -135,8 +135,10 @@ vision:
   max_people: 3  # crops per frame
   people: all  # all, or the speaker alone
   find_speaker: false  # with all, put the speaker first; it reads every frame
-  crop: face  # of a person's box: face (its top square), whole (padded), centre
+  crop: face  # of a person's box: face (its top square), tight (the face that YuNet finds), whole (padded), centre
   encoder: timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors  # or any image model of transformers
+  second_encoder:       # its vectors are put beside those of the first; `motion` is how the head and the mouth move
+  less_track_mean: false  # take from each crop's vector the mean of its track, which is mostly who is shown
   stand_ins: demo  # when DETR and DINOv2 may replace weights that cannot be had: demo, always, never
 
 align:

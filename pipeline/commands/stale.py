@@ -17,6 +17,7 @@ from pipeline.schema.report_data import FingerprintedDataset, RunSummary
 from pipeline.stages.launching.stamps import asked_of_stages
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.side_reports import outdated
+from pipeline.studies.stale_tables import outdated_tables
 
 IN_GIT = ("reports/summary.md", "reports/metrics.json", "reports/answers.json", f"reports/{REPORTED}")
 # What a clone without features always lacks, and what the provenance judges more closely than DVC does.
@@ -72,6 +73,9 @@ def stale() -> bool:
     _print("**The reports are stale.** Run `dvc repro`, and commit `reports/` and `dvc.lock`. Changed since:", changes)
     others = list(outdated(workspace.reports, params, dataset))
     _print("**These studies and evaluations are stale:**", others)
+    tables = list(outdated_tables(workspace.reports, asked_of_stages(params, workspace)))
+    _print("**These tables are stale:**", tables)
+    others += tables
     if not (changes or others):
         print("The reports match the code and the params.")
     return bool(changes or others)

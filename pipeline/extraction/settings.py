@@ -61,8 +61,10 @@ class Vision(Section):
     max_people: int = Field(ge=1, le=20)
     people: Literal["all", "speaker"] | None  # None: each frame's best boxes, whatever their tracks
     find_speaker: bool
-    crop: Literal["centre", "whole", "face"]
+    crop: Literal["centre", "whole", "face", "tight"]
     encoder: str
+    second_encoder: str | None
+    less_track_mean: bool
     stand_ins: Literal["demo", "always", "never"]
 
     @property

@@ -199,7 +199,7 @@ class ClipSpeech:
     words: list[WordTiming]
 
 
-def _encoders(audio: Audio, runtime: Runtime, workspace: Workspace) -> Iterator[Extraction]:
+def speech_encoders(audio: Audio, runtime: Runtime, workspace: Workspace) -> Iterator[Extraction]:
     for param, name, layers in (
         ("audio.encoder", audio.encoder, audio.layers),
         ("audio.second_encoder", audio.second_encoder, audio.second_layers),
@@ -236,7 +236,7 @@ def _with_transcript(clip: ClipItem) -> Item:
     return item
 
 
-def _side_by_side(first: Arrays, second: Arrays) -> Arrays:
+def side_by_side(first: Arrays, second: Arrays) -> Arrays:
     """Puts the nearest frame of the second encoder beside each frame of the first."""
     added = np.zeros((len(first["times"]), second["frames"].shape[1]), second["frames"].dtype)
     if len(times := second["times"]):
@@ -256,7 +256,7 @@ def extract_speech(
     """Yields the words' times and the features of each clip that decodes."""
     if not clips:
         return
-    encoders = list(_encoders(audio, runtime.without_int8, workspace)) if with_features else []
+    encoders = list(speech_encoders(audio, runtime.without_int8, workspace)) if with_features else []
     items = [_with_transcript(clip) for clip in clips]
     aligner = log.completed(_aligner(audio, runtime.without_int8, workspace, encoders), items, "word times")
     if aligner.provenance:  # absent clips may have the features of a release that lacked this setting
@@ -278,7 +278,7 @@ def extract_speech(
         encoded = [log.read(encoder, sound) for encoder in encoders]
         if any(log.failed(recording, meta) for _, meta in encoded):
             continue
-        features = reduce(_side_by_side, (frames for frames, _ in encoded)) if encoded else {}
+        features = reduce(side_by_side, (frames for frames, _ in encoded)) if encoded else {}
         span = np.array(sound.inputs["span"] or [0.0, timing.clip_s])
         stored = arrays | features | {"span": span}
         yield ClipSpeech(recording.key, dict(sorted(stored.items())), timing.words)

@@ -22,7 +22,13 @@ EXTRACTION_BEFORE: dict[str, Json] = {
         "pad_whisper": True,
         "absolute_levels": True,
     },
-    "vision": {"people": None, "find_speaker": False, "crop": "centre"},
+    "vision": {
+        "people": None,
+        "find_speaker": False,
+        "crop": "centre",
+        "second_encoder": None,
+        "less_track_mean": False,
+    },
 }
 # The settings of an extractor that the cache keys of earlier releases lack.
 SETTINGS_ADDED = ("absolute_levels", "every_frame")

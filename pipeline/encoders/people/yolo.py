@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from contextlib import chdir
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -25,9 +26,9 @@ ACCEPTS = (".pt",)
 dict.__setitem__(settings, "sync", False)  # for this process; `settings.update` would rewrite the user's file
 
 
-def open_checkpoint(recipe: Recipe) -> Any:
-    """By way of a copy: Ultralytics rewrites some paths (it drops apostrophes), and then tries to download them."""
-    source = recipe.weights.path.absolute()
+def open_checkpoint(path: Path) -> Any:
+    """Opens a copy of the file, since Ultralytics drops apostrophes from a path and then tries to download it."""
+    source = path.absolute()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         return YOLO(shutil.copyfile(source, "detector.pt"))
 
@@ -44,7 +45,7 @@ class Yolo(Detector):
         self.device = engine.device
         self._lock = Lock()
         with explained(f"{recipe.weights.name} is not a YOLO detector with a person class", "Correct vision.detector."):
-            self.yolo = open_checkpoint(recipe)
+            self.yolo = open_checkpoint(recipe.weights.path)
             self.person = {name.lower(): number for number, name in self.yolo.names.items()}["person"]
 
     def candidates(self, picture: np.ndarray) -> torch.Tensor:

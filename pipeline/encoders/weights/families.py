@@ -21,6 +21,7 @@ ROLES = {
     "audio.second_encoder": "speech",
     "vision.detector": "people",
     "vision.encoder": "image",
+    "vision.second_encoder": "image",
 }
 
 
