@@ -12,6 +12,7 @@ from pipeline.subtitles.directions import split_directions
 from pipeline.subtitles.formats import Cue
 from pipeline.subtitles.spoken import spoken_lines
 from tests.datasets.test_episodes import run, with_tracks
+from tests.media_files import beep, write_media
 from tests.support import make_clip
 
 ONE, TWO, THREE = "My train left early.", "How very helpful.", "Then I will walk."
@@ -216,3 +217,52 @@ def test_no_direction_reaches_the_text_encoders(project):
     assert [sample.other_columns["directions"] for sample in samples] == ["(sarcastically)", "[laughter]"]
     assert samples[1].turns == ["Oh good.", "It is late."]
     assert {row["word_index"] for row in project.rows("subwords")} - {None} == set(range(5))
+
+
+def table_of(folder, name, text, *options):
+    """Runs `deadpan lines` on subtitles, and returns the texts."""
+    (folder / name).write_text(text)
+    write_media(folder / "e.wav", [beep(9, 0, 1000)], codecs=(None, "pcm_s16le"), rate=1000)
+    (folder / "e.csv").unlink(missing_ok=True)
+    run("lines", folder / "e.wav", *options)
+    return list(pd.read_csv(folder / "e.csv")["text"])
+
+
+def test_cues_that_share_a_time_are_rows_of_one_line(tmp_path):
+    cues = [
+        ("01", "02", 90, "left early."),
+        ("01", "02", 80, "My train"),
+        ("03", "04", 80, "- Oh."),
+        ("03", "04", 90, "- Yes."),
+    ]
+    text = "WEBVTT\n\n" + "".join(f"00:{a}.000 --> 00:{b}.000 line:{line}%\n{row}\n\n" for a, b, line, row in cues)
+    assert table_of(tmp_path, "e.vtt", text) == [ONE, "Oh.", "Yes."]
+    assert [line.text for line in read(tmp_path, "e.vtt", srt((1, 3, ONE), (1, 3, TWO)))] == [ONE, TWO]
+
+
+@pytest.mark.parametrize(
+    ("code", "others"),
+    [
+        ("ru", ["Мой поезд ушёл рано.", "Как это мило.", "Тогда я пойду пешком."]),
+        ("ja", ["電車が早く出た", "それは助かるね", "じゃあ歩くよ"]),
+        ("de", ["Mein Zug ist zu früh abgefahren.", "Wie überaus hilfreich.", "Dann gehe ich eben zu Fuß."]),
+    ],
+)
+@pytest.mark.parametrize("as_cues", [False, True])
+def test_bilingual_subtitles_keep_the_spoken_language(tmp_path, code, others, as_cues):
+    pairs = [
+        (start, end, rows)
+        for (start, end, line), other in zip(THREE_LINES, others, strict=True)
+        for rows in ([line, other] if as_cues else [f"{line}\n{other}"])
+    ]
+    assert table_of(tmp_path, "e.srt", srt(*pairs)) == [ONE, TWO, THREE]
+    assert table_of(tmp_path, "e.srt", srt(*pairs), "--language", code) == others
+
+
+def test_credits_are_left_out_and_lines_about_sites_stay(tmp_path):
+    said = ["I bought it on www.example.com.", "Translated by a monk, they say.", "Go to example.org and see."]
+    credits_ = ["Subtitles by the Night Owls", "Advertise your shop\ncontact www.example.org", "Translator: Ann Lee"]
+    texts = [credits_[0], said[0], said[1], credits_[1], said[2], credits_[2]]
+    text = srt(*((n, n + 0.5, line) for n, line in enumerate(texts)))
+    assert table_of(tmp_path, "e.srt", text) == said
+    assert len(table_of(tmp_path, "e.srt", text, "--keep-text")) == 6
