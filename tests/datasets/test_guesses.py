@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from pipeline.datasets import cells
 from pipeline.datasets.corpora import read_dataset
@@ -273,11 +274,12 @@ def test_label_studios_ranges_of_frames(read, export):
 
 
 def text_grid(tier, intervals):
-    rows = "".join(
-        f'intervals [{n}]:\nxmin = {a}\nxmax = {b}\ntext = "{text}"\n' for n, (a, b, text) in enumerate(intervals)
-    )
-    head = 'File type = "ooTextFile"\nObject class = "TextGrid"\nxmin = -2\nxmax = 9\ntiers? <exists>\nsize = 1\nitem []:\n'
-    return f'{head}item [1]:\nclass = "IntervalTier"\nname = "{tier}"\nxmin = -2\nxmax = 9\nintervals: size = {len(intervals)}\n{rows}'
+    rows = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "xmin = -2", "xmax = 9", "tiers? <exists>"]
+    rows += ["size = 1", "item []:", "item [1]:", 'class = "IntervalTier"', f'name = "{tier}"', "xmin = -2", "xmax = 9"]
+    rows.append(f"intervals: size = {len(intervals)}")
+    for number, (start, end, text) in enumerate(intervals, 1):
+        rows += [f"intervals [{number}]:", f"xmin = {start}", f"xmax = {end}", f'text = "{text}"']
+    return "\n".join([*rows, ""])
 
 
 def lines_in(tmp_path, content):
@@ -322,13 +324,16 @@ def test_a_small_parquet_file_that_unpacks_to_gigabytes_is_refused_first(tmp_pat
 
 
 def book_with_one_long_text(rows):
+    """Excel stores each distinct text once, in `sharedStrings.xml`."""
     book, plain, packed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
-    for row in [["text", "label"], *[["LONG", 1]] * rows]:
+    for row in [["text", "label"], *[[0, 1]] * rows]:
         book.active.append(row)
     book.save(plain)
+    part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
     with zipfile.ZipFile(plain) as old, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as new:
         for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b"LONG", b"x " * 500_000))
+            new.writestr(name, old.read(name).decode().replace('t="n"><v>0<', 't="s"><v>0<').replace("</Types>", part))
+        new.writestr("xl/sharedStrings.xml", f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>{"x " * 500_000}</t></si></sst>')
     return packed.getvalue()
 
 

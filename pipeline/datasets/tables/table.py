@@ -131,10 +131,10 @@ class GridTable(Table):
     def _evenest_way(self) -> str:
         """The separator that gives most rows one width, for a table whose header is no help."""
 
-        def evenness(way: str) -> tuple[int, bool, int]:
+        def evenness(way: str) -> tuple[int, bool, int, bool]:
             widths = Counter(len(cells) for cells in self._filled_heads[way].values() if len(cells) > 1)
             width, count = widths.most_common(1)[0] if widths else (0, 0)
-            return count, way == "\t" and count > 0, width
+            return count, way == "\t" and count > 0, width, way != "," and count > 0
 
         return max(self._filled_heads, key=evenness)
 

@@ -4,12 +4,14 @@ import re
 from dataclasses import replace
 from datetime import time
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora.dialogue import emotion_columns, present_classes
 from pipeline.datasets.source import Source
+from pipeline.datasets.tables.class_folders import ClassFolders
 from pipeline.datasets.tables.column_names import (
     TIME_ROLES,
     headers_in,
@@ -82,7 +84,9 @@ def _name_expression(pattern: str) -> re.Pattern[str]:
     return re.compile("(?:^|/)" + re.sub(r"\{[^{}]+\}|\*+|.", translate, stem) + "$", re.I)
 
 
-def _with_columns_from_names(contents: Contents, pattern: str, mapped: dict[str, str], source: Source) -> Contents:
+def _with_columns_from_names(
+    source: Source, table: Table, contents: Contents, pattern: str, mapped: dict[str, str]
+) -> Contents:
     """Adds a column for each field of `name_pattern`, from the names of the clips, or else from the ids."""
     expression = _name_expression(pattern)
     fields = FIELD.findall(pattern)
@@ -94,6 +98,8 @@ def _with_columns_from_names(contents: Contents, pattern: str, mapped: dict[str,
     for row in contents.rows:
         names = [str(row.cells.get(holder)).replace("\\", "/") for holder in holders]
         stems = [name.rpartition(".")[0] if is_media(name) else name for name in names]
+        if isinstance(table, ClassFolders):  # whose samples may be text files
+            stems = [Path(row.where).relative_to(source.folder).with_suffix("").as_posix()]
         if not (match := next(filter(None, map(expression.search, stems)), None)):
             source.problems.add(row.where, f"{stems[0]!r} does not fit {pattern!r}; correct --name-pattern")
         values.append(match.groups() if match else ())
@@ -126,7 +132,7 @@ def with_derived_columns(
         contents = _with_column(contents, "clip", [recording] * len(contents.rows))
         source.notes.append(f"The lines of {source.name(table)} are cut from the recording {recording}.")
     if pattern := source.reading.name_pattern:
-        contents = _with_columns_from_names(contents, pattern, mapped, source)
+        contents = _with_columns_from_names(source, table, contents, pattern, mapped)
     if columns := _label_columns(source, contents, mapped.get("label", "")):
         mapped["label"] = ", ".join(contents.headers[name] for name in columns)
         labels = [present_classes(source, row, columns) for row in contents.rows]
