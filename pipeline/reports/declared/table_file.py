@@ -93,8 +93,13 @@ def read_tables(path: Path) -> dict[str, DeclaredTable]:
     """Reads the declared tables, by the stems of their files."""
     if not path.is_file():
         raise DeadpanError(f"{path} does not exist. Declare your tables in it; docs/paper.md has an example.")
+    return declared_tables(read_yaml(path), path)
+
+
+def declared_tables(content: dict[str, Any], path: Path) -> dict[str, DeclaredTable]:
+    """Validates the tables that the file `path` declares."""
     tables: dict[str, DeclaredTable] = {}
-    for key, values in read_yaml(path).items():
+    for key, values in content.items():
         name = str(key)
         if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII) or name.lower() in map(str.lower, tables):
             raise DeadpanError(f"{path}: {name!r} names a table's files. Use a new name of letters, digits, - and _.")
