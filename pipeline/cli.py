@@ -20,12 +20,13 @@ COMMANDS = (
     *("get", "check", "lines", "export"),
     *("predict", "explain", "evaluate", "pack"),
     *("study", "preset", "tune"),
-    *("compare", "paper", "cases", "review"),
+    *("compare", "paper", "cases", "cost", "review"),
 )
 # These run the project's own copy of the code.
 OWN_CODE_COMMANDS = {
     "bench",
     "cases",
+    "cost",
     "doctor",
     "evaluate",
     "explain",

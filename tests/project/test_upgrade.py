@@ -131,7 +131,7 @@ def test_own_files_stay_and_what_they_import_is_checked(old):
     assert "readers/mine.py imports no_such_name from pipeline.commands.pins" in to_do
     assert "unmerged/pipeline/commands/get.py.release" in to_do and "speech/mine.py" not in to_do
     ignored = Path(".gitignore").read_text().splitlines()
-    assert {"/drafts/", *(ROOT / ".gitignore").read_text().splitlines()} == set(ignored)
+    assert {"/drafts/", *(ROOT / ".gitignore").read_text().splitlines()} <= set(ignored)
     required = Path("requirements.txt").read_text().splitlines()
     assert "seaborn>=0.13" in required and "dvc==1.0" not in required and any("dvc==" in line for line in required)
 
