@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
 
-.PHONY: repro check test lint defaults install machine
+.PHONY: repro check test lint defaults results install machine
 
 repro: machine install
 	"$(BIN)/dvc" repro
@@ -23,6 +23,10 @@ lint: install
 # After a change to params.yaml that is to be shipped.
 defaults: install
 	"$(BIN)/python" -m pipeline.config.params
+
+# Needs the corpora of `deadpan get`: see docs/results.md.
+results: install
+	"$(BIN)/python" -m scripts.results
 
 # Before gigabytes are downloaded.
 machine:
