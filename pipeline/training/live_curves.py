@@ -77,7 +77,9 @@ def live_curves(job: FoldJob) -> Iterator[EpochLog]:
                     closing.close()
                     curves = _Curves(job, closing)
                 curves.add(entry)
-            except OSError as error:
+            except MissingExtraError:
+                raise
+            except Exception as error:  # DVCLive also fails on a git repository without a commit
                 is_wanted = False
                 warn(f"fold {job.fold} trains on without live curves: {error}")
 

@@ -49,7 +49,8 @@ def test_an_epoch_is_on_disk_before_the_next_begins(trained, monkeypatch):
     assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
 
 
-def test_a_folder_that_cannot_be_written_stops_no_training(trained, capsys):
-    (trained.folder / "dvclive").write_text("a file is in the way")
+@pytest.mark.parametrize("obstacle", ["touch dvclive", "git update-ref -d HEAD"])
+def test_curves_that_cannot_be_written_stop_no_training(trained, capsys, obstacle):
+    subprocess.run(obstacle.split(), check=True)
     trained.train()
     assert "trains on without live curves" in capsys.readouterr().err
