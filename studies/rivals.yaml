@@ -4,5 +4,5 @@ candidates:
 - {train.lr: 2.0e-4}
 - {train.lr: 6.0e-4}
 variants:
-  rival: {models: [tfn, lmf, mult, misa, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon]}
+  rival: {models: [tfn, lmf, mult, misa, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, torr]}
   rival with warm-up: {models: [hkt, ps2ri], train.warmup_share: 0.07}  # of the rate, as in their authors' code

@@ -1,5 +1,6 @@
 """Say what the reported run has cost: hardware, time and memory by stage, and the models' parameters."""
 
+from pipeline.messages.errors import DeadpanError
 from pipeline.provenance.costs import read_costs
 from pipeline.provenance.receipts import read_stamps
 from pipeline.reports.cost import cost_blocks
@@ -14,9 +15,10 @@ from pipeline.storage.workspace import Workspace
 def command() -> None:
     workspace = Workspace.current()
     report, _ = read_project(workspace.home)
+    if not (timed := [stage for stage in read_stamps(workspace.home) if stage != "ingest"]):
+        raise DeadpanError("features/ has no record of the stages behind the report. Run `dvc repro`.")
     runs = {model: read_run(workspace.runs / model) for model in report.models}
     costs = read_costs(workspace)
-    timed = [stage for stage in read_stamps(workspace.home) if stage != "ingest"]
     blocks = cost_blocks(report, runs, timed, costs, workspace.root)
     machines = "; ".join(dict.fromkeys(cost.hardware for cost in costs.values()))
     stages, parameters = (block for block in blocks if isinstance(block, Table) and block.name)

@@ -33,9 +33,9 @@ STYLES = {
     BASELINES: ("#5b6574", "s"),
 }
 WIDTH_INCHES = 5.0  # the least of a plot of scores
-PANEL_INCHES = 2.7
+PANEL_INCHES = 3.2
 ROW_INCHES = 0.2
-CHARACTER_INCHES = 0.06
+CHARACTER_INCHES = 0.065
 
 
 def _curve(ax: Any, result: FoldResult, name: str, colour: str) -> None:
@@ -136,9 +136,9 @@ def _row_label(table: ResultsTable, row: Row) -> str:
     if isinstance(row.name, WithMath):
         return WithMath(row.name + row.marks)
     if not table.has_variant_column:
-        return shortened_label(row.name) + row.marks
+        return row.name + row.marks
     has_one_model = len({other.name for other in table.rows}) == 1
-    return shortened_label(row.variant) + row.marks if has_one_model else f"{row.name}{row.marks}: {row.variant}"
+    return row.variant + row.marks if has_one_model else f"{row.name}{row.marks}: {row.variant}"
 
 
 def _draw_scores(ax: Any, table: ResultsTable, column: Column, heights: list[int], chance: float | None) -> None:
@@ -210,7 +210,7 @@ def _ranked_chart(results: Results, metric: str, caption: str, name: str, chance
     table = all_systems(results, [metric])
     column = table.columns[0]
     kinds = [row.group for row in table.rows]
-    rows = [row for row in table.rows if column in row.scores]
+    rows = [replace(row, name=shortened_label(row.name)) for row in table.rows if column in row.scores]
     rows.sort(key=lambda row: (kinds.index(row.group), -gain(metric, row.scores[column].mean)))
     table = replace(table, rows=rows)
     return Figure(" ".join([caption, *marks_legend(table)]), score_plot(table, chance), name)

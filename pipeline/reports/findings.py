@@ -116,7 +116,8 @@ def strongest_finding(report: ReportData) -> Notice | Paragraph:
     if links := strongest_links(report.audit.shortcuts):
         finding = sentence(links[0], report.audit.shortcuts, report.dataset.task)
         explained = most_explained(links[0].kind, report.audit.shortcuts)
-        return Notice(f"{finding} It explains {explained:.0f}% of the label's variance.")
+        subject = "It" if explained == links[0].explained else "As a whole, the format"
+        return Notice(f"{finding} {subject} explains {explained:.0f}% of the label's variance.")
     for warning in [*overlap_warning(report.split), *laughter_warning(report), *context_warning(report)]:
         return warning
     return Paragraph("No property of the samples, like the speaker or the length, was found to predict the label.")

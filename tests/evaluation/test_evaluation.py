@@ -9,11 +9,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pipeline.evaluation import predictions
-from pipeline.evaluation.baselines.baseline_systems import PROBE_PENALTIES, baselines, shortcut_baselines
+from pipeline.evaluation.baselines.baseline_systems import (
+    PROBE_PENALTIES,
+    baselines,
+    feature_baselines,
+    shortcut_baselines,
+)
 from pipeline.evaluation.metrics import scores as metrics
 from pipeline.evaluation.metrics.ranking import ordered_pairs
 from pipeline.evaluation.metrics.statistics import calibration_scores, matched_pairs, overall, paired
 from pipeline.evaluation.predictions import from_csv, to_csv
+from pipeline.schema.dataset import Dataset, Fold
+from pipeline.schema.sample import Sample
 from pipeline.splits.protocols import make_folds
 from pipeline.splits.split_params import Split
 from pipeline.storage.folds import read_folds
@@ -98,6 +105,20 @@ def test_baselines_are_fitted_on_the_models_samples(demo):
     labels = [sample.labels["sarcasm"] for sample in folds[0].train]
     plain = (make_pipeline(StandardScaler(), LogisticRegression(C=c)).fit(train, labels) for c in PROBE_PENALTIES)
     assert any(np.allclose(ours["output"], model.predict_proba(test), atol=1e-6) for model in plain)
+
+
+@pytest.mark.parametrize("classes", [[0, 1], None])
+def test_a_large_fold_gets_an_svm_of_bounded_size_that_is_as_good(monkeypatch, classes):
+    """The label is whether a point lies outside a circle, which no linear model can learn."""
+    points = np.random.default_rng(0).standard_normal((3000, 2))
+    labels = (np.square(points).sum(1) > 1.4).astype(int if classes else float)
+    samples = [Sample(str(n), "a", labels={"task": label}) for n, label in enumerate(labels.tolist())]
+    monkeypatch.setattr("sklearn.svm._base.BaseLibSVM.fit", None)  # whose time grows with the square of the samples
+    svm = feature_baselines({"text": {sample.id: point for sample, point in zip(samples, points, strict=True)}})[
+        "svm_text"
+    ]
+    (found,) = svm(Fold(samples[:2400], samples[2400:2600], samples[2600:]), Dataset("", "", "task", classes, [], ""))
+    assert np.mean(found["prediction"].round() == labels[2600:]) > 0.95
 
 
 def test_regression_leaves_neutral_samples_out_of_the_sign():

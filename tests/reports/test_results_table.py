@@ -13,13 +13,17 @@ from sklearn.metrics import f1_score
 
 import models
 from pipeline.commands.paper import command as paper
+from pipeline.messages.errors import DeadpanError
+from pipeline.provenance.receipts import write_reported
 from pipeline.reports.document import Table
 from pipeline.reports.latex import plain_table
 from pipeline.reports.references import ENTRIES, bibliography
 from pipeline.reports.results_table import Column, ResultsTable, Row, as_latex
 from pipeline.schema.report_scores import Score
+from pipeline.stages.launching.stamps import write_stamps
+from pipeline.studies.stale_tables import outdated_tables
 from pipeline.studies.study import study
-from tests.support import DEFAULTS, Project, table_rows, write_table
+from tests.support import DEFAULTS, ROOT, Project, invoke, table_rows, write_table
 
 ODD = '[1] *50% R&D_x #2 $y$ {z} \\input{nothing} ~^ <a|b> -- "é" !`'
 
@@ -90,10 +94,45 @@ def test_every_table_says_that_a_model_was_pretrained(project):
     study("s.yaml", [])
     Path("paper.yaml").write_text("t: {rows: [lmf, majority]}")
     paper()
-    for file in ("summary.md", "index.html", "studies/s.md", "paper/results.csv", "studies/s.csv", "tables/t.csv"):
+    write_table(Path("new.csv"), table_rows(6, text=lambda n: f"new words {n}", id=lambda n: f"n{n}"))
+    assert invoke(["evaluate", "new.csv"]).exit_code == 0
+    for file in (
+        "evaluations/new.md",
+        "summary.md",
+        "index.html",
+        "studies/s.md",
+        "paper/results.csv",
+        "studies/s.csv",
+        "tables/t.csv",
+    ):
         assert "pre-trained on " in project.report(file), file
-    for file in ("paper/results.tex", "studies/s.tex", "tables/t.tex"):
+    for file in ("paper/results.tex", "evaluations/new-results.tex", "studies/s.tex", "tables/t.tex"):
         assert project.report(file).count(r"LMF$^{\ddagger}$ &") == 1 and "$Pre-trained on " in project.report(file)
+
+
+def test_a_report_a_study_and_an_evaluation_share_a_table_only_if_they_share_their_code(project):
+    project.with_table(table_rows(16)).set({"models": ["lmf"], "split.folds": 2}).build()
+    shutil.copy(ROOT / "dvc.yaml", project.folder)
+    write_stamps(project.params, project.workspace)
+    write_reported(project.workspace)
+    shutil.rmtree(project.features / "stamps")
+    Path("s.yaml").write_text("title: S\nvariants:\n  probe: {models: [probe_text]}")
+    study("s.yaml", [])
+    write_table(Path("other.csv"), table_rows(6, text=lambda n: f"new words {n}", id=lambda n: f"o{n}"))
+    assert invoke(["evaluate", "other.csv"]).exit_code == 0
+    sources = [Path("reports/studies/s.json"), Path("reports/evaluations/other.json")]
+    Path("paper.yaml").write_text(
+        f"t: {{rows: [lmf, probe_text], columns: {{A: ., B: {sources[0]}, C: {sources[1]}}}}}"
+    )
+    paper()
+    assert "code" not in project.report("tables/t.tex") and not list(outdated_tables(project.reports, {}))
+    for source in sources:
+        stored = source.read_text()
+        source.write_text(re.sub(r'("models/lmf/model.py": ")\w+', r"\g<1>0", stored))
+        with pytest.raises(DeadpanError, match=r"differ in the code in models/lmf/model\.py"):
+            paper()
+        assert f"before {source} changed" in next(outdated_tables(project.reports, {}))
+        source.write_text(stored)
 
 
 def test_the_references_are_those_of_what_a_run_used(seeded):
