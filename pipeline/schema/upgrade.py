@@ -3,11 +3,14 @@
 A setting that a stored file lacks did not exist yet, and gets the value that gives the behaviour of that time.
 """
 
+import json
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from ruamel.yaml import YAML
 
 from pipeline.schema import Json
 
@@ -218,3 +221,16 @@ def upgrade_made_with(stored: Json) -> Json:
     inputs = {stored["command"][1]: "", "the dataset": " ".join(stored["fingerprints"])}
     provenance = {"inputs": inputs, "params": stored["params"], "code": stored["code"], "release": "0.4.0 or earlier"}
     return stored | {"provenance": upgrade_provenance(provenance)}
+
+
+def parse_stored_report(text: str) -> Json:
+    """Parses a report's JSON. Release 0.1 left the seeds of a larger dataset without quotes, which only YAML reads."""
+    try:
+        return dict(json.loads(text))
+    except ValueError:
+        return dict(YAML(typ="safe", pure=True).load(text))
+
+
+def is_paper_folder_without_a_list(folder: Path) -> bool:
+    """Whether release 0.1 wrote this `reports/paper/`. It kept no list of its files, and owned all that it wrote."""
+    return all((folder / name).is_file() for name in ("results.csv", "folds.csv", "paired-tests.csv"))
