@@ -56,7 +56,7 @@ READING_OPTIONS: dict[str, Any] = {
     "turn_separator": _setting("TEXT", "What stands between the turns of a dialogue in one cell."),
     "clip_name": ClipName,
     "name_pattern": _setting("PATTERN", "Takes columns from the clips' names, like '{speaker}_{label}_*'."),
-    "transcripts": _setting("FOLDER", "The folder with a text file for each clip, or none."),
+    "transcripts": _setting("PATH", "A folder with a text file for each clip, a file with a line for each, or none."),
     "frame_rate": _setting("NUMBER", "The frames a second that the table's times count."),
     "split_name": Annotated[
         list[str] | None, Option(metavar="NAME=SPLIT", help="Which split a name stands for. Repeat it.")

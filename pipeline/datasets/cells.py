@@ -35,6 +35,7 @@ _SPLITS = {"training": "train", "testing": "test"} | dict.fromkeys(
 
 _QUOTED = r"""u?'(?:[^'\\]|\\.)*'|u?"(?:[^"\\]|\\.)*\""""
 _PYTHON_ITEM = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d*)?(?:e[-+]\d+)?|None|nan|True|False", re.DOTALL)
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_PYTHON_ITEM.pattern})\)|{_QUOTED}", re.DOTALL)  # as in `np.int64(1)`
 _FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789:.,-"}  # as East Asian keyboards type them
 _TIMECODE = re.compile(r"(\d+):([0-5]?\d):([0-5]?\d)([:;])(\d\d?)|(\d+)(?:\.0)? ?f")
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]?\d\b))?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+) ?s?")
@@ -221,6 +222,7 @@ def listed(value: str) -> list[Any]:
     """Reads a list as JSON has it, or as pandas writes a list or an array, the last without commas."""
     with suppress(ValueError, RecursionError):
         return json.loads(value, parse_constant=lambda _: None)
+    value = _NUMPY_SCALAR.sub(lambda match: match[1] or match[0], value)
     with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
         if re.fullmatch(r"\s*\[[\s,]*\]\s*", _PYTHON_ITEM.sub("", value)):
             items = (item.replace("\n", " ") for item in _PYTHON_ITEM.findall(value))
@@ -230,7 +232,9 @@ def listed(value: str) -> list[Any]:
 
 def pieces(value: Any) -> list[str]:
     """Reads a list, or text with `|` or line breaks between the pieces."""
-    if isinstance(value, str) and re.match(r"""\s*\[(\s*(["']|u['"]|(None|null|nan|NaN),)|[\d\s.,-]*\]\s*$)""", value):
+    if isinstance(value, str) and re.match(
+        r"""\s*\[(\s*(["']|u['"]|np\.|(None|null|nan|NaN),)|[\d\s.,-]*\]\s*$)""", value
+    ):
         value = listed(value)
     if not isinstance(value, list):
         value = re.split(r"\|" if "|" in str(value) else r"[\r\n]+", str(value).strip())

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from pipeline.datasets.cells import split_named_in
 from pipeline.datasets.read_options import option
 from pipeline.messages.errors import DeadpanError
+from pipeline.storage.characters import clean
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".ogv"),
@@ -53,6 +54,11 @@ def _as_path(cell: str) -> PurePosixPath:
         address, _, query = name.partition("?")
         name = unquote(query.removeprefix("d=") if query.startswith("d=") else address)
     return PurePosixPath(name)
+
+
+def clip_stem(name: str) -> str:
+    """Returns a clip's name without its folders and its suffix."""
+    return _spelling(_without_suffix(_as_path(name)).name)
 
 
 class ClipIndex:
@@ -118,8 +124,7 @@ class ClipIndex:
         return self._choose(next(filter(None, found), []))
 
     def knows(self, cell: str) -> bool:
-        name = _without_suffix(_as_path(cell)).name
-        return _unpadded(_spelling(name)) in self._by_unpadded
+        return _unpadded(clip_stem(cell)) in self._by_unpadded
 
     def _by_its_ending(self, name: PurePosixPath, split: str | None, only_its_split: bool) -> str | None:
         """Finds the file that shares the longest ending with a bare name, or with a path from another machine."""
@@ -159,17 +164,33 @@ class TranscriptIndex:
     def __init__(self, root: Path, files: list[Path], clips: ClipIndex) -> None:
         self._root = root
         self._clips = clips
+        self.lines: dict[str, str] = {}  # the texts by `clip_stem`, where one file lists them all
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
             if path.suffix.lower() in TRANSCRIPT_SUFFIXES:
-                self._by_name[_spelling(_without_suffix(PurePosixPath(path.stem)).name)].append(path)
+                self._by_name[clip_stem(path.stem)].append(path)
 
     def __bool__(self) -> bool:
-        return bool(self._by_name)
+        return bool(self._by_name or self.lines)
+
+    def read_list(self, text: str) -> None:
+        """Takes the transcripts from a text with a line for each clip: its name, and then its words."""
+        for name, words in re.findall(r"(?m)^[ \t]*([^\s|,;]+)[ \t|,;]+(.*)", text):
+            self.lines[clip_stem(name)] = clean(words)
+
+    def at(self, cell: str) -> Path | None:
+        """Returns the text file that a cell names by the end of its path, if there is just one."""
+        named = _as_path(cell)
+        paths = [
+            path
+            for path in self._by_name.get(clip_stem(named.stem), [])
+            if path.parts[-len(named.parts) :] == named.parts
+        ]
+        return paths[0] if len(paths) == 1 else None
 
     def find(self, clip: str) -> Path | None:
         """`clip` is a path as `ClipIndex` gives it, or a sample's id."""
-        name = _without_suffix(PurePosixPath(clip)).name
+        name = clip_stem(clip)
         folder = Path(os.path.normpath(self._clips.folder / clip)).parent
 
         def nearness(path: Path) -> int:
@@ -177,7 +198,7 @@ class TranscriptIndex:
             pairs = zip(reversed(path.parent.parts), reversed(folder.parts), strict=False)
             return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
-        paths = self._by_name.get(_spelling(name), [])
+        paths = self._by_name.get(name, [])
         suffixes = [other.suffix for other in self._clips.candidates(name)]
         if len(set(suffixes)) < len(suffixes):  # each folder numbers its clips anew
             paths = [path for path in paths if nearness(path)]

@@ -21,6 +21,7 @@ from pipeline.datasets.tables.table import Contents, Row, Table
 from pipeline.datasets.tables.tiers import TIER_SUFFIXES
 from pipeline.messages.errors import DeadpanError, shortened
 from pipeline.schema.sample import Sample
+from pipeline.storage.characters import clean
 from pipeline.storage.tensors import Arrays
 
 WordFeatures = dict[str, Arrays]  # id -> modality -> words x width
@@ -142,10 +143,23 @@ class Source(DatasetFolder):
         named = self.reading.transcripts
         files = [] if named == NO_COLUMN else self._files_under_root
         if named and files:
-            if not (self.root / named).is_dir():
-                raise DeadpanError(f"--transcripts is {named}, which is no folder in {self.root}. Correct it.")
-            files = DatasetFolder(self.root / named).files
-        return TranscriptIndex(self.root, [path for path in files if path not in self.used_files], self.clips)
+            if not (self.root / named).exists():
+                raise DeadpanError(f"--transcripts is {named}, which is not in {self.root}. Correct it.")
+            files = DatasetFolder(self.root / named).files if (self.root / named).is_dir() else []
+        index = TranscriptIndex(self.root, [path for path in files if path not in self.used_files], self.clips)
+        if named and (self.root / named).is_file():
+            index.read_list(self._text_of(self.root / named))
+        return index
+
+    def _text_of(self, path: Path) -> str:
+        file = Table(path, self.reading)
+        text = file.text()
+        self.used_files.add(path)
+        self.notes += file.notes
+        return text
+
+    def transcript_in(self, path: Path) -> str:
+        return clean(self._text_of(path))
 
     def look_above_for(self, clips: list[str]) -> None:
         """Finds the clips of `Labels/a.csv` in `Audio/`, where the table is named without its dataset's folder.

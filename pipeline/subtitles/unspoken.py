@@ -15,11 +15,15 @@ _OTHER_WORK = (
 )
 _BY = r"[\w ,&/+-]{0,40}?(?:\b(?:by|von|par|por)\b|[:\uff1a])"
 _SURE_CREDIT = re.compile(
-    rf"^\W*(?:\w+ )?(?:{_SUBTITLING})\b{_BY}|字幕[组組:\uff1a]|opensubtitles|addic7ed", re.I | re.M
+    rf"^\W*(?:\w+ )?(?:{_SUBTITLING})\b{_BY}|字幕[组組:\uff1a]|^downloaded from|opensubtitles|addic7ed", re.I | re.M
 )
 _CREDIT = re.compile(rf"^\W*(?:{_OTHER_WORK})\b{_BY}|^\W*(?:翻译|校对|时间轴)|©", re.I | re.M)
 _ADVERTISEMENT = re.compile(r"advertis|subtitle|\bvip\b|\bads\b|download|for free", re.I)
 _CONVERSATION = re.compile(r"\b(?:i|my|me|he|she|they|it['\u2019]s)\b|\?", re.I)
+_ASIAN = "\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
+_SIDE_BY_SIDE = re.compile(
+    rf"^(.*[{_ASIAN}][.!?]?) +([A-Z][^{_ASIAN}\n]+)$|^([A-Z][^{_ASIAN}\n]+) ([{_ASIAN}].*)$", re.M
+)
 EDGE_CUES = 3  # at each end of a file, where credits stand
 BILINGUAL = 0.5  # of the subtitles have two rows or more, in a file that may hold two languages
 _LANGUAGES_OF_SCRIPTS = {"CJK": "zh", "HANGUL": "ko", "THAI": "th", "GREEK": "el", "HEBREW": "he"}
@@ -76,6 +80,15 @@ def _starts_anew(row: str) -> bool:
     return not next(filter(str.isalpha, row), "").islower()
 
 
+def _with_a_row_per_script(cues: list[Cue]) -> list[Cue]:
+    """Breaks the rows of a file that has an East Asian line and its translation side by side in most of them."""
+    broken = [
+        replace(cue, text=_SIDE_BY_SIDE.sub(lambda row: "\n".join(filter(None, row.groups())), cue.text))
+        for cue in cues
+    ]
+    return broken if sum(new != old for new, old in zip(broken, cues, strict=True)) > BILINGUAL * len(cues) else cues
+
+
 def _sides(rows: list[str], scripts: tuple[str, str], languages: tuple[str | None, ...]) -> list[int | None]:
     """Says for each row of a subtitle whether it is in the upper language (0) or the lower (1). None is either."""
     if len(rows) == 2 and _script(rows[0]) == _script(rows[1]) and (scripts[0] == scripts[1] or rows[0] == rows[1]):
@@ -92,7 +105,7 @@ def _sides(rows: list[str], scripts: tuple[str, str], languages: tuple[str | Non
 
 def in_one_language(cues: list[Cue], language: str, source: str, notes: list[str]) -> list[Cue]:
     """Keeps the rows in the spoken language, if most subtitles have each line in two. Else returns the cues whole."""
-    together = shown_together(cues)
+    together = shown_together(_with_a_row_per_script(cues))
     shown = [[row for cue in group for row in cue.rows] for group in together]
     several = [rows for rows in shown if len(rows) > 1]
     if len(several) < max(2, BILINGUAL * len(shown)):

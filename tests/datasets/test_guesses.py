@@ -33,13 +33,15 @@ def test_a_column_that_changes_from_turn_to_turn_names_no_dialogue(read, header,
     assert list(map(len, column(corpus, "context"))) == [0, 1, 2, 3] * 2
 
 
-def test_the_acts_of_a_play_do_and_that_can_be_overruled(read):
-    play = "act,dialogue,text,label\n1,1,a,0\n1,1,b,1\n2,1,c,0\n2,1,d,1\n"
+def test_the_chapters_of_a_book_do_and_that_can_be_overruled(read):
+    play = "chapter,dialogue,text,label\n1,1,a,0\n1,1,b,1\n2,1,c,0\n2,1,d,1\n"
     assert column(read(play), "context") == [[], ["a"], [], ["c"]]
     assert column(read(play, columns={"dialogue": "none,dialogue"}), "context")[2] == ["a", "b"]
 
 
-@pytest.mark.parametrize("folders", [("s01", "s02"), ("Ses01F", "Ses02M"), ("speaker_a", "speaker_b"), ("ann", "bo")])
+@pytest.mark.parametrize(
+    "folders", [("s01", "s02"), ("Ses01F", "Ses02M"), ("speaker_a", "speaker_b"), ("bo", "joy"), ("01", "02")]
+)
 def test_speakers_folders_are_no_classes(read, folders):
     files = {f"{folder}/{name}.txt": "Hi" for folder in folders for name in ("7Wa", "8Tb")}
     with pytest.raises(DeadpanError, match="--name-pattern"):
@@ -84,6 +86,18 @@ def test_a_tie_is_no_label_and_votes_can_be_overruled(read):
     assert labels(read(votes([1, 1, 0], header="Who"), columns={"rater": "Who"})) == [1]
 
 
+def test_votes_under_no_known_name_are_pointed_out(read):
+    assert "--column rater=Who" in read(votes([1, 1, 0], [0, 0, 0], header="Who")).notes[0]
+    with pytest.raises(DeadpanError, match="--column rater=row"):
+        read("id,text,label\n1,Hi,1\n1,Hi,1\n1,Hi,0\n")
+    assert labels(read({}, columns={"rater": "row"})) == [1]
+
+
+def test_votes_that_a_record_lists(read):
+    answers = [{"annotator": name, "label": label} for name, label in zip("abc", [0, 1, 1], strict=True)]
+    assert labels(read({"s.json": [{"id": 1, "text": "Hi", "answers": answers}]})) == [1]
+
+
 def test_votes_keep_a_dialogues_repeated_lines_apart(read):
     rows = "".join(f"1,{text},{rater},{n % 2}\n" for rater in "AB" for n, text in enumerate(["No.", "Yes.", "No."]))
     assert column(read(f"dialogue,text,annotator,label\n{rows}"), "context") == [[], ["No."], ["No.", "Yes."]]
@@ -103,6 +117,10 @@ def test_lists_in_cells_are_dialogues(read, kind, header):
 def test_other_lists_in_cells(read):
     records = [{"text": text, "label": n % 2} for n, text in enumerate(TURNS)]
     assert column(read(pd.DataFrame([{"turns": np.array(records)}]).to_csv()), "context") == CONTEXTS
+    for kind in (tuple, lambda values: list(np.array(values))):
+        frame = pd.DataFrame([{"text": kind(TURNS), "label": kind([0, 1, 0])}])
+        assert column(read(frame.to_csv()), "context") == CONTEXTS
+    assert column(read("text,label\nHi ||| Ho,0 1\n"), "turns") == [["Hi"], ["Hi", "Ho"]]
     assert column(read(pd.DataFrame([{"text": TURNS, "label": 1}]).to_csv()), "turns") == [TURNS]
     assert column(read(pd.DataFrame([{"text": ["Oh", "joy"], "label": 1}]).to_csv()), "turns") == [["Oh joy"]]
     assert column(read("text,label\nHi <s> Ho,1\n", turn_separator="<s>"), "turns") == [["Hi", "Ho"]]
@@ -135,6 +153,7 @@ FLAT = {key: {"text": turn["said"]["text"], "label": turn["label"]} for key, tur
         ({"d1": FLAT, "d2": FLAT}, None),
         ({"one": {"d1": FLAT}, "two": {"d1": FLAT}}, None),
         ({show: {"kitchen": {"cast": {"A": {"age": 3}}, "utterances": FLAT}} for show in ("one", "two")}, None),
+        ({"one": {name: {"cast": {"A": {"age": 3}}, "talk": FLAT} for name in ("s1", "s2")}}, None),
         ({"version": 2, "data": [{"talk": FLAT}, {"talk": FLAT}]}, "data.talk"),
         ({"one": {"a": {"talk": KEYED}}, "two": {"a": {"talk": KEYED}}}, "*.*.talk"),
     ],
@@ -241,6 +260,10 @@ def test_transcripts_in_another_tree(read):
     with pytest.raises(DeadpanError, match="row 3: it has no text and no transcript"):
         read(files)
     assert column(read({"txt/bo/1.wav.txt": "Ho"}), "utterance") == ["Hi there", "Ho"]
+    named = "text,label\ntxt/ann/1.lab,1\nSee a.txt,0\n"
+    assert column(read(named), "utterance") == ["Hi there", "See a.txt"]
+    listed = {"s.csv": "id,label\na,1\nb,0\n", "text": "b Oh, no\na.wav|Yes\n"}
+    assert column(read(listed, transcripts="text"), "utterance") == ["Yes", "Oh, no"]
 
 
 @pytest.mark.parametrize(

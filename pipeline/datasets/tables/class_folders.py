@@ -13,6 +13,7 @@ from pipeline.datasets.tables.table import Contents, Report, Table, contents_of
 from pipeline.messages.errors import DeadpanError
 
 _NUMBERED = re.compile(r"(?!(?:class|label|level|cat|category|type|grade)[\W_]*\d)[^\W\d_]+[\W_]*\d+[mf]?|\d{3,}")
+_MOODS = ("calm", "boredom", "bored", "anxiety", "anxious", "amused", "sleepy", "other")  # classes of emotion too
 _PERSON = re.compile(r"(actor|actress|speaker|spk|subject|participant|person|talker)\b")
 
 Level = dict[Path, str]  # each sample's folder at one depth
@@ -51,7 +52,8 @@ class ClassFolders(Table):
     def _is_class(self, name: str) -> bool:
         is_coded = name.lower() in map(str.lower, self.reading.codes)
         is_answer = cells.parses(cells.binary, name) or cells.parses(cells.sentiment, name)
-        return is_coded or is_answer or name.lower() in cells.EMOTIONS
+        is_an_emotion = len(name) > 2 and any(word.startswith(name.lower()) for word in (*cells.EMOTIONS, *_MOODS))
+        return is_coded or is_an_emotion or (is_answer and not (name.isdecimal() and "emotion" in self._task))
 
     def _are_speakers(self, level: Level) -> bool:
         names = {name.lower() for name in level.values()}
@@ -60,8 +62,8 @@ class ClassFolders(Table):
 
     def _may_be_classes(self, level: Level) -> bool:
         """Most emotions have a usual name. The classes of any other task can be called anything."""
-        names = set(level.values())
-        return "emotion" not in self._task or any(self._is_class(name) or len(name) == 1 for name in names)
+        names = list(set(level.values()))
+        return "emotion" not in self._task or cells.mostly(lambda name: self._is_class(name) or len(name) == 1, names)
 
     def _columns(self) -> dict[str, Level]:
         """Names each level `label` or `speaker` where its folders' names show that, and else `folder_N`."""
@@ -100,7 +102,7 @@ class ClassFolders(Table):
         alike = [pieces for pieces in names if len(pieces) == len(example)]
         varying = [n for n in range(0, len(example), 2) if len({pieces[n] for pieces in alike}) > 1]
         marked = ["{label}" if n in varying[:1] else piece if n % 2 else "*" for n, piece in enumerate(example)]
-        pattern = "".join(marked) if varying and len(example) > 1 else "*_{label}_*"
+        pattern = "".join(marked) if varying and len(example) > 1 else "{label:1}*"
         return DeadpanError(
             f"{self}: the folders {first_few(sorted(set(level.values())))} {kind} classes of {self._task}. If names "
             f"like {''.join(example)} hold the class, put {{label}} in its place, as in "

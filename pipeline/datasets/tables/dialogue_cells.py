@@ -20,10 +20,14 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
 
 END_OF_UTTERANCE = "__eou__"  # between the turns of DailyDialog and of the corpora that copy its layout
+SEPARATORS = (END_OF_UTTERANCE, "|||", "</s>", "[SEP]", "<EOS>", "<eos>", "<EOU>", "<eou>", "\t")
+_VALUE = re.compile(r"[^\s,;|]+")
 
 
 def _written_list(cell: Any) -> list[Any] | None:
     """Parses a list as JSON, Python or NumPy writes it. Returns None for any other cell."""
+    if isinstance(cell, str) and (tuple_ := re.fullmatch(r"\((['\"\d].*,.*)\)", cell.strip(), re.DOTALL)):
+        cell = f"[{tuple_[1]}]"
     if not isinstance(cell, str) or not re.fullmatch(r"\s*\[.*\]\s*", cell, re.DOTALL):
         return None
     if not re.match(r"\s*\[\s*\{", cell):
@@ -39,7 +43,7 @@ def _holds_turns(cell: Any) -> bool:
 
 
 def _split_at(separator: str, cell: Any) -> list[str]:
-    return [piece.strip() for piece in str(cell).strip().removesuffix(separator).split(separator)]
+    return [piece.strip() for piece in str(cell).strip(" ").removesuffix(separator).split(separator)]
 
 
 def _with_lists(row: Row, text: str, separator: str | None) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def _with_lists(row: Row, text: str, separator: str | None) -> dict[str, Any]:
         if isinstance(cell, str) and (name == text or separator in cell):
             parsed[name] = _split_at(separator, cell)
     for name, cell in parsed.items():
-        if isinstance(cell, str) and len(pieces := re.findall(r"[^\s,;|]+", cell)) > 1:
+        if isinstance(cell, str) and len(pieces := _VALUE.findall(cell)) > 1:
             are_codes = all(cells.parses(cells.number, piece) or piece.lower() in cells.EMOTIONS for piece in pieces)
             parsed[name] = pieces if are_codes else cell
     return parsed
@@ -82,6 +86,22 @@ def _turn_records(
         yield from unnester.placed_rows(row.where, {contents.headers[name]: cell for name, cell in record.items()})
 
 
+def _shown_separator(contents: Contents, text: str) -> str | None:
+    """Finds a mark that divides each text into as many turns as another column has values in that row."""
+    texts = [str(row.cells.get(text)) for row in contents.rows]
+    for mark in SEPARATORS:
+        if any(mark in cell for cell in texts):
+            turns = [len(_split_at(mark, cell)) for cell in texts]
+            others = (
+                [len(_VALUE.findall(str(row.cells.get(name)).replace(mark, " "))) for row in contents.rows]
+                for name in contents.headers
+                if name != text
+            )
+            if mark == END_OF_UTTERANCE or (max(turns) > 1 and turns in others):
+                return mark
+    return None
+
+
 def with_a_row_per_turn(contents: Contents, reading: Reading, task: str, report: Report, notes: list[str]) -> Contents:
     """Opens the dialogues that a table's cells hold. A table whose text is no list is returned as it is."""
     text_names = names_for("text", reading.mapped)
@@ -91,9 +111,7 @@ def with_a_row_per_turn(contents: Contents, reading: Reading, task: str, report:
         return contents
     text = "text" if "text" in candidates else candidates[0]
     column = [row.cells.get(text) for row in contents.rows if not row.is_empty(text)]
-    separator = reading.turn_separator
-    if not separator and any(END_OF_UTTERANCE in str(cell) for cell in column):
-        separator = END_OF_UTTERANCE
+    separator = reading.turn_separator or _shown_separator(contents, text)
     if separator and (contexts := names_for("context", reading.mapped) & contents.headers.keys()):
         for row in contents.rows:
             row.cells.update({name: _split_at(separator, row.cells[name] or "") for name in contexts})

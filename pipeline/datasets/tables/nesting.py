@@ -14,6 +14,7 @@ from pipeline.schema.sample import column_name
 Record = dict[str, Any]
 
 TURN_LISTS = {"turns", "utterances", "dialogue", "dialog", "conversation", "messages", "lines", "sentences", "texts"}
+_COLLECTIONS = ("data", "samples", "items", "records", "examples", "rows")  # keys that name no dialogue
 _IDS = names_for("id", {})
 _SPEAKERS = names_for("speaker", {}) | {"role"}
 _CONTEXTS = names_for("context", {})
@@ -95,6 +96,7 @@ class Unnester:
             self._text_names.add(column_name(mapped["text"].split(".")[-1]))
         self._dialogue_ids = _DIALOGUE_IDS - self._text_names
         self._labels = _LABELS | label_names(task, mapped)
+        self._raters = names_for("rater", mapped)
         self._named = set(map(column_name, mapped.values()))
         self._known = _KNOWN | self._text_names | self._named
         self._list_names = TURN_LISTS | self._text_names
@@ -161,6 +163,17 @@ class Unnester:
                     return {"context": value} | others
         return record
 
+    def _with_votes(self, line: Record) -> list[Record]:
+        """Makes a row for each rater of a line that has no label, but a list of its raters' answers."""
+        for key, value in line.items() if not _field(line, self._labels) else ():
+            if (
+                isinstance(value, list)
+                and value
+                and all(isinstance(v, dict) and _field(v, self._raters) for v in value)
+            ):
+                return [vote | {name: cell for name, cell in line.items() if name != key} for vote in value]
+        return [line]
+
     def _from_parallel_lists(self, record: Record, key: str) -> Record:
         """Makes turns of lists of one length, as in `{"dialog": ["Hi", "Ho"], "emotion": [0, 4]}`."""
         length = len(record[key])
@@ -191,7 +204,8 @@ class Unnester:
         for id_, member in _members(value):
             record = self._opened(member if isinstance(member, dict) else {"turns": member})
             members.append(record if id_ is None or _field(record, _IDS) else {"id": id_} | record)
-        are_turns = column_name(key) in TURN_LISTS or _field(shared, _DIALOGUE_IDS)
+        is_a_scene = isinstance(value, dict) and _is_numbered(str(shared.get(_field(shared, _IDS) or "", "")))
+        are_turns = column_name(key) in TURN_LISTS or _field(shared, _DIALOGUE_IDS) or is_a_scene
         has_contexts = any(column_name(name) in _CONTEXTS for member in members for name in member)
         if are_turns and not has_contexts and any(map(self._is_line, members)):
             yield from self._dialogue(members, shared)
@@ -203,7 +217,7 @@ class Unnester:
 
     def _rows(self, record: Record) -> Iterator[Record]:
         if self._is_line(record):
-            yield self._with_context(record)
+            yield from self._with_votes(self._with_context(record))
             return
         if key := next((key for key, value in record.items() if self._is_text_list(key, value)), None):
             record = self._from_parallel_lists(record, key)
@@ -230,7 +244,7 @@ class Unnester:
         if not parts or self._is_line(record):
             yield record
         elif all(map(self._is_line, parts.values())):
-            yield shared | {"turns": parts}
+            yield {"samples": parts} if shared.get("id") in _COLLECTIONS else shared | {"turns": parts}
         else:
             outer = shared.pop(_field(shared, _IDS) or "", None)
             for key, part in _in_order(parts):

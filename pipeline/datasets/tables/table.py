@@ -13,6 +13,7 @@ from typing import Any
 
 from pipeline.datasets.cells import EMOTIONS, binary, mostly, number, parses
 from pipeline.datasets.read_options import Reading
+from pipeline.datasets.tables.column_names import known_names
 from pipeline.messages.errors import DeadpanError
 from pipeline.schema.sample import column_name
 from pipeline.storage.characters import encoding_of, read_text
@@ -175,6 +176,7 @@ class GridTable(Table):
             return True
         numbered = [name for name in first if name]
         is_of_pandas = numbered == [str(position) for position in range(len(numbered))]
+        wanted = wanted | known_names("", {})
         known = {name for name in self._header(wanted)[2] & wanted if not name.isdecimal()}
         if is_of_pandas or len(known - EMOTIONS) > 1:
             return True

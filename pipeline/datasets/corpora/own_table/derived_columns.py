@@ -10,6 +10,7 @@ from typing import Any
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora.dialogue import emotion_columns, present_classes
+from pipeline.datasets.corpora.own_table.votes import EACH_ROW
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables.class_folders import ClassFolders
 from pipeline.datasets.tables.column_names import (
@@ -131,6 +132,8 @@ def with_derived_columns(
     elif recording := _recording_of(source, table, contents, mapped):
         contents = _with_column(contents, "clip", [recording] * len(contents.rows))
         source.notes.append(f"The lines of {source.name(table)} are cut from the recording {recording}.")
+    if mapped.get("rater") == EACH_ROW and EACH_ROW not in contents.headers:
+        contents = _with_column(contents, EACH_ROW, list(range(len(contents.rows))))
     if pattern := source.reading.name_pattern:
         contents = _with_columns_from_names(source, table, contents, pattern, mapped)
     if columns := _label_columns(source, contents, mapped.get("label", "")):

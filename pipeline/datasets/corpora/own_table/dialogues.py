@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from pipeline.datasets import cells
 from pipeline.datasets.read_options import NO_COLUMN, option
@@ -15,7 +16,7 @@ from pipeline.datasets.tables.table import Contents
 
 _NUMBERING = r"s?(_?(id|ids|no|nr|num|number|name|title))?"
 _EPISODES = re.compile(rf"(season|episode){_NUMBERING}")
-_WHOLES = re.compile(rf"(show|(tv_)?series|ep|movie|film|video|recording|session|meeting|chapter|act|file){_NUMBERING}")
+_WHOLES = re.compile(rf"(show|(tv_)?series|ep|movie|film|video|recording|session|meeting|chapter|file){_NUMBERING}")
 SHARE_RESTARTED = 0.2  # of the dialogue numbers; a few under two episodes are slips in the table
 SHARE_CHANGING = 0.15  # of the steps from a turn to the next; a column that changes at more names no dialogue
 
@@ -40,9 +41,15 @@ def _changes_within_dialogues(keys: Sequence[Key], values: list[str], turns: lis
     numbers = [cells.to_float(turn) for turn in turns]
     steps = [n for n in range(1, len(keys)) if keys[n] == keys[n - 1] and not (turns and numbers[n] <= numbers[n - 1])]
     changes = sum(values[n] != values[n - 1] for n in steps)
-    runs = [value for value, _ in groupby(values)]
-    comes_back = len(set(runs)) < len(runs)
-    return changes > (SHARE_CHANGING if comes_back else 0.5) * len(steps)
+
+    def comes_back(stretch: list[str]) -> bool:
+        runs = [value for value, _ in groupby(stretch)]
+        return len(set(runs)) < len(runs)
+
+    dialogues = ([value for _, value in rows] for _, rows in groupby(zip(keys, values, strict=True), itemgetter(0)))
+    if changes and (any(map(comes_back, dialogues)) or (turns and comes_back(values))):
+        return True
+    return changes > (SHARE_CHANGING if comes_back(values) else 0.5) * len(steps)
 
 
 def _restarts_in(keys: Sequence[Key], values: list[str], turns: list[str]) -> bool:

@@ -11,7 +11,7 @@ from pipeline.datasets.corpora.own_table.derived_columns import fill_down, read_
 from pipeline.datasets.corpora.own_table.dialogues import dialogue_names, numbering_columns
 from pipeline.datasets.corpora.own_table.roles import GROUPING, assign_roles, by_role, is_missing
 from pipeline.datasets.corpora.own_table.table_choice import choose_tables, split_of
-from pipeline.datasets.corpora.own_table.votes import with_a_row_per_line
+from pipeline.datasets.corpora.own_table.votes import likely_rater, with_a_row_per_line
 from pipeline.datasets.problems import OTHER_LAYOUTS
 from pipeline.datasets.read_options import NO_COLUMN, option
 from pipeline.datasets.source import Source
@@ -109,7 +109,9 @@ def _report_missing(source: Source, table: Table, contents: Contents, roles: dic
 
 
 def report_missing_text(source: Source, table: Table, where: str, has_clips: bool) -> None:
-    remedy = lines_remedy(source, table) if has_clips else OTHER_LAYOUTS
+    remedy = OTHER_LAYOUTS
+    if has_clips:
+        remedy = f"name a file of transcripts with --transcripts; or {lines_remedy(source, table)}"
     if "json" in table.path.suffix.lower() and not has_clips:
         remedy = f"name the path to nested turns with --turns; {remedy}"
     headers = source.used_tables[table].headers
@@ -130,6 +132,23 @@ def _note_doubts(source: Source, table: Table, contents: Contents, roles: dict[s
             f"`{times[0]}` of {source.name(table)} cuts no span, since each row has a clip of its own. "
             "If it should, set data.columns.start and data.columns.end."
         )
+    has_clips_by_id = "clip" not in roles and bool(source.clips.paths)  # so that one text may be acted many ways
+    if "rater" not in roles | source.reading.mapped and (rater := likely_rater(contents, roles, source.task)):
+        doubt = (
+            "most lines stand several times, some with different labels; if the rows are raters' votes, take the "
+            f"majority as in {option('column', f'rater={rater}')}"
+        )
+        if "id" in roles and len({str(row.cells.get(roles["id"])) for row in contents.rows}) < len(contents.rows):
+            source.problems.add(contents.where, doubt)
+        elif not has_clips_by_id:
+            source.notes.append(f"{source.name(table)}: {doubt}.")
+    for name in contents.headers.keys() - roles.values() if "split" not in roles | source.reading.mapped else ():
+        tried = {str(row.cells.get(name)) for row in contents.rows[:ROWS_TRIED]}
+        if len(tried) < 10 and any(cells.split_named_in(value) == "train" for value in tried if len(value) < 15):
+            header = contents.headers[name]
+            source.notes.append(
+                f"`{header}` looks like a split. To use it, give {option('column', f'split={header}')}."
+            )
     if count := sum(is_missing(row.cells.get(name), role) for row in contents.rows for role, name in roles.items()):
         source.notes.append(f"{count} cells of {source.name(table)} say NA or the like, and were read as empty.")
 

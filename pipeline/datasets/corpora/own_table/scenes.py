@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from statistics import fmean
 
 from pipeline.datasets import cells
+from pipeline.datasets.clip_index import TRANSCRIPT_SUFFIXES, clip_stem
 from pipeline.datasets.corpora.dialogue import plain_cells, read_context
 from pipeline.datasets.corpora.own_table.clip_names import infer_clip_names
 from pipeline.datasets.corpora.own_table.rows import Entry, lines_remedy, report_missing_text
@@ -15,9 +16,8 @@ from pipeline.datasets.read_options import option
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables.class_folders import ClassFolders
 from pipeline.datasets.tables.column_names import IN_MILLISECONDS
-from pipeline.datasets.tables.table import Row, Table
+from pipeline.datasets.tables.table import Row
 from pipeline.schema.sample import Cut, Sample
-from pipeline.storage.characters import clean
 from pipeline.subtitles.directions import DIRECTIONS, split_directions
 
 USUAL_SCALES = ((0, 1), (-1, 1), (1, 5), (1, 7), (-2, 2), (-3, 3), (0, 10), (0, 100))  # of a valence
@@ -107,20 +107,21 @@ def _context_cuts(source: Source, entry: Entry, sample: Sample) -> list[Cut]:
     return [Cut(clips[n % len(clips)], spans[n] if spans else None) for n in range(count)]
 
 
-def _transcript(source: Source, entry: Entry, sample: Sample) -> str:
-    """Returns the words in the text file that has the name of a whole clip, or nothing."""
-    name = sample.clip or next(iter(entry.stems), None)
-    if not entry.row.is_empty("text") or sample.clip_span or not name or not (path := source.transcripts.find(name)):
+def _words(source: Source, entry: Entry, sample: Sample) -> str:
+    """Returns the row's text; or that of the file which the row names, or which has the name of its whole clip."""
+    text = source.parse(entry.row, "text", cells.text, required=False) or ""
+    name = None if sample.clip_span else sample.clip or next(iter(entry.stems), None)
+    if text.lower().endswith(TRANSCRIPT_SUFFIXES) and (path := source.transcripts.at(text)):
+        return source.transcript_in(path)
+    if not entry.row.is_empty("text") or not name:
+        return text
+    if source.transcripts.lines:
+        return source.transcripts.lines.get(clip_stem(name), "")
+    if not (path := source.transcripts.find(name)):
         return ""
-    file = Table(path, source.reading)
-    text = clean(file.text())
-    source.used_files.add(path)
-    source.notes += file.notes
     if not isinstance(entry.table, ClassFolders):
-        source.notes.append(
-            "The texts are those of the files that have the clips' names. If not, give --transcripts none."
-        )
-    return text
+        source.notes.append("The texts are those of the files with the clips' names. If not, give --transcripts none.")
+    return source.transcript_in(path)
 
 
 def _read_valences(source: Source, entries: list[Entry], samples: list[Sample]) -> None:
@@ -159,7 +160,7 @@ def _sample(source: Source, entry: Entry) -> Sample:
     sample.clip_span = next(
         iter(_spans(source, entry, "start", "duration" if "duration" in row.cells else "end", sample.clip)), None
     )
-    sample.utterance = source.parse(row, "text", cells.text, required=False) or _transcript(source, entry, sample)
+    sample.utterance = _words(source, entry, sample)
     read_context(source, row, sample)
     sample.context_cuts = _context_cuts(source, entry, sample)
     return sample

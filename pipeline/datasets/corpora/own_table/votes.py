@@ -7,6 +7,7 @@ from pipeline.datasets.label_column import spelling
 from pipeline.datasets.tables.table import Contents, Row
 
 AGREEMENT = "agreement"  # the column that keeps the share of a line's raters who gave its label
+EACH_ROW = "row"  # in place of a column of raters, says that every row is another rater's
 _OF_THE_LINE = ("text", "context", "speaker", "show", "split", "dialogue", "turn", "clip", "start", "end", "duration")
 
 
@@ -51,3 +52,29 @@ def with_a_row_per_line(contents: Contents, roles: dict[str, str], is_certain: b
     if len(groups) == len(rows) or not (is_certain or (2 * rated > len(rows) if are_told_apart else rated)):
         return None
     return replace(contents, rows=[_as_one_row(group, roles) for group in groups])
+
+
+def likely_rater(contents: Contents, roles: dict[str, str], task: str) -> str | None:
+    """Names the column that could be the rater, or `EACH_ROW`, if most lines recur and some with other labels."""
+    places = ("clip", "start") if "clip" in roles else ("context", "speaker", "dialogue", "turn")
+    if "text" not in roles or task not in roles:
+        return None
+    groups = defaultdict(list)
+    for row in contents.rows:
+        groups[tuple(str(row.cells.get(roles[role])) for role in ("text", *places) if role in roles)].append(row)
+    repeated = [group for group in groups.values() if len(group) > 1]
+
+    def values(group: list[Row], name: str) -> int:
+        return len({str(row.cells.get(name)) for row in group})
+
+    if 2 * sum(map(len, repeated)) <= len(contents.rows) or all(values(group, roles[task]) == 1 for group in repeated):
+        return None
+    for name, header in contents.headers.items():
+        is_free = name not in roles.values() or name == roles.get("speaker")
+        if (
+            is_free
+            and values(contents.rows, name) < len(contents.rows)
+            and all(values(g, name) == len(g) for g in repeated)
+        ):
+            return header
+    return EACH_ROW
