@@ -128,7 +128,10 @@ def _assess(other: OtherDataset, predictor: Predictor, params: Params) -> tuple[
     tested = [Fold([], [], samples)]
     mostly_named = sum(bool(sample.speaker) for sample in labelled) > len(labelled) / 2
     relations = Relations(speakers_held_out=mostly_named, groups=related_ids(labelled))
-    models = {name: Predictions.of(results, tested, dataset, relations) for name, results in by_model.items()}
+    models = {
+        name: Predictions.of(results, tested, dataset, relations).of_model(predictor.ensembles[name].info)
+        for name, results in by_model.items()
+    }
     others = {
         name: replace(Predictions.of(results, tested, dataset, relations), trained=False)
         for name, results in by_baseline.items()
