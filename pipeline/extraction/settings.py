@@ -68,6 +68,12 @@ class Vision(Section):
     stand_ins: Literal["demo", "always", "never"]
 
     @property
+    def encoders(self) -> dict[str, str]:
+        """The names of the image encoders that are set, by their params."""
+        named = self.model_dump(include={"encoder", "second_encoder"}, exclude_none=True)
+        return {f"vision.{param}": name for param, name in named.items()}
+
+    @property
     def needs_speaker(self) -> bool:
         return self.find_speaker or self.people == "speaker"
 

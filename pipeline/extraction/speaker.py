@@ -1,7 +1,11 @@
-"""How surely each track speaks, from 0 to 1: whether its mouth opens as the voice swells."""
+"""How surely each track speaks, from 0 to 1: whether its mouth opens as the voice swells.
+
+The face model YuNet finds the face and five landmarks in a small picture of the head. The face is then held still, and
+the optical flow of the lower lip is taken against that of the nose.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -18,13 +22,12 @@ from pipeline.encoders.weights.resolving import resolve
 from pipeline.extraction.crops import head_square
 from pipeline.extraction.extractor import Extractor, Item, Result
 from pipeline.media.decoding import SAMPLE_RATE, Span
-from pipeline.media.pictures import Picture, sample_frames, to_rgb
+from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import Sound, at_standard_level, read_sound
 from pipeline.messages.errors import MissingExtraError
 from pipeline.runtime.executor import Piece
 
-# The face model YuNet. OpenCV runs it on every system; its makers' package `yuface` has the weights built in.
-
+# OpenCV runs YuNet on every system. Its makers' package `yuface` has the weights built in.
 WEIGHTS = "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx"
 LEAST_SCORE = 0.5
 
@@ -58,22 +61,19 @@ def _face_model() -> FaceRows:
         return _in_opencv(resolve(WEIGHTS, Path(), "the face model").path)
     except UnavailableError as error:
         raise MissingExtraError(
-            f"Finding the speaker needs the face model {WEIGHTS}, which cannot be had. Connect to huggingface.co, or "
-            "on Python 3.11 run `pip install yuface`; or set vision.people=all and vision.find_speaker=false."
+            f"Finding faces needs the face model {WEIGHTS}, which cannot be had. Connect to huggingface.co, or on "
+            "Python 3.11 run `pip install yuface`; or set vision.people=all and vision.find_speaker=false, and use "
+            "neither tight crops nor the encoder `motion`."
         ) from error
 
 
 def find_faces(head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """RGB -> rows of x, y, width and height; and faces x 5 x 2 landmarks."""
+    """Returns the faces in an RGB picture: rows of x, y, width and height, and faces x 5 x 2 landmarks."""
     rows = _face_model()(np.ascontiguousarray(head[..., ::-1])).astype(float)
     return rows[:, :4], rows[:, 4:].reshape(-1, 5, 2)
 
 
-# How fast each tracked person's mouth opens, from frame to frame.
-#
-# YuNet finds the face and five landmarks in a small picture of the head. The face is then held still, and the optical
-# flow of the lower lip is taken against that of the nose.
-
+MOST_FPS = 30
 HEAD_PX = 128
 SMALLEST_HEAD_PX = 32
 HEAD_SCALE = 1.2
@@ -103,7 +103,8 @@ class Face:
         return bool(self.time_s - last.time_s <= LONGEST_STEP_S and moved <= FARTHEST_STEP * self.height)
 
 
-def _face(time_s: float, image: np.ndarray, box: list[float]) -> Face | None:
+def face_in(image: np.ndarray, box: Sequence[float], time_s: float) -> Face | None:
+    """Finds the face of the person in a box, and not that of a neighbour who leans into it."""
     left, top, side = head_square(image, box, HEAD_SCALE)
     if side < SMALLEST_HEAD_PX:
         return None
@@ -133,52 +134,49 @@ def _still(face: Face, landmarks: np.ndarray, height: float) -> np.ndarray:
     return cv2.warpAffine(face.grey, matrix, (PATCH_PX, PATCH_PX), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _opening(run: list[Face]) -> list[tuple[float, float, float]]:
-    if len(run) < FEWEST_FRAMES:
-        return []
+def steadied(run: list[Face]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the landmarks and the heights of a run of faces, without the face model's jitter."""
     landmarks = gaussian_filter1d(np.array([face.landmarks for face in run]), 1.5, axis=0, mode="nearest")
-    heights = gaussian_filter1d(np.array([face.height for face in run]), 6, mode="nearest")
-    stills = np.array([_still(*each) for each in zip(run, landmarks, heights, strict=True)])
+    return landmarks, gaussian_filter1d(np.array([face.height for face in run]), 6, mode="nearest")
+
+
+def mouth_openings(run: list[Face]) -> np.ndarray:
+    """Returns rows of two frames' times and how far the mouth opened between them, in face heights."""
+    stills = np.array([_still(*each) for each in zip(run, *steadied(run), strict=True)])
     stills = (128 + 45 * (stills - stills.mean()) / max(stills.std(), 1)).clip(0, 255).astype(np.uint8)
     steps = []
     for n in range(len(run) - 1):
         flow = np.zeros((PATCH_PX, PATCH_PX, 2), np.float32)
         down = cv2.calcOpticalFlowFarneback(stills[n], stills[n + 1], flow, 0.5, 1, 7, 3, 5, 1.1, 0)[..., 1]
         steps.append((run[n].time_s, run[n + 1].time_s, float(down[LOWER_LIP].mean() - down[NOSE].mean()) / FACE_PX))
-    return steps
+    return np.array(steps)
 
 
-def mouth_movements(
-    frames: Iterable[tuple[float, Picture]], tracks: Mapping[int, np.ndarray], reach_s: float
-) -> dict[int, np.ndarray]:
-    """By track, rows of two frames' times and how far the mouth opened between them, in face heights.
+def face_runs(
+    clip: Path, cut: Span | None, boxes: Sequence[Sequence[float]], reach_s: float
+) -> Iterator[tuple[int, list[Face]]]:
+    """Yields each run of consecutive frames that show one face, with its track. A box is track, time, x0, y0, x1, y1.
 
-    A track is rows of time, x0, y0, x1, y1. It is followed for `reach_s` beyond its ends.
+    A track is followed for `reach_s` beyond its first and last box.
     """
-    runs: dict[int, list[Face]] = defaultdict(list)
-    steps: dict[int, list[tuple[float, float, float]]] = defaultdict(list)
-    for time_s, frame in frames:
-        present = {track: rows for track, rows in tracks.items() if -reach_s <= time_s - rows[0, 0]}
-        present = {track: rows for track, rows in present.items() if time_s - rows[-1, 0] <= reach_s}
-        for track in [track for track in runs if track not in present]:
-            steps[track] += _opening(runs.pop(track))
+    table = np.array(boxes, float).reshape(-1, 6)
+    tracks = {int(track): table[table[:, 0] == track, 1:] for track in np.unique(table[:, 0])}
+    runs: dict[int, list[Face]] = {}
+    for time_s, frame in sample_frames(clip, MOST_FPS, cut) if tracks else ():
+        present = [track for track, rows in tracks.items() if rows[0, 0] - reach_s <= time_s <= rows[-1, 0] + reach_s]
         image = to_rgb(frame) if present else np.zeros(0)
-        for track, rows in present.items():
-            box = [float(np.interp(time_s, rows[:, 0], edge)) for edge in rows[:, 1:].T]
-            if face := _face(time_s, image, box):
-                if (run := runs[track]) and (len(run) >= MOST_FRAMES or not face.follows(run[-1])):
-                    steps[track] += _opening(runs.pop(track))
-                runs[track].append(face)
-    for track, run in runs.items():
-        steps[track] += _opening(run)
-    return {track: np.array(rows) for track, rows in steps.items() if rows}
+        ended = [(track, runs.pop(track)) for track in list(runs) if track not in present]
+        for track in present:
+            box = [float(np.interp(time_s, tracks[track][:, 0], edge)) for edge in tracks[track][:, 1:].T]
+            if face := face_in(image, box, time_s):
+                if (run := runs.get(track)) and (len(run) >= MOST_FRAMES or not face.follows(run[-1])):
+                    ended.append((track, runs.pop(track)))
+                runs.setdefault(track, []).append(face)
+        yield from ((track, run) for track, run in ended if len(run) >= FEWEST_FRAMES)
+    yield from ((track, run) for track, run in runs.items() if len(run) >= FEWEST_FRAMES)
 
 
-# How surely each track speaks, from 0 to 1: whether its mouth opens as the voice swells.
-#
-# The constants were chosen on half of the clips of `mustard_video` (docs/results.md).
-
-MOST_FPS = 30
+# These constants were chosen on half of the clips of `mustard_video` (docs/results.md).
 WINDOW = 640  # samples
 HOP = 160
 BAND_HZ = (700, 3500)  # an open mouth lets these frequencies out
@@ -219,12 +217,12 @@ def synchrony(movements: np.ndarray, times: np.ndarray, level: np.ndarray) -> fl
 
 def speaking(clip: Path, cut: Span | None, boxes: Sequence[Sequence[float]], fps: float) -> np.ndarray:
     """Returns the score of each box's track, or 0 if it shows no face. A box is track, time, x0, y0, x1, y1."""
-    rows = np.array(boxes, float).reshape(-1, 6)
-    tracks = {int(track): rows[rows[:, 0] == track, 1:] for track in np.unique(rows[:, 0])}
-    movements = mouth_movements(sample_frames(clip, MOST_FPS, cut), tracks, 0.5 / fps) if tracks else {}
+    openings = defaultdict(list)
+    for track, run in face_runs(clip, cut, boxes, 0.5 / fps):
+        openings[track].append(mouth_openings(run))
     voice = _voice(read_sound(clip, cut))
-    scores = {track: synchrony(steps, *voice) for track, steps in movements.items()}
-    return np.array([scores.get(int(track), 0) for track in rows[:, 0]], np.float32)
+    scores = {track: synchrony(np.concatenate(steps), *voice) for track, steps in openings.items()}
+    return np.array([scores.get(int(box[0]), 0) for box in boxes], np.float32)
 
 
 def score_tracks(item: Item, recipe: Recipe, _earlier: object) -> Iterator[Piece]:

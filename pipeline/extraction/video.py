@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.encoders.weights.resolving import resolve_or_stand_in
+from pipeline.encoders.weights.resolving import resolve, resolve_or_stand_in
 from pipeline.extraction.cached import Extraction, Sequel
 from pipeline.extraction.crops import CROPS
 from pipeline.extraction.extractor import ClipItem, Item, Result, load, make_recipe
@@ -17,10 +17,12 @@ from pipeline.extraction.stage_log import StageLog
 from pipeline.messages.errors import DeadpanError, warn
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.feature_stores import Box, ClipDetections
+from pipeline.storage.store import compact
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
 DETECTOR_SETTINGS = {"fps", "detector_size", "min_score"}
+MOTION_FAMILY = "pipeline.encoders.image.motion"
 
 
 def box_extraction(vision: Vision, runtime: Runtime, workspace: Workspace, synthetic: bool) -> Extraction:
@@ -32,12 +34,22 @@ def box_extraction(vision: Vision, runtime: Runtime, workspace: Workspace, synth
     return Extraction(BOXES, make_recipe(param, weights, settings, runtime.without_int8), workspace)
 
 
-def crop_extraction(vision: Vision, runtime: Runtime, workspace: Workspace, synthetic: bool) -> Extraction:
-    param = "vision.encoder"
-    weights = resolve_or_stand_in(vision.encoder, workspace.root, param, vision.allows_stand_ins(synthetic))
-    return Extraction(
-        CROPS, make_recipe(param, weights, vision.model_dump(include={"fps", "crop"}), runtime), workspace
-    )
+def crop_extraction(
+    vision: Vision, runtime: Runtime, workspace: Workspace, synthetic: bool, param: str = "vision.encoder"
+) -> Extraction:
+    """Sets up the image encoder that `param` names. The second one has no stand-in."""
+    if param == "vision.encoder":
+        weights = resolve_or_stand_in(vision.encoder, workspace.root, param, vision.allows_stand_ins(synthetic))
+    else:
+        weights = resolve(vision.encoders[param], workspace.root, param)
+    recipe = make_recipe(param, weights, vision.model_dump(include={"fps", "crop"}), runtime)
+    if recipe.family != MOTION_FAMILY and vision.crop != "tight":
+        return Extraction(CROPS, recipe, workspace)
+    from pipeline.extraction.faces import FACES, MOTION  # which imports OpenCV
+
+    if recipe.family == MOTION_FAMILY:
+        return Extraction(MOTION, make_recipe(param, weights, {"fps": vision.fps}, runtime.without_int8), workspace)
+    return Extraction(FACES, recipe, workspace)
 
 
 def crop_item(clip: Item, boxes: Sequence[Box], vision: Vision) -> Item:
@@ -53,7 +65,8 @@ def _with_crops(
     detection: Extraction, items: list[Item], vision: Vision, runtime: Runtime, synthetic: bool
 ) -> Extraction:
     """Has the detection fill the vision stage's cache on its way, so that a clip is decoded once."""
-    if vision.needs_speaker or not (settled := detection.settled(items)).missing(items):
+    reads_every_frame = vision.needs_speaker or vision.encoder == "motion"
+    if reads_every_frame or not (settled := detection.settled(items)).missing(items):
         return detection
     item_of = partial(_crops_of_detected, vision)
 
@@ -109,17 +122,51 @@ def find_people(
     return [people for _, people in detected]
 
 
+def _less_track_means(vectors: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    centred = vectors.astype(np.float32)
+    for track in np.unique(tracks):
+        centred[tracks == track] -= centred[tracks == track].mean(0)
+    return compact(centred)
+
+
+def _side_by_side(encoded: list[tuple[Arrays, bool]], boxes: list[Box]) -> Arrays:
+    """Joins the encoders' vectors of each box, less their tracks' means where the flag beside them is set.
+
+    An encoder that found no face in a box gives zeros for it. A box for which none has a vector is left out.
+    """
+    tracks = np.array([box.track or 0 for box in boxes])
+    kept = np.zeros(len(boxes), bool)
+    columns = []
+    for arrays, centred in encoded:
+        found = arrays.get("found", np.ones(len(boxes), bool))
+        vectors = _less_track_means(arrays["vectors"], tracks[found]) if centred else arrays["vectors"]
+        columns.append(np.zeros((len(boxes), vectors.shape[1]), vectors.dtype))
+        columns[-1][found] = vectors
+        kept |= found
+    return {"vectors": np.hstack(columns)[kept], "frames": np.array([box.frame for box in boxes], np.int32)[kept]}
+
+
 def crop_features(
-    crops: Extraction, clips: list[ClipItem], detected: dict[str, ClipDetections], vision: Vision, log: StageLog
+    encoders: list[Extraction],
+    clips: list[ClipItem],
+    detected: dict[str, ClipDetections],
+    vision: Vision,
+    log: StageLog,
 ) -> Iterator[tuple[str, Arrays]]:
     """Yields the key of each clip that decodes, with its `vectors`, each one's frame, and the frames' `times`."""
     nobody = ClipDetections("", "", [], [])
     people = [detected.get(recording.key, nobody) for recording, _ in clips]
-    items = [crop_item(clip.item, found.boxes, vision) for clip, found in zip(clips, people, strict=True)]
-    crops = log.completed(check_int8(crops, items, log), items, "crops")
-    for (recording, _), found, item in zip(clips, people, items, strict=True):
-        arrays, meta = log.read(crops, item)
-        if not log.failed(recording, meta):
-            arrays["frames"] = np.array([number for number, *_ in item.inputs["boxes"]], np.int32)
-            arrays["times"] = np.array([frame.time_s for frame in found.frames])
-            yield recording.key, arrays
+    chosen = [chosen_boxes(found.boxes, vision.people, vision.max_people) for found in people]
+    done = []
+    for encoder in encoders:
+        if is_motion := encoder.recipe.family == MOTION_FAMILY:
+            items = [clip.item.with_inputs(boxes=track_rows(boxes)) for clip, boxes in zip(clips, chosen, strict=True)]
+        else:
+            items = [crop_item(clip.item, found.boxes, vision) for clip, found in zip(clips, people, strict=True)]
+        completed = log.completed(check_int8(encoder, items, log), items, encoder.extractor.name)
+        done.append((completed, items, vision.less_track_mean and not is_motion))
+    for number, (recording, _) in enumerate(clips):
+        results = [(*log.read(encoder, items[number]), centred) for encoder, items, centred in done]
+        if not any(log.failed(recording, meta) for _, meta, _ in results):
+            arrays = _side_by_side([(arrays, centred) for arrays, _, centred in results], chosen[number])
+            yield recording.key, arrays | {"times": np.array([frame.time_s for frame in people[number].frames])}

@@ -23,8 +23,11 @@ def run(params: Params, workspace: Workspace) -> StageInfo:
     log = StageLog.after(read_detection_info(workspace.features), {"vision": vision.model_dump()})
     with writing_store(workspace.features / "vision") as store:
         if clips:
-            crops = crop_extraction(vision, params[Runtime], workspace, dataset.synthetic)
-            for key, arrays in crop_features(crops, clips, read_detections(workspace.features), vision, log):
+            runtime = params[Runtime]
+            encoders = [
+                crop_extraction(vision, runtime, workspace, dataset.synthetic, param) for param in vision.encoders
+            ]
+            for key, arrays in crop_features(encoders, clips, read_detections(workspace.features), vision, log):
                 store.add(key, arrays)
         store.meta = log.info.as_stored()
     log.share("vision", workspace, params[Runtime])
