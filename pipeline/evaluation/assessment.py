@@ -167,7 +167,7 @@ def groupings(samples: Mapping[str, Sample], named: Sequence[str]) -> dict[str, 
 def _over_seeds(system: Predictions, size: int, values: Mapping[str, list[float]]) -> GroupScores:
     """Sums up a group of `size` samples, from each seed's score in each metric."""
     spreads = {metric: seed_spread(system, each, metric) for metric, each in values.items() if not np.isnan(each).any()}
-    group = GroupScores(n=size, **{metric: spread.mean for metric, spread in spreads.items()})
+    group = GroupScores.model_validate({"n": size} | {metric: spread.mean for metric, spread in spreads.items()})
     sds = {metric: spread.sd for metric, spread in spreads.items() if spread.sd is not None}
     return group.model_copy(update={"sd": sds}) if sds else group
 

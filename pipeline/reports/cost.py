@@ -28,7 +28,7 @@ NOT_RUN = (
 def _tensor_sizes(path: Path) -> dict[str, int]:
     """Returns the number of values in each tensor of a file of weights, or of those in a model's folder."""
     files = [path] if path.is_file() else sorted(path.glob("*.safetensors")) or sorted(path.glob("pytorch_model*.bin"))
-    sizes = {}
+    sizes: dict[str, int] = {}
     for file in files:
         if file.suffix == ".safetensors":
             with safe_open(file, "np") as tensors:

@@ -12,6 +12,13 @@ from pipeline.schema.report_data import BrokenClip, OutsideSound, PropertyGroup,
 from pipeline.schema.report_scores import Interval
 
 SHORTCUTS_PLOT = "plots/shortcuts.svg"
+WORD_METHODS = {
+    "ctc": "force-aligned",
+    "unspoken": "unspoken: punctuation and stage directions",
+    "even": "spread evenly, where alignment was impossible",
+    "released": "with released features",
+    "none": "without a clip",
+}
 
 
 def overlap_warning(split: SplitSummary) -> list[Notice]:
@@ -121,15 +128,6 @@ def strongest_finding(report: ReportData) -> Notice | Paragraph:
     for warning in [*overlap_warning(report.split), *laughter_warning(report), *context_warning(report)]:
         return warning
     return Paragraph("No property of the samples, like the speaker or the length, was found to predict the label.")
-
-
-WORD_METHODS = {
-    "ctc": "force-aligned",
-    "unspoken": "unspoken: punctuation and stage directions",
-    "even": "spread evenly, where alignment was impossible",
-    "released": "with released features",
-    "none": "without a clip",
-}
 
 
 def _fate(report: ReportData) -> str:

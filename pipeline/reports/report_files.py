@@ -115,7 +115,9 @@ def restored(
     if probabilities:
         of_classes = [np.stack([1 - part, part], 2) if part.ndim == 2 else part for part in by_fold(probabilities)]
     parts = zip(folds, by_fold(answers), of_classes, strict=True)
-    restored_folds = [FoldPredictions(fold.ids, np.array(fold.labels), *arrays) for fold, *arrays in parts]
+    restored_folds = [
+        FoldPredictions(fold.ids, np.array(fold.labels), chosen, shares) for fold, chosen, shares in parts
+    ]
     return Predictions(restored_folds, list(answers), classes)
 
 

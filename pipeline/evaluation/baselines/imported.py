@@ -60,7 +60,7 @@ class PredictionColumns:
 
 
 def positive_class(dataset: Dataset) -> int | None:
-    """The number of the class that means yes, where there are two and the other means no."""
+    """Returns the number of the class that means yes, where there are two and the other means no."""
     classes = dataset.classes or []
     meanings = [cells.binary(label) for label in classes if cells.parses(cells.binary, label)]
     return meanings.index(1) if len(classes) == 2 and sorted(meanings) == [0, 1] and not dataset.multi_label else None
@@ -297,7 +297,7 @@ def _contents(path: Path, dataset: Dataset) -> Contents:
 
 
 def _rows_by_system(path: Path, rows: list[Row], columns: PredictionColumns) -> list[tuple[str, str, list[Row]]]:
-    """Each system's name, its title and its rows."""
+    """Returns each system's name, its title and its rows."""
     grouped = defaultdict(list)
     if columns.system:
         for system, row in zip(read_column(rows, columns.system, cells.whole), rows, strict=True):
@@ -330,7 +330,7 @@ def _keys(rows: list[Row], columns: PredictionColumns, ids: Collection[str]) -> 
 
 
 def _fold_names(keys: list[_Key], folds: Sequence[Fold], table: str) -> list[str] | None:
-    """What the table calls each of the project's folds, where it answers for a sample in more than one."""
+    """Returns the table's names for the project's folds, if it answers for a sample in more than one."""
     if len({(key.id, key.seed) for key in keys}) == len(keys):
         return None
     written = {key.fold for key in keys}

@@ -16,7 +16,7 @@ MEASURES = 6  # before and after the line: the seconds, the loud seconds and the
 
 
 def _measured(features: Path, ids: list[str]) -> dict[str, np.ndarray]:
-    """For the samples whose line was aligned."""
+    """Returns the measures of the sound before and after the line, for each sample whose line was aligned."""
     store = Store(features / "audio")
     keys = {id_: key for id_ in ids for key in (f"{id_}/utterance", f"{id_}/both") if key in store}
     found = {id_: store.read(key, ["outside"])["outside"] for id_, key in keys.items() if "outside" in store.shapes}
@@ -24,13 +24,13 @@ def _measured(features: Path, ids: list[str]) -> dict[str, np.ndarray]:
 
 
 def laugh_vectors(features: Path, ids: list[str]) -> dict[str, np.ndarray]:
-    """Zeros for a sample without an aligned line."""
+    """Returns each sample's measures as one vector, which is zeros where its line was not aligned."""
     vectors = {id_: np.c_[np.log1p(rows[:, :2]), rows[:, 2]].ravel() for id_, rows in _measured(features, ids).items()}
     return {id_: vectors.get(id_, np.zeros(MEASURES)) for id_ in ids}
 
 
 def outside_sound(features: Path, samples: list[Sample], dataset: Dataset, scores: dict[str, Interval]) -> OutsideSound:
-    """How many clips were measured, and each class's mean seconds of loud sound before and after the line."""
+    """Counts the measured clips, and averages each class's seconds of loud sound before and after the line."""
     measured = _measured(features, [sample.id for sample in samples])
     loud_s = defaultdict(list)
     for sample in samples:

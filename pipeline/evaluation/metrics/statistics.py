@@ -219,7 +219,7 @@ def _swap_test(a: Predictions, b: Predictions, resamples: int) -> Scores:
 
 
 def _side_by_side(ours: FoldPredictions, theirs: FoldPredictions, our_seed: int, their_seed: int) -> FoldPredictions:
-    """Returns a fold with each sample twice: with our prediction, and then with theirs."""
+    """Returns a fold with each sample twice: with the prediction of `ours`, and then with that of `theirs`."""
     predictions = np.concatenate([ours.predictions[our_seed], theirs.predictions[their_seed]])
     ranks = None
     if ours.probabilities is not None and theirs.probabilities is not None:

@@ -64,11 +64,12 @@ def _refuse_row(row: DeclaredRow, sources: list[Source], where: str) -> DeadpanE
 def _by_heading(table: DeclaredTable, rows: list[DeclaredRow], read: ReadSource, where: str) -> dict[str, Results]:
     by_heading: dict[str, Results] = {heading: {} for heading in table.columns}
     for position, row in enumerate(rows):
-        sources = {heading: read(source) for heading in table.columns if (source := table.source_of(row, heading))}
+        names = {heading: name for heading in table.columns if (name := table.source_of(row, heading))}
+        sources = {heading: read(name) for heading, name in names.items()}
         lacking = []
         for heading, source in sources.items():
             if found := source.find(row.system, row.variant):
-                by_heading[heading][position] = _Found(source, table.source_of(row, heading) or "", found)
+                by_heading[heading][position] = _Found(source, names[heading], found)
             else:
                 lacking.append(heading)
         if len(lacking) == len(sources):
