@@ -32,7 +32,8 @@ def pretraining_notices(titles: Mapping[str, str], pretrained: Mapping[str, str]
 
 def run_notices(results: Results) -> list[Notice]:
     """Says what is unusual about the data, the encoders and the training of a report or an evaluation."""
-    found = [*notices(results.dataset, results.encoders), *pretraining_notices(results.models, results.pretrained)]
+    pretrained = {model: corpus for model in results.models if (corpus := results.pretrained_on(model))}
+    found = [*notices(results.dataset, results.encoders), *pretraining_notices(results.models, pretrained)]
     if results.shuffled_labels:
         found.append(Notice("The models were trained on shuffled labels, as a control."))
     return found

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
-from ruamel.yaml import YAML
 
 from pipeline.evaluation.metrics.scores import SECONDARY
 from pipeline.evaluation.predictions import FoldPredictions, Predictions
@@ -24,6 +23,7 @@ from pipeline.schema.report_data import (
 )
 from pipeline.schema.report_scores import OverallScores, ReportRecord
 from pipeline.schema.sample import Label
+from pipeline.schema.upgrade import parse_stored_report
 from pipeline.storage.files import read_json, unstamped
 
 Record = TypeVar("Record", bound=ReportRecord)
@@ -69,11 +69,7 @@ def read_evaluation(path: Path) -> EvaluationData:
 
 def parse_json(text: str, source: str) -> Json:
     """Parses a stored report, and checks its format version."""
-    try:
-        content = json.loads(text)
-    except ValueError:  # release 0.1 left the seeds of a larger dataset without quotes, which is YAML
-        content = YAML(typ="safe", pure=True).load(text)
-    return unstamped(dict(content), source)
+    return unstamped(parse_stored_report(text), source)
 
 
 def parse_report(record: type[Record], text: str, source: str, remedy: str) -> Record:

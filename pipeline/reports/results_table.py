@@ -103,7 +103,7 @@ def _system_row(results: Results, system: str, kind: str) -> Row:
         aside="" if system in results.models or name == system else system,
         is_reference=system == results.strongest_baseline,
         is_outside=system in results.outside,
-        pretrained_on=results.pretrained.get(system, ""),
+        pretrained_on=results.pretrained_on(system),
         parameters=[parameters[system]] if system in parameters else [],
     )
 

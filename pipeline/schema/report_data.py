@@ -158,6 +158,11 @@ class Results(Assessment):
     def seeds(self) -> list[int]:
         return sorted({fold.seed for model in self.models for fold in self.systems[model].folds})
 
+    def pretrained_on(self, system: str) -> str:
+        """Names what a model learned from before these folds, by its folder if the report knows no more than that."""
+        folder = self.params.get("train.init_from") if system in self.models else None
+        return self.pretrained.get(system) or folder or ""
+
     @property
     def shuffled_labels(self) -> bool:
         return bool(self.params.get("train.shuffle_labels"))

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from pipeline.messages.errors import DeadpanError, warn
+from pipeline.schema.upgrade import is_paper_folder_without_a_list
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import new_file, write_bytes, write_text
 
@@ -20,10 +21,10 @@ ADDED = ".deadpan.json"  # the same, for what a command put into a folder
 
 
 def _written(paper: Path, names: list[str]) -> dict[str, str]:
-    """Returns the hash of each file as deadpan wrote it. Release 0.1 kept no list, and wrote every table each time."""
+    """Returns the hash of each file as deadpan wrote it."""
     if (paper / WRITTEN).exists():
         return dict(json.loads((paper / WRITTEN).read_bytes()))
-    if all((paper / name).is_file() for name in ("results.csv", "folds.csv", "paired-tests.csv")):
+    if is_paper_folder_without_a_list(paper):
         return {name: file_sha256(paper / name) for name in names if (paper / name).is_file()}
     return {}
 

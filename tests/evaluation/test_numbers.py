@@ -10,9 +10,10 @@ from pipeline.api import Predictor
 from pipeline.evaluation import predictions as stored
 from pipeline.evaluation.baselines.baseline_systems import shortcut_baselines
 from pipeline.evaluation.metrics.statistics import overall, paired
-from pipeline.reports.latex import ScoreRow, scores_table
 from pipeline.reports.page import mistakes
+from pipeline.reports.results_table import Column, ResultsTable, Row, as_latex
 from pipeline.schema.dataset import Dataset
+from pipeline.schema.report_scores import Score
 from pipeline.schema.sample import Sample
 from pipeline.splits.protocols import make_folds
 from pipeline.splits.split_params import Split
@@ -81,11 +82,9 @@ def test_a_guess_lies_inside_its_own_intervals(count, classes):
 
 @pytest.mark.parametrize(("pairs", "bold"), [(3, 1), (1139, 2)])
 def test_a_matched_auc_from_a_few_pairs_is_not_called_the_best(pairs, bold):
-    rows = [
-        ScoreRow([name], {"auc": [score, None], "auc_matched": [score, None]}, None, "")
-        for name, score in (("a", 60), ("b", 100))
-    ]
-    table = scores_table("Scores.", ["System"], ["auc", "auc_matched"], rows, "a", pairs)
+    columns = [Column("auc"), Column("auc_matched")]
+    rows = [Row(name, name, dict.fromkeys(columns, Score(mean=score))) for name, score in (("a", 60), ("b", 100))]
+    table = as_latex(ResultsTable(rows, columns, matched_pairs={"": pairs}), "Scores.", "")
     assert table.count(r"\mathbf") == bold and ("only 3 pairs" in table) == (pairs == 3)
 
 

@@ -34,7 +34,7 @@ def version_of(source: str) -> str | None:
         if not (commit := commit_of(revision)):
             return None
         path = Path(file or "reports")
-    if path.is_dir() or not path.suffix:
+    if path.is_dir() or path == Path("reports"):
         reports = path / "reports" if (path / "reports").is_dir() else path
         return digest([text_at(reports / name, commit) for name in ("answers.json", "metrics.json")])
     if commit:
