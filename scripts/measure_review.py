@@ -85,13 +85,13 @@ def _use(page: Page, url: str) -> None:
         page.wait_for_selector(".list:not([aria-busy]) tbody tr", state="attached")
 
     held: list[Route] = []  # the call that follows the first screen, so that each is timed alone
-    page.route("**/api/problems", lambda route: held.append(route))
+    page.route("**/api/status?*", lambda route: held.append(route))
     with timed("First screen"):
         page.goto(url)
         drawn()
     while not held:
         page.wait_for_timeout(50)
-    with timed("Reading the table itself, in the background"), page.expect_response("**/api/problems"):
+    with timed("Reading the table itself, in the background"), page.expect_response("**/api/status?*"):
         held[0].continue_()
     steps = {
         "Filter by speaker": ('[aria-label="speaker"]', "speaker 3", "change"),

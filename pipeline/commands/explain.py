@@ -25,46 +25,27 @@ from pipeline.commands.options import (
 from pipeline.commands.page_files import page_path
 from pipeline.inference import WHISPER
 from pipeline.inference.packs.opening import Pack
-from pipeline.inference.pages.explanation import explanation
+from pipeline.inference.pages.explanation import explain_held_out, explain_query, held_out_fold
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.queries import Query
 from pipeline.inference.trained_runs import require_trained_on_stored_features, trained_models
 from pipeline.messages.errors import DeadpanError
-from pipeline.schema.sample import label_text
 from pipeline.storage.files import write_text
 from pipeline.storage.manifest import read_manifest
-from pipeline.storage.results import read_results
 from pipeline.storage.workspace import Workspace
 
 
 def _dataset_page(id_: str, models: Sequence[str] | None) -> str:
     workspace = Workspace.at(Path())
-    names = trained_models(workspace, models)
-    require_trained_on_stored_features(workspace, names)
-    results = read_results(workspace.runs / names[0])
+    require_trained_on_stored_features(workspace, trained_models(workspace, models))
     samples, dataset = read_manifest(workspace.features)
     if not (sample := next((sample for sample in samples if sample.id == id_), None)):
         raise DeadpanError(
             f"{id_!r} is neither a file nor a sample of {dataset.name}, whose ids look like {samples[0].id}."
         )
-    if (fold := next((result.fold for result in results if id_ in result.ids), None)) is None:
+    if (fold := held_out_fold(workspace, id_)) is None:
         raise DeadpanError(f"no fold held {id_} out. Choose a sample from reports/predictions.csv, or give its clip.")
-    label = "Its label is withheld."
-    if dataset.task in sample.labels:
-        label = f"Label: {dataset.task} = {label_text(sample.labels[dataset.task])}."
-    about = f"{label} The models of fold {fold}, which held it out."
-    predictor = Predictor(models=models, fold=fold)
-    return explanation(predictor, sample, workspace.features, f"{id_} of {dataset.name}", about)
-
-
-def _line_page(query: Query, title: str, predictor: Predictor) -> str:
-    sample = predictor.to_sample(query, Path(title).stem)
-    is_refitted = predictor.pack and predictor.pack.info.refitted
-    about = "The models that were refitted on all the data." if is_refitted else "The mean of all folds' models."
-    if query.text is None:
-        about += " The transcript is Whisper's."
-    with predictor.extracted([sample]) as scratch:
-        return explanation(predictor, sample, scratch.features, title, about)
+    return explain_held_out(Predictor(models=models, fold=fold), sample, fold, f"{id_} of {dataset.name}")
 
 
 def explain(
@@ -76,7 +57,7 @@ def explain(
     language: str | None = None,
     trained: Path | Pack = Path(),
 ) -> Path:
-    """`source` is a clip, a sample's id, or None for a typed line. `trained` is the project, or a pack."""
+    """Writes the page, and returns its path. `source` is a clip, a sample's id, or None for a typed line."""
     describes_a_line = query.text or query.context or query.context_clip or query.end
     if source and not (Path(source).is_file() or describes_a_line or isinstance(trained, Pack)):
         output = page_path(output, "explain", source)
@@ -84,7 +65,7 @@ def explain(
         return output
     title = Path(source or "line").name
     output = page_path(output, "explain", Path(title).stem)
-    write_text(output, _line_page(query, title, Predictor(trained, models, whisper=whisper, language=language)))
+    write_text(output, explain_query(Predictor(trained, models, whisper=whisper, language=language), query, title))
     return output
 
 
@@ -107,7 +88,6 @@ def command(
     trust: Trust = False,
 ) -> None:
     trained = project_or_pack(from_, trust)
-
     query = Query(
         clip=source,
         text=text,

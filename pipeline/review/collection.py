@@ -1,26 +1,35 @@
 """One dataset as the page shows it: its lines, with whatever has been extracted, predicted and labelled."""
 
+import re
+import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from pipeline.datasets import cells
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.corpora import read_dataset
+from pipeline.datasets.description import read_description as read_folder_description
 from pipeline.datasets.source import Corpus, DatasetFolder
 from pipeline.messages.errors import DeadpanError
 from pipeline.provenance.receipts import edited_tables, unfinished
 from pipeline.reports.report_files import read_header
-from pipeline.review.journal import Journals, Opinions, Stamp, file_stamp
-from pipeline.review.label_scheme import label_scheme
+from pipeline.review.events import Opinions, in_force
+from pipeline.review.journal import Journal
+from pipeline.review.label_scheme import LabelScheme, label_scheme
+from pipeline.review.line_finder import LineFinder
 from pipeline.review.origin import Origin, base_name
+from pipeline.review.project_files import file_stamp
 from pipeline.review.system_scores import SystemScores, read_scores
 from pipeline.schema.report_data import FingerprintedDataset, ReportHeader
 from pipeline.schema.sample import Sample, column_name, label_text
+from pipeline.storage.files import digest
 from pipeline.storage.manifest import read_description, read_manifest
 from pipeline.storage.workspace import Workspace
 
@@ -29,48 +38,99 @@ CONTEXT_FIELDS = ("context", "context_speakers", "context_clip", "context_clip_s
 MOST_FILTER_VALUES = 200
 
 
-class Collection:
-    """`samples` are the lines as the dataset has them, with or without a label: labellers work on those. `lines` are
-    what Browse lists: the manifest's samples, as the models saw them, or else the same."""
+class TimedWord(NamedTuple):
+    text: str
+    start_s: float
+    end_s: float
 
-    def __init__(self, workspace: Workspace, origin: Origin, extra_classes: Sequence[str] = ()) -> None:
+
+def searchable(text: str) -> str:
+    """Returns the text as a search compares it, in one letter case and with one kind of apostrophe and quote."""
+    return re.sub("[\u201c\u201d]", '"', re.sub("[\u2018\u2019\u02bc\u00b4`]", "'", text.casefold()))
+
+
+class Collection:
+    """One dataset, as its files were when this was made.
+
+    Labellers work on `samples`: the lines as the dataset has them, with or without a label. Browse lists `lines`: the
+    manifest's samples, as the models saw them, or before any run the same as `samples`.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        origin: Origin,
+        extra_classes: Sequence[str] = (),
+        journal_at: Callable[[Path, Path], Journal] = Journal,
+    ) -> None:
         self.workspace = workspace
         self.origin = origin
         self.folder = origin.clip_folder(workspace)
         self.notices: list[str] = []
-        self._watched = self._files_to_watch()
+        tables = self._table_files()
+        self._watched = [*tables, workspace.home / origin.path, *self._built_files()]
         self._stamps = list(map(file_stamp, self._watched))
+        self.table_version = digest(origin.model_dump_json(), self._stamps[: len(tables)])
+        self.run_version = digest(self._stamps[len(tables) + 1 :])
         self.ingested_as = self._ingested_as()
         self._results = self._find_results()
-        self._is_edited = self._tables_are_edited()
+        self.is_edited = self._tables_are_edited()
         self.line_folder = self.folder
-        if self.ingested_as and self._results and not self._is_edited:
+        if self.ingested_as and self._results and not self.is_edited:
             self.lines = {sample.id: sample for sample in self._stored_samples()}
             self.line_folder = workspace.raw / self.ingested_as
         else:
             self.lines = self.samples
         self.rows = {id_: row for row, id_ in enumerate(self.lines)}
         self.labels = {id_: sample.labels.get(origin.task) for id_, sample in self.lines.items()}
-        self.journals = Journals(workspace.home / "labels" / origin.name / column_name(origin.task))
-        labels = [label for label in self.labels.values() if label is not None] + self.journals.labels()
-        self.scheme = label_scheme(origin.task, labels, extra_classes, several=origin.reading.multi_label is True)
+        self.journal = journal_at(workspace.home, workspace.home / "labels" / origin.name / column_name(origin.task))
+        self._extra_classes = extra_classes
+        self.scheme = self._scheme_now()
         if not {cells.category(name) for name in extra_classes} <= set(self.scheme.values):
             self.notices.append(f"`--classes` is not used, since {origin.task} takes no others. Set another data.task.")
         self.systems, self.folds = self._scores()
-        self._opinions: tuple[list[tuple[Path, Stamp]], Opinions] = ([], Opinions({}, []))
+        self._opinions: Opinions | None = None
+        self._scheme_checked_with = self.journal.events()
 
-    def _files_to_watch(self) -> list[Path]:
+    def _table_files(self) -> list[Path]:
         path = self.workspace.home / self.origin.path
-        files = DatasetFolder(path).files if path.is_dir() else []
-        tables = [file for file in files if not is_media(file.name)]
+        files = DatasetFolder(path).files if path.is_dir() else [path]
+        return [file for file in files if not is_media(file.name)]
+
+    def _built_files(self) -> list[Path]:
         evaluated = self.workspace.reports / "evaluations" / f"{self.origin.evaluation}.csv"
-        return [path, *tables, evaluated, *(self.workspace.home / name for name in BUILT_FILES)]
+        return [evaluated, *(self.workspace.home / name for name in BUILT_FILES)]
+
+    def _stored_class_keys(self) -> dict[str, str]:
+        return next((event.class_keys for event in reversed(self.journal.events()) if event.role == "classes"), {})
+
+    def _scheme_now(self) -> LabelScheme:
+        labels = [*self.labels.values(), *(event.change.label for event in in_force(self.journal.events()))]
+        several = self.origin.reading.multi_label is True
+        if description := read_folder_description(self.workspace.home / self.origin.path):
+            several |= description.reading_for(self.origin.task).multi_label is True
+        given = [label for label in labels if label is not None]
+        return label_scheme(self.origin.task, given, self._extra_classes, several, self._stored_class_keys())
+
+    def remember_classes(self) -> None:
+        """Stores the classes and their keys with the labels, so that they are the same after a restart."""
+        keys = {each.value: each.key for each in self.scheme.classes if isinstance(each.value, str)}
+        if keys and keys != self._stored_class_keys():
+            about = {"key": secrets.token_hex(8), "labeller": "classes", "role": "classes", "id": "", "text": ""}
+            self.journal.append([self.journal.new_event(**about, class_keys=keys)])
 
     def is_current(self) -> bool:
-        return self._stamps == list(map(file_stamp, self._watched))
+        """Whether its files are unchanged, and no labels have arrived that bring other classes."""
+        if self._stamps != list(map(file_stamp, self._watched)):
+            return False
+        if (events := self.journal.events()) is not self._scheme_checked_with:
+            if self._scheme_now() != self.scheme:
+                return False
+            self._scheme_checked_with = events
+        return True
 
     def _ingested_as(self) -> str | None:
-        """The name under which `features/` has this dataset, or a merged table of it."""
+        """Returns the name under which `features/` has this dataset, or a merged table of it."""
         if self.origin.evaluation or not (self.workspace.features / "dataset.json").exists():
             return None
         name = read_description(self.workspace.features).name
@@ -85,7 +145,7 @@ class Collection:
 
     @cached_property
     def corpus(self) -> Corpus:
-        """Read on first use: a large table takes longer than all that Browse needs."""
+        """The dataset itself. It is read on first use, since that takes longer than all that Browse needs."""
         origin = self.origin
         path = self.workspace.home / origin.path
         if self.ingested_as and not path.exists():  # as after `dvc pull`
@@ -99,7 +159,7 @@ class Collection:
         return {sample.id: sample for sample in self.corpus.samples}
 
     def _find_results(self) -> tuple[Path, ReportHeader] | None:
-        """The table of predictions for this dataset and task, and the report that describes it."""
+        """Returns the table of predictions for this dataset and task, and the report that describes it."""
         reports = self.workspace.reports
         table = reports / "predictions.csv"
         description = reports / "details.json"
@@ -123,7 +183,7 @@ class Collection:
         if not self._results:
             return [], {}
         table, details = self._results
-        if self._is_edited or (self.ingested_as and unfinished(self.workspace.home)):
+        if self.is_edited or (self.ingested_as and unfinished(self.workspace.home)):
             self.notices.append("The data or the params have changed since these predictions. Run `dvc repro`.")
         if details.dataset.synthetic:
             self.notices.append("The data is synthetic, so the scores mean nothing.")
@@ -135,12 +195,21 @@ class Collection:
             raise DeadpanError(f"{self.origin.path} has no line {id_!r}. Reload the page, or run `dvc repro`.")
         return self.samples[id_]
 
+    @cached_property
+    def finder(self) -> LineFinder:
+        return LineFinder(self.samples)
+
     def opinions(self) -> Opinions:
-        stamps = [(path, file_stamp(path)) for path in self.journals.files()]
-        known = self._opinions
-        if stamps != known[0]:
-            known = self._opinions = (stamps, self.journals.opinions(self.samples))
-        return known[1]
+        """Returns what the labellers' files say now. Without any, the dataset need not be read."""
+        if not (events := self.journal.events()):
+            return Opinions(events, {}, set(), [])
+        finder = self.finder
+        with self.journal.lock:
+            if self._opinions is None or self._opinions.events is not self.journal.events():
+                with suppress(OSError):  # a project that cannot be written to can still be read
+                    self.journal.append(finder.with_marks(self.journal.events()))
+                self._opinions = finder.opinions(self.journal.events())
+            return self._opinions
 
     @cached_property
     def columns(self) -> pd.DataFrame:
@@ -169,9 +238,9 @@ class Collection:
         return found
 
     @cached_property
-    def searchable(self) -> list[str]:
+    def search_texts(self) -> list[str]:
         texts = ([id_, line.speaker, *line.turns, *line.other_columns.values()] for id_, line in self.lines.items())
-        return ["\n".join(parts).casefold() for parts in texts]
+        return [searchable("\n".join(parts)) for parts in texts]
 
     @cached_property
     def _words(self) -> pd.DataFrame | None:
@@ -189,10 +258,10 @@ class Collection:
         by_part = fit.groupby([self._words["id"], self._words["part"]]).mean()
         return dict(by_part.groupby(level="id").min().dropna())
 
-    def line_start_s(self, id_: str) -> float | None:
-        """Where the line starts in a file that also holds its context, once the words have been aligned."""
-        if self._words is None:
-            return None
-        words = self._words[self._words["id"] == id_]
-        starts = words.loc[(words["part"] == "utterance") & (words["method"] == "ctc"), "start_s"]
-        return float(starts.min()) if len(starts) else None
+    def timed_words(self, id_: str) -> list[TimedWord]:
+        """Returns the words of a line with their times in its file, or nothing if they have not been aligned."""
+        if self._words is None or id_ not in self.lines:
+            return []
+        words = self._words[self._words["id"] == id_].query("part == 'utterance' and method == 'ctc'")
+        offset_s = (self.lines[id_].clip_span or [0])[0]
+        return list(map(TimedWord, words["word"], words["start_s"] + offset_s, words["end_s"] + offset_s))

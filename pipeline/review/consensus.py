@@ -1,99 +1,14 @@
 """What the dataset and its labellers together say of a line, and whether someone must settle it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from statistics import median
 from typing import Any, Literal, TypeVar
 
-import krippendorff
-import numpy as np
-
-from pipeline.review.journal import Opinion, Opinions
-from pipeline.review.label_scheme import LabelScheme, Value
+from pipeline.review.events import Change, Opinion
+from pipeline.review.label_scheme import Value
 from pipeline.schema.sample import Sample
-
-# Krippendorff's alpha between labellers, with a bootstrap interval over the lines.
-
-RESAMPLES = 500
-FEWEST_LINES = 10  # for an interval
-NUMBER_LEVELS = 50  # a regression's values are rounded to this many steps, where they have more
-Labels = Mapping[str, Value]  # one labeller's, by id
-
-
-@dataclass(frozen=True)
-class Agreement:
-    between: str
-    lines: int  # that at least two of them labelled
-    same: float  # the share of those on which all gave the same label
-    alpha: float | None  # None if only one label was ever given
-    interval: tuple[float, float] | None
-
-
-def _counts(codes: Sequence[Sequence[int]], levels: int) -> np.ndarray:
-    return np.array([np.bincount(line, minlength=levels) for line in codes])
-
-
-def _count_tables(lines: list[list[Any]], scheme: LabelScheme) -> tuple[list[np.ndarray], np.ndarray]:
-    """How often each line got each value, and those values. With several labels a line, a table for each class."""
-    if scheme.kind == "several":
-        present = [[[int(name in label) for label in line] for line in lines] for name in scheme.values]
-        return [_counts(codes, 2) for codes in present], np.arange(2)
-    domain = np.unique([label for line in lines for label in line])
-    if scheme.kind == "classes":
-        return [_counts([np.searchsorted(domain, line).tolist() for line in lines], len(domain))], np.arange(
-            len(domain)
-        )
-    if len(domain) > NUMBER_LEVELS:
-        domain = np.linspace(domain[0], domain[-1], NUMBER_LEVELS)
-    nearest = [[int(np.abs(domain - label).argmin()) for label in line] for line in lines]
-    return [_counts(nearest, len(domain))], domain
-
-
-def measure(between: str, labellers: Sequence[Labels], scheme: LabelScheme) -> Agreement | None:
-    """None if they have no line in common."""
-    by_line = defaultdict(list)
-    for labels in labellers:
-        for id_, label in labels.items():
-            by_line[id_].append(label)
-    lines = [by_line[id_] for id_ in sorted(by_line) if len(by_line[id_]) > 1]
-    if not lines:
-        return None
-    tables, domain = _count_tables(lines, scheme)
-    level: Any = "interval" if scheme.kind == "number" else "nominal"
-
-    def alpha_of(rows: np.ndarray) -> float:
-        varied = [table[rows] for table in tables if np.count_nonzero(table[rows].sum(0)) > 1]
-        alphas = [krippendorff.alpha(None, counts, domain, level) for counts in varied]
-        return float(np.mean(alphas)) if alphas else np.nan
-
-    same = float(np.mean([all(label == line[0] for label in line) for line in lines]))
-    alpha = alpha_of(np.arange(len(lines)))
-    if np.isnan(alpha):
-        return Agreement(between, len(lines), same, None, None)
-    if len(lines) < FEWEST_LINES or same == 1:  # resampling would claim a certainty that is not there
-        return Agreement(between, len(lines), same, alpha, None)
-    generator = np.random.default_rng(0)
-    draws = [alpha_of(generator.integers(len(lines), size=len(lines))) for _ in range(RESAMPLES)]
-    low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
-    return Agreement(between, len(lines), same, alpha, (low, high))
-
-
-def agreements(samples: Mapping[str, Sample], opinions: Opinions, scheme: LabelScheme) -> list[Agreement]:
-    """Of all labellers, each pair, and each with the dataset. Only answers that were given blind count."""
-    blind: dict[str, dict[str, Value]] = defaultdict(dict)
-    for id_, of_line in opinions.by_line.items():
-        for opinion in of_line:
-            if opinion.role == "answer" and opinion.says.label is not None and not opinion.says.aided:
-                blind[opinion.labeller][id_] = opinion.says.label
-    given = {id_: sample.labels[scheme.task] for id_, sample in samples.items() if scheme.task in sample.labels}
-    names = sorted(blind)
-    found = [measure(f"all {len(names)} labellers", list(blind.values()), scheme)] if len(names) > 2 else []
-    found += [measure(f"{a} and {b}", [blind[a], blind[b]], scheme) for a, b in combinations(names, 2)]
-    found += [measure(f"{name} and the dataset", [blind[name], given], scheme) for name in names]
-    return [agreement for agreement in found if agreement]
-
 
 T = TypeVar("T")
 LabelSource = Literal["dataset", "one labeller", "agreed", "settled"]
@@ -118,18 +33,27 @@ def distinct(values: Iterable[T | None]) -> list[T]:
 
 def latest_decision(opinions: Sequence[Opinion]) -> Opinion | None:
     decisions = [opinion for opinion in opinions if opinion.role == "decision"]
-    return max(decisions, key=lambda opinion: opinion.time, default=None)
+    return max(decisions, key=lambda opinion: opinion.events[-1].time, default=None)
+
+
+def _later_fixes(decision: Opinion, opinions: Sequence[Opinion], name: str) -> list[Any]:
+    """Returns the transcripts or spans that were proposed after the decision, and differ from its own."""
+    later = (opinion for opinion in opinions if opinion.changed_since(decision.events[-1].time, name))
+    proposed = distinct(getattr(opinion.says, name) for opinion in later)
+    return [fix for fix in proposed if fix != getattr(decision.says, name)]
 
 
 def _settled(decision: Opinion, opinions: Sequence[Opinion]) -> Outcome:
-    """A decision stands. What is said against it afterwards puts the line on the list again."""
+    """A decision stands. Another label, a new flag or a new fix after it reopens the line, and a note does not."""
     ruling = decision.says
-    later = [opinion for opinion in opinions if opinion.time > decision.time]
+    time = decision.events[-1].time
+    relabelled = [each for each in opinions if each.changed_since(time, "label")]
+    objecting = {each.role for each in relabelled if each.says.label not in (None, ruling.label)}
     objections = {
-        "label": any(each.role == "answer" and each.says.label not in (None, ruling.label) for each in later),
-        "flag": any(each.role == "flag" for each in later),
-        "transcript": any(each.says.transcript not in (None, ruling.transcript) for each in later),
-        "span": any(each.says.span not in (None, ruling.span) for each in later),
+        "label": "answer" in objecting,
+        "flag": "flag" in objecting or any(each.role == "flag" and each.events[0].time > time for each in opinions),
+        "transcript": bool(_later_fixes(decision, opinions, "transcript")),
+        "span": bool(_later_fixes(decision, opinions, "span")),
     }
     disputes = [name for name, stands in objections.items() if stands]
     return Outcome(ruling.label, "settled", ruling.transcript, ruling.span, disputes)
@@ -172,8 +96,16 @@ def outcome(sample: Sample, task: str, opinions: Sequence[Opinion]) -> Outcome:
     )
 
 
+def standing_fixes(result: Outcome, opinions: Sequence[Opinion]) -> Change:
+    """Returns the transcript and span that a decision takes unless it names others: the newest undisputed ones."""
+    fixes: dict[str, Any] = {"transcript": result.transcript, "span": result.span}
+    if decision := latest_decision(opinions):
+        fixes |= {name: later[0] for name in fixes if len(later := _later_fixes(decision, opinions, name)) == 1}
+    return Change(**fixes)
+
+
 def majority(sample: Sample, task: str, opinions: Sequence[Opinion]) -> Value | None:
-    """The label of over half the votes, or the median of a regression's. The dataset's label is one vote."""
+    """Returns the label of over half the votes, or a regression's median. The dataset's label is one vote."""
     votes: list[Any] = _votes(sample.labels.get(task), opinions)
     if not votes or latest_decision(opinions):
         return None

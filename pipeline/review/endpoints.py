@@ -1,96 +1,113 @@
 """The page's calls. Each takes the server's state and a validated request, and returns JSON."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pipeline.datasets import cells
 from pipeline.evaluation.report_params import Report
 from pipeline.messages.errors import ClipError, DeadpanError
-from pipeline.review.browsing import Selection, how_to_predict, select
+from pipeline.review import labelling, playable
+from pipeline.review.agreement import agreements
+from pipeline.review.browsing import Selection, select
 from pipeline.review.collection import Collection
-from pipeline.review.consensus import agreements, majority
-from pipeline.review.journal import MAX_TEXT, Change, Role, labeller_name, new_event
-from pipeline.review.label_scheme import BINARY_NAMES
-from pipeline.review.line_views import known_about, opinion_view, outcome_of, scene, table_row
+from pipeline.review.events import Change, LineReference, Opinions, Role, Seconds, labeller_name
+from pipeline.review.line_views import count_own, known_about, own_changes, scene, table_row
 from pipeline.review.merged_table import merged_table, train_on, write_merged
-from pipeline.review.playable import check_span
-from pipeline.review.review_state import NOT_TRAINED, ReviewState
-from pipeline.review.uploads import MAX_UPLOAD_BYTES, uploaded_file
+from pipeline.review.next_step import how_to_predict
+from pipeline.review.review_state import ReviewState
+from pipeline.review.trying import MAX_UPLOAD_BYTES, TriedLine, checked_line
 from pipeline.schema import Json
-from pipeline.schema.sample import Sample
-from pipeline.storage.characters import clean
 from pipeline.storage.files import digest
 
 PAGE_ROWS = 30
-MAX_TURNS = 50
+MOST_DISPUTES = 200  # of the open and of the settled lines that Agree lists
+NOT_TRAINED = "No model has been trained in this project yet. Run `dvc repro`, and then come back."
+Key = Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
 
 
 class OfData(BaseModel):
     data: str = ""  # a key of `Origins`
+    labeller: str = ""  # as it was typed; empty until the user has given a name
+
+    @property
+    def name(self) -> str:
+        return labeller_name(self.labeller) if self.labeller else ""
 
 
 class RowsRequest(OfData, Selection):
     offset: int = Field(0, ge=0)
+    at_least: int = Field(0, ge=0)  # rows
+    through: str = ""  # an id that the rows must reach, if it is among them
 
 
 class LineRequest(OfData):
     id: str
 
 
-class ByLabeller(OfData):
-    labeller: str
+class ScenesRequest(OfData):
+    ids: list[str] = Field(max_length=100)
 
 
-class QueueRequest(ByLabeller):
+class WaveformRequest(LineRequest):
+    span: tuple[Seconds, Seconds] | None = None
+
+
+class QueueRequest(OfData):
     order: Literal["auto", "table", "shuffled"] = "auto"
 
 
-class TaskRequest(ByLabeller, LineRequest):
-    reveal: bool = False
+class DisputesRequest(OfData):
+    settled: bool = False
+    id: str = ""  # a line to list in any case
 
 
-class Keyed(ByLabeller):
-    key: str = Field(min_length=1, max_length=100)
+class Keyed(OfData):
+    key: Key
 
 
 class UndoRequest(Keyed):
     role: Role
+    undoes: list[str]
 
 
-class SaveRequest(UndoRequest):
-    id: str
-    text: str  # as the page showed it
+class SaveRequest(Keyed):
+    role: Role
+    line: LineReference
     change: Change
+    after: str = ""
 
 
 class MergeRequest(OfData):
     train: bool
 
 
-class TryRequest(BaseModel):
-    upload: str = ""
-    name: str = Field("", max_length=300)
-    text: str = Field("", max_length=MAX_TEXT)
-    speaker: str = Field("", max_length=200)
-    context: str = Field("", max_length=4 * MAX_TEXT)  # a turn a line
-    start: str = ""
-    end: str = ""
+class ExplainRequest(Keyed, LineRequest):
+    pass
+
+
+class TryRequest(Keyed, TriedLine):
+    pass
 
 
 def project(state: ReviewState, _: OfData) -> Json:
     return {
+        "id": digest(str(state.workspace.home))[:12],
         "datasets": state.origins.keys(),
         "untrained": None if state.is_trained else NOT_TRAINED,
         "upload_limit": MAX_UPLOAD_BYTES,
     }
 
 
+def _versions(collection: Collection) -> Json:
+    return {"table": digest(collection.table_version, asdict(collection.scheme)), "run": collection.run_version}
+
+
 def dataset(state: ReviewState, request: OfData) -> Json:
     collection = state.collection(request.data)
-    fields = ("name", "title", "trained", "has_probabilities")
+    fields = ("name", "title", "trained", "has_probabilities", "has_confidence")
     return {
         "name": collection.origin.name,
         "evaluation": bool(collection.origin.evaluation),
@@ -99,118 +116,148 @@ def dataset(state: ReviewState, request: OfData) -> Json:
         "systems": [{name: getattr(system, name) for name in fields} for system in collection.systems],
         "filters": {name: list(counts.items()) for name, counts in collection.filters.items()},
         "notices": collection.notices,
-        "unpredicted": None if collection.systems else how_to_predict(collection),
+        "versions": _versions(collection),
     }
 
 
-def problems(state: ReviewState, request: OfData) -> Json:
-    """Of the labellers' files. Asked for after the first screen, so it also reads the dataset before it is needed."""
+def next_step(state: ReviewState, request: OfData) -> Json:
+    return {"advice": how_to_predict(state.collection(request.data))}
+
+
+def _count_changes(opinions: Opinions) -> int:
+    """Counts the events that change what the page shows. The number only grows."""
+    return sum(event.role != "seen" for event in opinions.events)
+
+
+def status(state: ReviewState, request: OfData) -> Json:
+    """Tells the page, which asks every few seconds, whether what it shows is still true.
+
+    The first call comes after the first screen, so it also reads the dataset before a clip or a label needs it.
+    """
     collection = state.collection(request.data)
-    return {"samples": len(collection.samples), "notices": collection.opinions().problems}
+    samples = collection.samples
+    opinions = collection.opinions()
+    return {
+        "samples": len(samples),
+        "versions": _versions(collection),
+        "changes": _count_changes(opinions),
+        "own_answers": count_own(opinions, request.name, "answer"),
+        "notices": [*collection.journal.problems, *opinions.problems],
+    }
+
+
+def _note_seen(collection: Collection, request: OfData, ids: list[str]) -> None:
+    if request.name and ids:
+        labelling.note_seen(collection, request.name, [id_ for id_ in ids if id_ in collection.samples])
 
 
 def rows(state: ReviewState, request: RowsRequest) -> Json:
     collection = state.collection(request.data)
     numbers, matches = select(collection, request, state.params[Report].weak_alignment)
-    ids = list(collection.lines)
-    flagged = collection.journals.flagged()
+    all_ids = list(collection.lines)
+    ids = [all_ids[number] for number in numbers[request.offset :]]
+    before = ids.index(request.through) if request.through in ids else 0
+    ids = ids[: max(before + PAGE_ROWS, request.at_least)]
+    opinions = collection.opinions()
     page = []
-    for number in numbers[request.offset :][:PAGE_ROWS]:
-        id_ = ids[number]
+    for id_ in ids:
         fit = collection.transcript_fits[id_] if request.view == "doubtful" else None
-        page.append({**table_row(collection, id_, flagged), "earlier": matches.earlier.get(id_), "fit": fit})
-    return {"total": len(numbers), "rows": page}
+        page.append({**table_row(collection, id_, opinions), "earlier": matches.earlier.get(id_), "fit": fit})
+    if request.view == "flagged":
+        _note_seen(collection, request, ids)
+    return {
+        "total": len(numbers),
+        "rows": page,
+        "changes": _count_changes(opinions),
+        "own": own_changes(opinions, request.name, "flag"),
+    }
 
 
 def line(state: ReviewState, request: LineRequest) -> Json:
+    """Returns everything about a line, including what a labeller must not see before a blind answer."""
     collection = state.collection(request.data)
-    original = scene(collection, collection.sample(request.id), collection.folder, request.data)
-    listed = collection.lines.get(request.id)
-    shown = scene(collection, listed, collection.line_folder, request.data) if listed else original
-    return {**shown, "original": original, **known_about(collection, request.id)}
+    sample = collection.sample(request.id)
+    _note_seen(collection, request, [sample.id])
+    opinions = collection.opinions()
+    listed = collection.lines.get(sample.id)
+    columns = collection.columns.iloc[collection.rows[sample.id]].to_dict() if listed else {}
+    return {
+        **known_about(collection, sample.id, opinions),
+        "scene": scene(
+            collection, listed or sample, collection.line_folder if listed else collection.folder, request.data
+        ),
+        "row": table_row(collection, sample.id, opinions) if listed else None,
+        "columns": {name: value for name, value in columns.items() if value and name != "speaker"},
+    }
 
 
-def _status(collection: Collection, id_: str, labeller: str) -> str:
-    opinion = collection.opinions().of(id_, labeller, "answer")
-    if opinion and opinion.says.unsure:
-        return "unsure"
-    return "done" if opinion and opinion.says.label is not None else "open"
+def scenes(state: ReviewState, request: ScenesRequest) -> Json:
+    """Returns lines to label, as the dataset has them, without anyone's answers."""
+    collection = state.collection(request.data)
+    return {
+        id_: {
+            **scene(collection, collection.sample(id_), collection.folder, request.data),
+            "line": collection.finder.reference(id_),
+        }
+        for id_ in request.ids
+    }
+
+
+def waveform(state: ReviewState, request: WaveformRequest) -> Json:
+    collection = state.collection(request.data)
+    clip = collection.sample(request.id).clip or ""
+    try:
+        return asdict(playable.waveform(collection.folder / clip, request.span))
+    except ClipError as error:
+        raise DeadpanError(f"{clip} has no waveform: {error}.") from error
 
 
 def queue(state: ReviewState, request: QueueRequest) -> Json:
-    """An episode is labelled in its order. Other tables are often sorted by label, so they are shuffled, and alike
-    for everyone: then labellers who stop early still have lines in common."""
+    """Orders the lines for labelling. An episode keeps its order.
+
+    Other tables are often sorted by label, so they are shuffled, and alike for everyone: then labellers who stop early
+    still have lines in common.
+    """
     collection = state.collection(request.data)
-    labeller = labeller_name(request.labeller)
     ids = list(collection.samples)
-    in_sequence = any(sample.clip_span or sample.dialogue for sample in collection.samples.values())
     order = request.order
     if order == "auto":
+        in_sequence = any(sample.clip_span or sample.dialogue for sample in collection.samples.values())
         order = "table" if in_sequence else "shuffled"
     if order == "shuffled":
         ids.sort(key=digest)
     return {
         "ids": ids,
-        "statuses": [_status(collection, id_, labeller) for id_ in ids],
         "order": order,
-        "file": (collection.journals.folder / f"{labeller}.jsonl").relative_to(state.workspace.home).as_posix(),
+        "folder": collection.journal.folder.relative_to(state.workspace.home).as_posix(),
     }
 
 
-def task(state: ReviewState, request: TaskRequest) -> Json:
-    """A line to label. Other answers do not reach the browser unless they are asked for."""
-    collection = state.collection(request.data)
-    labeller = labeller_name(request.labeller)
-    mine = collection.opinions().of(request.id, labeller, "answer")
-    return {
-        **scene(collection, collection.sample(request.id), collection.folder, request.data),
-        "mine": opinion_view(mine) if mine else Change(),
-        "status": _status(collection, request.id, labeller),
-        "known": known_about(collection, request.id) if request.reveal else None,
-    }
+def answers(state: ReviewState, request: OfData) -> Json:
+    return dict(own_changes(state.collection(request.data).opinions(), labeller_name(request.labeller), "answer"))
 
 
-def _checked(change: Change, sample: Sample, collection: Collection) -> Change:
-    values = change.model_dump(exclude_unset=True)
-    if not change.aided:  # what has been seen stays seen
-        values.pop("aided", None)
-    if change.label is not None:
-        values |= {"label": collection.scheme.checked(change.label), "unsure": False}
-    elif change.unsure:
-        values["label"] = None
-    if change.transcript is not None:
-        if not (text := clean(change.transcript)):
-            raise DeadpanError("the transcript is empty. Write what is said.")
-        values["transcript"] = None if text == sample.utterance else text
-    if change.span:
-        if not sample.clip or sample.shared_clip:
-            raise DeadpanError(f"{sample.id} has no clip of its own, so it has no span to fix.")
-        span = [round(time_s, 3) for time_s in change.span]
-        try:
-            check_span(collection.folder / sample.clip, span)
-        except ClipError as error:
-            raise DeadpanError(f"{sample.clip}: {error}. Correct the times.") from error
-        values["span"] = None if span == sample.clip_span else span
-    return Change(**values)
+def _stored(collection: Collection) -> Json:
+    return {"events": len(collection.journal.events())}
 
 
 def save(state: ReviewState, request: SaveRequest) -> Json:
     collection = state.collection(request.data)
-    sample = collection.sample(request.id)
-    if sample.utterance != request.text:
-        raise DeadpanError(
-            f"{collection.origin.path} was edited, and {sample.id} is now another line. Reload the page."
-        )
-    event = new_event(request.key, request.role, sample, _checked(request.change, sample, collection))
-    with state.writing:
-        collection.journals.append(labeller_name(request.labeller), [event])
-    return {"id": sample.id}
+    labeller = labeller_name(request.labeller)
+    labelling.save(collection, labeller, request.role, request.key, request.line, request.change, request.after)
+    return _stored(collection)
 
 
 def undo(state: ReviewState, request: UndoRequest) -> Json:
     collection = state.collection(request.data)
-    with state.writing:
-        return {"id": collection.journals.undo(labeller_name(request.labeller), request.role, request.key).id}
+    labelling.undo(collection, labeller_name(request.labeller), request.role, request.key, request.undoes)
+    return _stored(collection)
+
+
+def settle_by_majority(state: ReviewState, request: Keyed) -> Json:
+    collection = state.collection(request.data)
+    settled = labelling.settle_by_majority(collection, labeller_name(request.labeller), request.key)
+    return {"settled": settled, **_stored(collection)}
 
 
 def agreement(state: ReviewState, request: OfData) -> Json:
@@ -218,48 +265,32 @@ def agreement(state: ReviewState, request: OfData) -> Json:
     return {"rows": [asdict(row) for row in agreements(collection.samples, collection.opinions(), collection.scheme)]}
 
 
-def _by_majority(collection: Collection) -> dict[str, Change]:
-    """The decisions for the lines of which only the label is disputed, where it has a majority."""
-    decisions = {}
-    for id_, opinions in collection.opinions().by_line.items():
-        result = outcome_of(collection, id_)
-        label = majority(collection.samples[id_], collection.origin.task, opinions)
-        if result.disputes == ["label"] and label is not None:
-            decisions[id_] = Change(label=label, transcript=result.transcript, span=result.span, note="by majority")
-    return decisions
-
-
-def disputes(state: ReviewState, request: OfData) -> Json:
+def disputes(state: ReviewState, request: DisputesRequest) -> Json:
+    """Returns the first lines that are open, or settled, and how much each labeller has done."""
     collection = state.collection(request.data)
-    by_line = collection.opinions().by_line
-    listed = []
-    labellers: dict[str, dict[str, int]] = {}
-    for id_ in (id_ for id_ in collection.samples if id_ in by_line):
-        for opinion in by_line[id_]:
-            counts = labellers.setdefault(opinion.labeller, dict.fromkeys(["labels", "unsure", "aided", "flags"], 0))
-            is_answer = opinion.role == "answer"
-            counts["labels"] += is_answer and opinion.says.label is not None
-            counts["unsure"] += is_answer and opinion.says.unsure
-            counts["aided"] += is_answer and opinion.says.aided
-            counts["flags"] += opinion.role == "flag"
-        result = outcome_of(collection, id_)
-        if result.disputes or result.source == "settled":
-            sample = collection.samples[id_]
-            about = {"id": id_, "text": sample.utterance, "given": sample.labels.get(collection.origin.task)}
-            listed.append(about | {"opinions": list(map(opinion_view, by_line[id_])), "outcome": result})
-    return {"labellers": dict(sorted(labellers.items())), "rows": listed, "majorities": len(_by_majority(collection))}
-
-
-def settle_by_majority(state: ReviewState, request: Keyed) -> Json:
-    collection = state.collection(request.data)
-    with state.writing:
-        decisions = _by_majority(collection)
-        events = [
-            new_event(f"{request.key}/{id_}", "decision", collection.samples[id_], change)
-            for id_, change in decisions.items()
-        ]
-        collection.journals.append(labeller_name(request.labeller), events)
-    return {"settled": len(events)}
+    opinions = collection.opinions()
+    labellers: dict[str, Counter[str]] = defaultdict(Counter)
+    for opinion in (opinion for of_line in opinions.by_line.values() for opinion in of_line):
+        says = opinion.says
+        done = {"labels": says.label is not None, "unsure": says.unsure, "aided": says.aided}
+        labellers[opinion.labeller].update(done if opinion.role == "answer" else {"flags": opinion.role == "flag"})
+    known = {id_: known_about(collection, id_, opinions) for id_ in collection.samples if id_ in opinions.by_line}
+    unsettled = [id_ for id_, about in known.items() if about["outcome"].disputes]
+    settled = [id_ for id_, about in known.items() if about["outcome"].source == "settled" and id_ not in unsettled]
+    shown = {*(settled if request.settled else unsettled)[:MOST_DISPUTES], request.id}
+    ids = [id_ for id_ in known if id_ in shown]
+    _note_seen(collection, request, ids)
+    return {
+        "labellers": dict(sorted(labellers.items())),
+        "rows": [{"id": id_, **known[id_]} for id_ in ids],
+        "answers": sum(event.role == "answer" for event in opinions.events),
+        "changes": _count_changes(opinions),
+        "open": len(unsettled),
+        "settled": len(settled),
+        "flagged": any(counts["flags"] for counts in labellers.values()),
+        "majorities": len(labelling.by_majority(collection, opinions)),
+        "own": own_changes(opinions, request.name, "decision"),
+    }
 
 
 def merge_preview(state: ReviewState, request: OfData) -> Json:
@@ -272,7 +303,7 @@ def merge_preview(state: ReviewState, request: OfData) -> Json:
 
 def merge(state: ReviewState, request: MergeRequest) -> Json:
     collection = state.collection(request.data)
-    with state.writing:
+    with state.merging:
         table = merged_table(collection)
         write_merged(collection, table)
         if request.train:
@@ -280,57 +311,40 @@ def merge(state: ReviewState, request: MergeRequest) -> Json:
     return {"name": table.name}
 
 
-def explain(state: ReviewState, request: LineRequest) -> Json:
+def _require_models(state: ReviewState) -> None:
+    if not state.is_trained:
+        raise DeadpanError(NOT_TRAINED)
+
+
+def explain(state: ReviewState, request: ExplainRequest) -> Json:
     collection = state.collection(request.data)
     if request.id not in collection.lines:
-        raise DeadpanError(f"{collection.origin.name} has no sample {request.id!r}. Reload the page.")
-    with state.models() as models:
-        return {"url": state.keep_page(models.explain(collection, request.id))}
-
-
-def _seconds(typed: str, name: str) -> float | None:
-    try:
-        return cells.seconds(typed) if typed.strip() else None
-    except ValueError as error:
-        raise DeadpanError(f"the {name} is {typed!r}: {error}.") from error
+        raise DeadpanError(f"{collection.origin.name} has no line {request.id!r}. Choose one from the list.")
+    _require_models(state)
+    state.jobs.submit(request.key, lambda step: state.models.explain(collection, request.id, step))
+    return job(state, request)
 
 
 def try_line(state: ReviewState, request: TryRequest) -> Json:
-    clip = uploaded_file(state.scratch, request.upload) if request.upload else None
-    turns = [turn for turn in request.context.splitlines() if turn.strip()]
-    start = _seconds(request.start, "start")
-    end = _seconds(request.end, "end")
-    if not clip and not request.text.strip():
-        raise DeadpanError("there is nothing to answer. Drop a clip, or type a line.")
-    if len(turns) > MAX_TURNS:
-        raise DeadpanError(f"the context has {len(turns)} turns, over the limit of {MAX_TURNS}. Keep the last ones.")
-    with state.models() as models:
-        from pipeline.api import Query
+    query = checked_line(request, state.scratch)
+    _require_models(state)
+    state.jobs.submit(request.key, lambda step: state.models.try_line(query, request.clip_name, step))
+    return job(state, request)
 
-        query = Query(clip, request.text.strip() or None, request.speaker, turns, start=start, end=end)
-        try:
-            prediction, page = models.try_line(query, request.name or "Your line")
-        except DeadpanError as error:
-            raise DeadpanError(str(error).replace(str(clip), request.name) if clip else str(error)) from error
-        class_names = dict(enumerate(BINARY_NAMES.get(prediction.task, ())))
-        return asdict(prediction) | {"class_names": class_names, "url": state.keep_page(page)}
+
+def job(state: ReviewState, request: Keyed) -> Json:
+    return dict(state.jobs.progress(request.key))
+
+
+def cancel(state: ReviewState, request: Keyed) -> Json:
+    state.jobs.cancel(request.key)
+    return {}
 
 
 ENDPOINTS: list[Callable[[ReviewState, Any], Json]] = [
-    project,
-    dataset,
-    problems,
-    rows,
-    line,
-    queue,
-    task,
-    save,
-    undo,
-    agreement,
-    disputes,
-    settle_by_majority,
-    merge_preview,
-    merge,
-    explain,
-    try_line,
+    *(project, dataset, next_step, status),
+    *(rows, line, scenes, waveform, queue, answers),
+    *(save, undo, settle_by_majority),
+    *(agreement, disputes, merge_preview, merge),
+    *(explain, try_line, job, cancel),
 ]

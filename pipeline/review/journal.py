@@ -1,215 +1,220 @@
-"""Each labeller's file: `labels/DATASET/TASK/NAME.jsonl`. It is only ever appended to, one event a line."""
+"""Storing labellers' events so that nothing that git or DVC does to the working tree can lose one.
+
+Each event is stored twice. The *kept* copy is inside `.git`, which no checkout, stash, reset or clean touches. The
+*shared* copy is in `labels/`, and travels through git. Reading takes the events of both, and gives each side what it
+lacks. A shared file is never changed once git has a copy of it, so branches cannot conflict over it.
+"""
 
 import fcntl
 import os
 import re
-import unicodedata
+import secrets
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
-from pipeline.messages.errors import DeadpanError
-from pipeline.review.label_scheme import Value
-from pipeline.schema.sample import Sample
+from pipeline.datasets.problems import first_few
+from pipeline.review.events import Event, plain_name
+from pipeline.review.project_files import Stamp, file_stamp, git, kept_folder
+from pipeline.storage.files import write_bytes
 
-MAX_TEXT = 5000  # characters of a transcript or a note
-Role = Literal["answer", "flag", "decision"]  # given while labelling, in error analysis, or to settle a disagreement
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Stamp = tuple[int, int] | None
-
-
-class Change(BaseModel):
-    """A field that is left out stays as it was, and one that is null is cleared."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    label: Value | None = None
-    unsure: bool = False  # in a decision: leave the line out
-    transcript: str | None = Field(default=None, max_length=MAX_TEXT)
-    span: tuple[Seconds, Seconds] | None = None
-    note: str = Field(default="", max_length=MAX_TEXT)
-    aided: bool = False  # the labeller had other answers in view
+RESTORED = ".restored-"  # in the name of a shared file that holds events which had gone from the working tree
+ByKey = dict[tuple[str, str], Event]  # by labeller and key
 
 
-class Event(BaseModel):
-    format_version: Literal[1]
-    key: str  # unique, so that a request that is sent twice counts once
-    time: AwareDatetime
-    role: Role
-    id: str
-    text: str  # of the line, by which it is found again if a table's rows are numbered anew
-    change: Change = Change()
-    undoes: str | None = None  # the key of an earlier event
-
-
-@dataclass(frozen=True)
-class Opinion:
-    """What one labeller says of one line, in one role, after all their changes."""
-
-    labeller: str
-    role: Role
-    time: datetime
-    says: Change
-
-
-@dataclass(frozen=True)
-class Opinions:
-    by_line: dict[str, list[Opinion]]
-    problems: list[str]
-
-    def of(self, id_: str, labeller: str, role: Role) -> Opinion | None:
-        found = (each for each in self.by_line.get(id_, ()) if each.labeller == labeller and each.role == role)
-        return next(found, None)
-
-
-def labeller_name(typed: str) -> str:
-    """One name in any letter case, and safe as a file's name."""
-    name = " ".join(unicodedata.normalize("NFC", typed).lower().split())
-    if not re.fullmatch(r"\w[\w .-]{0,39}", name):
-        raise DeadpanError("a labeller's name has 1 to 40 letters, digits, spaces, dots or hyphens. Type your name.")
-    return name
-
-
-def new_event(key: str, role: Role, sample: Sample, change: Change) -> Event:
-    now = datetime.now(UTC)
-    return Event(format_version=1, key=key, time=now, role=role, id=sample.id, text=sample.utterance, change=change)
-
-
-def file_stamp(path: Path) -> Stamp:
-    """Changes whenever the file does."""
+@lru_cache(maxsize=200_000)
+def _parsed(line: bytes) -> Event | None:
     try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+        return Event.model_validate_json(line)
+    except ValidationError:
         return None
-    return status.st_size, status.st_mtime_ns
 
 
-@lru_cache(maxsize=32)
-def _read(path: Path, _stamp: Stamp) -> tuple[list[Event], list[int]]:
-    """Its events, and the numbers of the lines that cannot be read."""
-    with path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        lines = file.read().removeprefix(b"\xef\xbb\xbf").splitlines()
-    events: dict[str, Event] = {}
-    damaged = []
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                event = Event.model_validate_json(line)
-                events.setdefault(event.key, event)
-        except ValidationError:
-            damaged.append(number)
-    return list(events.values()), damaged
+@lru_cache(maxsize=1024)
+def _read(path: Path, _stamp: Stamp) -> tuple[list[Event], list[str]]:
+    """Returns a file's events, and the numbers of its lines that cannot be read."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            lines = file.read().removeprefix(b"\xef\xbb\xbf").splitlines()
+    except FileNotFoundError:  # git has just removed it
+        return [], []
+    parsed = {str(number): _parsed(line) for number, line in enumerate(lines, 1) if line.strip()}
+    return list(filter(None, parsed.values())), [number for number, event in parsed.items() if not event]
 
 
-def _in_force(events: list[Event]) -> list[Event]:
-    undone = {event.undoes for event in events}
-    return [event for event in events if not event.undoes and event.key not in undone]
+def _as_lines(events: Iterable[Event]) -> bytes:
+    return "".join(event.model_dump_json(exclude_unset=True) + "\n" for event in events).encode()
 
 
-def _folded(labeller: str, events: list[Event]) -> Opinion:
-    says = events[0].change
-    for event in events[1:]:
-        says = says.model_copy(update=event.change.model_dump(exclude_unset=True))
-    return Opinion(labeller, events[0].role, events[-1].time, says)
+def _append(path: Path, events: Iterable[Event], mode: str) -> None:
+    """Adds the events to a file. They are on disk when this returns."""
+    lines = _as_lines(events)
+    with path.open(mode) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = file.seek(0, os.SEEK_END)
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a write that was cut off
+            lines = b"\n" + lines
+        file.write(lines)
+        file.flush()
+        os.fsync(file.fileno())
 
 
-@dataclass(frozen=True)
-class Journals:
-    """All labellers' files for one task on one dataset."""
+def _by_labeller(events: Iterable[Event]) -> dict[str, list[Event]]:
+    grouped = defaultdict(list)
+    for event in events:
+        grouped[event.labeller].append(event)
+    return grouped
 
-    folder: Path
 
-    def files(self) -> list[Path]:
-        return sorted(path for path in self.folder.glob("*.jsonl") if not path.name.startswith("."))
+def _file_stem(labeller: str) -> str:
+    """A name from someone else's file may hold any character."""
+    return re.sub(r"^\.|[/\\\0]", "_", labeller)[:40]
 
-    def events(self, labeller: str) -> list[Event]:
-        path = self.folder / f"{labeller}.jsonl"
-        return _read(path, file_stamp(path))[0] if path.exists() else []
 
-    def labels(self) -> list[Value]:
-        events = (event for path in self.files() for event in _in_force(self.events(path.stem)))
-        return [event.change.label for event in events if event.change.label is not None]
+def _author(path: Path, events: Sequence[Event], known: ByKey) -> str:
+    """Returns the labeller of events that name none: the file's name, unless it is a copy of someone's file."""
 
-    def flagged(self) -> set[str]:
-        """The ids under which lines were flagged."""
-        events = (event for path in self.files() for event in _in_force(self.events(path.stem)))
-        return {event.id for event in events if event.role == "flag"}
+    def agrees(labeller: str, event: Event) -> bool:
+        other = known.get((labeller, event.key), event)
+        return (other.id, other.change) == (event.id, event.change)
 
-    def append(self, labeller: str, events: Iterable[Event]) -> None:
-        """They are on disk when this returns."""
-        lines = "".join(event.model_dump_json(exclude_unset=True) + "\n" for event in events).encode()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / f"{labeller}.jsonl").open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            size = file.seek(0, os.SEEK_END)
-            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a write that was cut off
-                lines = b"\n" + lines
-            file.write(lines)
-            file.flush()
-            os.fsync(file.fileno())
+    first = events[0]
+    for (labeller, key), other in known.items():
+        if (key, other.time) == (first.key, first.time) and all(agrees(labeller, event) for event in events):
+            return labeller
+    return plain_name(re.sub(r"\s*\(.*\)$", "", path.stem) or path.stem)
 
-    def undo(self, labeller: str, role: Role, key: str) -> Event:
-        """Takes back the labeller's last change in that role, and returns the event that says so."""
-        events = self.events(labeller)
-        if repeated := next((event for event in events if event.key == key), None):
-            return repeated
-        last = next((event for event in reversed(_in_force(events)) if event.role == role), None)
-        if last is None:
-            raise DeadpanError("there is nothing to undo.")
-        now = datetime.now(UTC)
-        event = Event(format_version=1, key=key, time=now, role=role, id=last.id, text=last.text, undoes=last.key)
-        self.append(labeller, [event])
-        return event
 
-    def opinions(self, samples: Mapping[str, Sample]) -> Opinions:
-        finder = EventLines(samples)
-        by_line = defaultdict(list)
+def _add(events: Iterable[Event], known: ByKey) -> None:
+    """Of two versions of one event, the first counts, unless only the second has marks."""
+    for event in events:
+        if not known.setdefault((event.labeller, event.key), event).marks and event.marks:
+            known[event.labeller, event.key] = event
+
+
+class Journal:
+    """All labellers' events for one task on one dataset. `folder` is `labels/DATASET/TASK` in the project `home`."""
+
+    def __init__(self, home: Path, folder: Path) -> None:
+        self.home = home
+        self.folder = folder
+        self.problems: list[str] = []
+        self.lock = threading.RLock()  # hold it to check the events and append to them in one step
+        self._kept: Path | None = None
+        self._open_files: dict[str, Path] = {}  # by labeller: the shared file that this process appends to
+        self._stamps: dict[Path, Stamp] | None = None
+        self._events: list[Event] = []
+
+    def _stamps_now(self) -> dict[Path, Stamp]:
+        if self._kept is None and (kept := kept_folder(self.home)):  # a project may be put under git at any time
+            self._kept = kept / self.folder.relative_to(self.home)
+            self._stamps = None
+        paths = (path for folder in (self.folder, self._kept) if folder for path in folder.glob("[!.]*.jsonl"))
+        return {path: file_stamp(path) for path in sorted(paths, key=lambda path: (len(path.name), path))}
+
+    def events(self) -> list[Event]:
+        """Returns all events, the oldest first. It is the same list for as long as no file changes."""
+        with self.lock:
+            stamps = self._stamps_now()
+            if stamps != self._stamps:
+                self._load(stamps)
+                self._stamps = stamps
+            return self._events
+
+    def _load(self, stamps: dict[Path, Stamp]) -> None:
+        kept: ByKey = {}
+        for path in (path for path in stamps if path.parent == self._kept):
+            kept |= {(event.labeller, event.key): event for event in _read(path, stamps[path])[0]}
+        shared: ByKey = {}
+        by_file = {}
         problems = []
-        for path in self.files():
-            events, damaged = _read(path, file_stamp(path))
-            grouped = defaultdict(list)
-            lost = []
-            for event in _in_force(events):
-                if id_ := finder.find(event):
-                    grouped[id_, event.role].append(event)
-                else:
-                    lost.append(event.id)
-            for (id_, _), changes in grouped.items():
-                by_line[id_].append(_folded(path.stem, changes))
+        for path in (path for path in stamps if path.parent == self.folder):
+            events, damaged = _read(path, stamps[path])
+            if unsigned := [event for event in events if not event.labeller]:
+                signature = {"labeller": _author(path, unsigned, kept | shared)}
+                events = [event if event.labeller else event.model_copy(update=signature) for event in events]
+            _add(events, shared)
+            by_file[path] = {(event.labeller, event.key) for event in events}
             if damaged:
-                problems.append(f"{path}: line {_some(damaged)} cannot be read, and is skipped. Correct or delete it.")
-            if lost:
-                problems.append(
-                    f"{path}: the answers for {_some(lost)} are kept and not used, since the dataset no longer has "
-                    "a line with that text. Restore the line, or label it again."
-                )
-        return Opinions(dict(by_line), problems)
+                where = f"{path.relative_to(self.home)}: line {first_few(damaged)}"
+                problems.append(f"{where} cannot be read, and is skipped. Correct or delete it.")
+        every = dict(shared)
+        _add(kept.values(), every)
+        self._events = sorted(every.values(), key=lambda event: event.time)
+        try:
+            if self._kept:
+                self._keep([event for key, event in every.items() if kept.get(key) != event])
+                self._restore([event for key, event in every.items() if shared.get(key) is not event])
+                self._drop_needless_restorations(by_file)
+        except OSError as error:
+            problems.append(f"the labels have no second copy: {error}. Check the disk and its permissions.")
+        self.problems = problems
 
+    def _keep(self, events: Iterable[Event]) -> None:
+        if self._kept:
+            for labeller, own in _by_labeller(events).items():
+                self._kept.mkdir(parents=True, exist_ok=True)
+                _append(self._kept / f"{_file_stem(labeller)}.jsonl", own, "a+b")
 
-class EventLines:
-    """An answer follows its line's text, since an id may be only the number of a row."""
+    def _restore(self, missing: list[Event]) -> None:
+        """Writes events back into the working tree, under names that cannot stand in the way of a checkout."""
+        if not missing:
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = git(self.folder, "ls-files", "--deleted", "-z", "--", "*.jsonl").split(b"\0")[:-1]
+        # A committed file comes back as it was, or git would take the new file for its renaming, which can conflict.
+        deleted = {name: git(self.folder, "cat-file", "blob", f":./{name}") for name in map(os.fsdecode, names)}
+        for name, content in filter(all, deleted.items()):
+            write_bytes(self.folder / name, content)
+        if not any(deleted.values()):  # otherwise the next reading finds what is still missing
+            for labeller, own in _by_labeller(missing).items():
+                name = f"{_file_stem(labeller)}{RESTORED}{secrets.token_hex(4)}.jsonl"
+                write_bytes(self.folder / name, _as_lines(own))
 
-    def __init__(self, samples: Mapping[str, Sample]) -> None:
-        self._samples = samples
-        self._by_text = defaultdict(list)
-        for sample in samples.values():
-            self._by_text[sample.utterance].append(sample.id)
+    def _drop_needless_restorations(self, by_file: dict[Path, set[tuple[str, str]]]) -> None:
+        """Removes a restored file that was never committed, once the files that it stood in for are back."""
+        restored = [path for path in by_file if RESTORED in path.name]
+        elsewhere = set().union(*(keys for path, keys in by_file.items() if restored and path not in restored))
+        for path in restored:
+            if by_file[path] and by_file[path] <= elsewhere and not git(self.folder, "ls-files", "--", path.name):
+                path.unlink(missing_ok=True)
 
-    def find(self, event: Event) -> str | None:
-        sample = self._samples.get(event.id)
-        if sample and event.text == sample.utterance:
-            return sample.id
-        same_text = self._by_text.get(event.text, [])
-        return same_text[0] if len(same_text) == 1 else None
+    def _git_has_copy(self, path: Path) -> bool:
+        """Whether the file, as it is now, was ever staged, committed or stashed."""
+        if not self._kept:
+            return False
+        blob = git(self.home, "hash-object", "--", str(path)).decode().strip()
+        return not blob or bool(git(self.home, "cat-file", "-t", blob))
 
+    def _share(self, labeller: str, events: list[Event]) -> None:
+        path = self._open_files.get(labeller)
+        if path and not self._git_has_copy(path):
+            try:
+                return _append(path, events, "r+b")
+            except FileNotFoundError:  # its name stays unused, since git may bring it back
+                pass
+        path = self.folder / f"{_file_stem(labeller)}.{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(4)}.jsonl"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        _append(path, events, "x+b")
+        self._open_files[labeller] = path
+        return None
 
-def _some(things: Iterable[object]) -> str:
-    names = list(dict.fromkeys(map(str, things)))
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    def new_event(self, **fields: Any) -> Event:
+        """Makes an event that is later than all stored ones, even if this machine's clock is behind."""
+        earliest = [event.time + timedelta(microseconds=1) for event in self._events[-1:]]
+        return Event(format_version=1, time=max([datetime.now(UTC), *earliest]), **fields)
+
+    def append(self, events: Sequence[Event]) -> None:
+        """Stores the events. They are on disk when this returns."""
+        with self.lock:
+            self.events()  # which finds the kept folder, and lets the files that came from elsewhere be kept first
+            self._keep(events)
+            for labeller, own in _by_labeller(events).items():
+                self._share(labeller, own)

@@ -1,8 +1,10 @@
-"""A sample's clip as a browser can play it: the file itself, or its span cut and converted on demand."""
+"""A line's clip as a browser gets it: the file itself, or its span cut and converted on demand, and its waveform."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,18 +13,21 @@ from PIL import Image
 
 from pipeline.datasets.clip_checks import OVERHANG_S
 from pipeline.media.bad_clips import MAX_CLIP_S
-from pipeline.media.decoding import opened, picture_stream, sound_stream
+from pipeline.media.decoding import SAMPLE_RATE, opened, picture_stream, sound_stream
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.probing import probe
 from pipeline.media.sound import read_sound
 from pipeline.media.writing import write_clip
 from pipeline.messages.errors import ClipError
-from pipeline.review.journal import Stamp, file_stamp
+from pipeline.review.project_files import Stamp, file_stamp
 from pipeline.storage.files import digest
 
 FPS = 24
 LARGEST = (640, 480)
 CONVERSIONS_KEPT = 500
+SHORTEST_SPAN_S = 0.1  # no word is said in less
+MARGIN_S = 1.5  # of the waveform, on each side of a span
+PEAKS = 500
 # By file ending: the media type, and the codecs that browsers play in it.
 NATIVE = {
     ".mp4": ("video/mp4", {"h264", "aac", "mp3"}),
@@ -66,21 +71,47 @@ def _length_s(path: Path, _stamp: Stamp) -> float:
 
 
 def check_span(path: Path, span: Sequence[float]) -> None:
+    """Refuses a span that a labeller gives, if no line can have it."""
     start_s, end_s = span
-    if not 0 <= start_s < end_s <= start_s + MAX_CLIP_S:
-        raise ClipError(f"a span must end after it starts, and last at most {MAX_CLIP_S} s")
+    if start_s < 0 or not SHORTEST_SPAN_S <= round(end_s - start_s, 3) <= MAX_CLIP_S:
+        raise ClipError(f"a span must end after it starts, and last from {SHORTEST_SPAN_S} to {MAX_CLIP_S} s")
     file_s = length_s(path)
     if start_s >= file_s or end_s > file_s + OVERHANG_S:
         raise ClipError(f"it lasts {file_s:.1f} s, and the span is {start_s:g} to {end_s:g} s")
 
 
+@dataclass(frozen=True)
+class Waveform:
+    start_s: float
+    end_s: float
+    file_s: float
+    peaks: list[int]  # evenly spaced, from 0 to 100
+
+
+def waveform(path: Path, span: Sequence[float] | None) -> Waveform:
+    """Outlines the sound of a span with a margin around it, or of the whole file."""
+    file_s = length_s(path)
+    first_s, last_s = span or (0, file_s)
+    start_s = max(0, first_s - MARGIN_S)
+    end_s = min(file_s, last_s + MARGIN_S, first_s + MAX_CLIP_S)
+    if start_s >= end_s:
+        raise ClipError(f"it lasts {file_s:.1f} s, and the span starts at {first_s:g} s")
+    sound = read_sound(path, [start_s, end_s])
+    step = math.ceil((end_s - start_s) * SAMPLE_RATE / PEAKS)
+    levels = np.pad(np.abs(sound.wave), (round(sound.start_s * SAMPLE_RATE), step * PEAKS))
+    peaks = levels[: step * PEAKS].reshape(PEAKS, step).max(1)
+    return Waveform(start_s, end_s, file_s, np.rint(100 * peaks / (peaks.max() or 1)).astype(int).tolist())
+
+
 class Converter:
+    """Cuts and converts clips into `scratch`, and keeps the latest ones there."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._locks: dict[str, threading.Lock] = {}
 
     def playable(self, path: Path, span: list[float] | None, convert: bool) -> tuple[Path, str]:
-        """The file to send, and its media type. A span is always cut, so that exactly what the models saw is played."""
+        """Returns the file to send and its media type. A span is always cut, so that just what the models saw plays."""
         _require_file(path)
         if not span and not convert and (media_type := _native_type(path)):
             return path, media_type

@@ -1,7 +1,7 @@
 """The web application, and running it on loopback."""
 
 import asyncio
-import re
+import os
 import signal
 import socket
 import tempfile
@@ -17,68 +17,28 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_jsonable_python
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pipeline.messages.errors import ClipError, DeadpanError
+from pipeline.review.access import Guard, project_token
 from pipeline.review.endpoints import ENDPOINTS
-from pipeline.review.journal import Seconds
+from pipeline.review.events import Seconds
+from pipeline.review.labelling import OvertakenError, RefusedError
 from pipeline.review.line_views import cuts_of
 from pipeline.review.review_state import ReviewState
-from pipeline.review.uploads import TooLargeError, receive_upload
+from pipeline.review.trying import TooLargeError, receive_upload
 from pipeline.schema import Json
-
-# Answering only this machine's own page. Any site that the user visits can make their browser call loopback.
-
-LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)  # a tunnel may use any port
-RESPONSE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
-}
-
-
-def refusal(scope: Scope) -> str | None:
-    headers = Headers(scope=scope)
-    host = headers.get("host", "")
-    if not LOOPBACK.fullmatch(host):
-        return "Open this page as http://localhost:PORT. From another machine, use an SSH tunnel."
-    is_link = scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"  # someone shared a view's URL
-    other_origin = headers.get("origin", f"http://{host}") != f"http://{host}"
-    other_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    if other_origin or (other_site and not is_link):
-        return "Requests from other sites' pages are refused."
-    return None
-
-
-class Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in RESPONSE_HEADERS.items():
-                    headers.setdefault(name, value)
-            await send(message)
-
-        reason = refusal(scope) if scope["type"] == "http" else None
-        app = PlainTextResponse(reason, 403) if reason else self._app
-        await app(scope, receive, send_with_headers)
-
 
 HOST = "127.0.0.1"
 STATIC = Path(__file__).parent / "static"
 MAX_REQUEST_BYTES = 200_000
 CLIPS_AT_ONCE = 3
+STATUSES = {OvertakenError: 409, RefusedError: 422, TooLargeError: 413}  # the page does not send such a change again
+FIELD_NAMES = {"text": "the line", "context": "what was said before", "clip_name": "the clip's name"}
 # The explain page has its scripts and clips inside. In its sandbox it can reach neither this server nor any other.
 EXPLANATION_POLICY = (
     "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
@@ -96,7 +56,7 @@ class ClipRequest(BaseModel):
 
 
 def _api_route(state: ReviewState, endpoint: Callable[[ReviewState, Any], Json]) -> Route:
-    """`POST /api/NAME`. The endpoint's second annotation is what the body must be."""
+    """Serves an endpoint as `POST /api/NAME`. The body must be what its second parameter is annotated as."""
     request_class = list(get_type_hints(endpoint).values())[1]
 
     async def handle(request: Request) -> Response:
@@ -104,7 +64,7 @@ def _api_route(state: ReviewState, endpoint: Callable[[ReviewState, Any], Json])
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_REQUEST_BYTES:
-                raise TooLargeError(f"the request is over the limit of {MAX_REQUEST_BYTES} bytes. Shorten the text.")
+                raise TooLargeError(f"the text is over the limit of {MAX_REQUEST_BYTES // 1000} kB. Shorten it.")
         answer = await run_in_threadpool(endpoint, state, request_class.model_validate_json(body))
         return JSONResponse(to_jsonable_python(answer))
 
@@ -126,17 +86,27 @@ def _clip(state: ReviewState, request: ClipRequest) -> Response:
     return FileResponse(path, media_type=media_type)
 
 
+def _in_words(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    field = next((part for part in reversed(problem["loc"]) if isinstance(part, str)), "request")
+    name = FIELD_NAMES.get(field, f"the {field}")
+    if problem["type"] == "string_too_long":
+        return f"{name} is over the limit of {problem['ctx']['max_length']:,} characters. Shorten it."
+    return f"{name} cannot be {problem['input']!r:.80}. Correct it, or open the page without it in the address."
+
+
 def _error(_: Request, error: Exception) -> Response:
-    message = str(error)
     if isinstance(error, ValidationError):
-        message = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+        return JSONResponse({"error": _in_words(error)}, 422)
+    if isinstance(error, DeadpanError):
+        return JSONResponse({"error": str(error)}, STATUSES.get(type(error), 400))
     if isinstance(error, OSError):
-        message = f"{error.filename or 'a file'}: {error.strerror}. Check the disk and its permissions, and try again."
+        message = f"{error.filename or 'a file'}: {error.strerror}. Check the disk and its permissions."
         return JSONResponse({"error": message}, 500)
-    return JSONResponse({"error": message}, 413 if isinstance(error, TooLargeError) else 400)
+    return JSONResponse({"error": "the server failed. The terminal of `deadpan review` says why."}, 500)
 
 
-def application(state: ReviewState) -> Starlette:
+def application(state: ReviewState, token: str, prefix: str = "") -> Starlette:
     converting = asyncio.Semaphore(CLIPS_AT_ONCE)
 
     async def clip(request: Request) -> Response:
@@ -150,29 +120,40 @@ def application(state: ReviewState) -> Starlette:
         return JSONResponse({"upload": await receive_upload(request, state.scratch)})
 
     def explanation(request: Request) -> Response:
-        if page := state.pages.get(request.path_params["token"]):
-            return HTMLResponse(page, headers={"Content-Security-Policy": EXPLANATION_POLICY})
-        return PlainTextResponse("This explanation is no longer kept. Ask for it again.", 404)
+        page = state.jobs.find(request.path_params["key"]).page
+        return HTMLResponse(page, headers={"Content-Security-Policy": EXPLANATION_POLICY})
 
     routes = [
         Route("/", lambda _: FileResponse(STATIC / "index.html")),
         Route("/clip", clip),
         Route("/upload", upload, methods=["POST"]),
-        Route("/explanation/{token}", explanation),
+        Route("/explanation/{key}", explanation),
         Mount("/static", StaticFiles(directory=STATIC)),
         *(_api_route(state, endpoint) for endpoint in ENDPOINTS),
     ]
-    handlers = dict.fromkeys([DeadpanError, ValidationError, OSError], _error)
-    return Starlette(routes=routes, middleware=[Middleware(Guard)], exception_handlers=handlers)
+    handlers = dict.fromkeys([DeadpanError, ValidationError, OSError, Exception], _error)
+    return Starlette(routes=routes, middleware=[Middleware(Guard, token, prefix)], exception_handlers=handlers)
 
 
 def _read_ahead(state: ReviewState) -> None:
-    """While the browser starts. The page shows any error when it asks again."""
-    with suppress(DeadpanError):
+    """Reads the project's dataset while the browser starts. The page shows any error when it asks for it again."""
+    with suppress(DeadpanError, OSError):
         state.collection("")
 
 
-def serve(port: int, open_browser: bool, extra_classes: Sequence[str] = ()) -> None:
+def _ways_in(port: int, token: str) -> list[str]:
+    """Says how the page is reached from another machine, with the address of a proxy that this terminal runs under."""
+    lines = [f"From another machine, first run: ssh -L {port}:{HOST}:{port} THIS_MACHINE"]
+    if hub_path := os.environ.get("JUPYTERHUB_SERVICE_PREFIX"):
+        lines.append(f"In JupyterHub, put this after the hub's host name: {hub_path}proxy/{port}/?token={token}")
+    if editor_url := os.environ.get("VSCODE_PROXY_URI"):
+        lines.append(f"In VS Code, open {editor_url.replace('{{port}}', str(port)).rstrip('/')}/?token={token}")
+    return lines
+
+
+def serve(port: int, open_browser: bool, extra_classes: Sequence[str] = (), prefix: str = "") -> None:
+    """Runs the page for the project in the current folder, until it is interrupted."""
+    prefix = f"/{prefix.strip('/')}".rstrip("/")
     with tempfile.TemporaryDirectory(prefix="deadpan-review-") as scratch:
         state = ReviewState(Path(), Path(scratch), extra_classes)
         state.origins.keys()  # outside a project, or with wrong params, this says so at once
@@ -181,14 +162,18 @@ def serve(port: int, open_browser: bool, extra_classes: Sequence[str] = ()) -> N
         except OSError as error:
             raise DeadpanError(f"port {port} cannot be used ({error.strerror}). Choose another with --port.") from error
         port = listener.getsockname()[1]
-        url = f"http://{HOST}:{port}/"
-        print(f"Open {url} (Ctrl+C stops the server).", flush=True)
-        print(f"From another machine, first run: ssh -L {port}:{HOST}:{port} THIS_MACHINE", flush=True)
+        token = project_token(state.workspace.home)
+        url = f"http://{HOST}:{port}{prefix}/?token={token}"
+        print(f"Open {url} (Ctrl+C stops the server).", *_ways_in(port, token), sep="\n", flush=True)
         threading.Thread(target=_read_ahead, args=[state], daemon=True).start()
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         config = uvicorn.Config(
-            application(state), log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=2
+            application(state, token, prefix),
+            log_level="warning",
+            proxy_headers=False,
+            ws="none",
+            timeout_graceful_shutdown=2,
         )
         for stop in (signal.SIGTERM, signal.SIGHUP):  # like Ctrl+C, so that the uploads are removed
             signal.signal(stop, signal.default_int_handler)

@@ -16,7 +16,7 @@ GUESSES = ("chance", "majority")  # they do not look at the sample
 
 @dataclass(frozen=True)
 class SystemScores:
-    """The mean over the seeds. Each array has a row for each line of the dataset."""
+    """One system's answers, as the mean over its seeds. Each array has a row for each line of the dataset."""
 
     name: str
     title: str
@@ -27,6 +27,7 @@ class SystemScores:
     wrong: np.ndarray  # a line without a label or an answer is neither
     confidence: np.ndarray  # the probability of its answer; for a regression, the rank of its error from 0 to 1
     shown: np.ndarray  # the number in the table
+    has_confidence: bool  # false for a system that only names a class, whose seeds' agreement is no probability
 
 
 def _votes(rows: pd.DataFrame, scheme: LabelScheme) -> pd.DataFrame:
@@ -41,7 +42,7 @@ def _votes(rows: pd.DataFrame, scheme: LabelScheme) -> pd.DataFrame:
 
 
 def _judged(scores: np.ndarray, labels: list[Value | None], scheme: LabelScheme) -> tuple[np.ndarray, ...]:
-    """Where the answer misses the label, how sure it is, and the number to show."""
+    """Returns, for each line: whether the answer misses the label, how sure it is, and the number to show."""
     if scheme.kind == "number":
         truth = np.array([np.nan if label is None else label for label in labels], float)
         values = scores[:, 0]
@@ -63,7 +64,7 @@ def _judged(scores: np.ndarray, labels: list[Value | None], scheme: LabelScheme)
 def read_scores(
     path: Path, models: dict[str, str], titles: dict[str, str], labels: Mapping[str, Value | None], scheme: LabelScheme
 ) -> tuple[list[SystemScores], dict[str, str]]:
-    """The systems, and the fold that tested each line. `labels` has every line of the dataset."""
+    """Returns the systems, and the fold that tested each line. `labels` has every line of the dataset."""
     columns = [f"p_{value}" for value in scheme.values]
     with explained(f"{path} cannot be read", "Run `dvc repro`, or `deadpan evaluate`, to write it again."):
         text_columns = dict.fromkeys(["model", "fold", "id", "label", "prediction"], str)
@@ -87,6 +88,7 @@ def read_scores(
             wrong=judged & misses,
             confidence=confidence,
             shown=shown,
+            has_confidence=has_probabilities or scheme.kind == "number",
         )
         systems.append(system)
     tested = table.drop_duplicates("id")
@@ -96,7 +98,23 @@ def read_scores(
 def answer_of(system: SystemScores, row: int, scheme: LabelScheme) -> Value:
     scores = system.scores[row]
     if scheme.kind == "number":
-        return round(float(scores[0]), 3)
+        return float(scores[0])
     if scheme.kind == "several":
         return [str(name) for name, score in zip(scheme.values, scores, strict=True) if score >= 0.5]
     return scheme.values[int(scores.argmax())]
+
+
+def answer_text(system: SystemScores, row: int, scheme: LabelScheme) -> str:
+    """Writes an answer with the probabilities that the explain page gives too. Of two classes, it is the second's."""
+    answer = answer_of(system, row, scheme)
+    if scheme.kind == "number":
+        return f"{answer:.2f}"
+    if system.has_probabilities and scheme.values == [0, 1]:
+        return f"{system.scores[row, 1]:.2f}"
+    chosen = answer if isinstance(answer, list) else [answer]
+    scored = [
+        (each.name, score)
+        for each, score in zip(scheme.classes, system.scores[row], strict=True)
+        if each.value in chosen
+    ]
+    return ", ".join(f"{name} {score:.2f}" if system.has_probabilities else name for name, score in scored) or "none"

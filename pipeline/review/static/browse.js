@@ -1,258 +1,290 @@
-// The Browse tab: a table of lines, and beside it the one that is chosen.
-import { call, choice, count, emptyState, fill, h, key, labelChip, labelName, latestOnly, message, record, toast, url, useKeys } from "./common.js";
-import { answerText, explain, isBinary, meter, numberMeans, opinionList, systemAnswers } from "./panels.js";
+// The Browse tab: a table of lines, and beside it the one that is highlighted.
+import { url } from "./address.js";
+import { ViewControls, selection } from "./browse_controls.js";
+import { choice, count, emptyState, fill, h, key, notice, toast, useKeys, whenChanged } from "./dom.js";
+import { asLabeller, labeller, noteSeen } from "./labeller.js";
+import { ownWork } from "./outbox.js";
+import { isBinary, labelChip, labelName, meter, numberMeans, opinionList, systemAnswers } from "./panels.js";
 import { Player } from "./player.js";
+import { call, oneAtATime } from "./server.js";
 
-const VIEWS = {
-  all: "All lines",
-  confident: "Confidently wrong",
-  versus: "A right, B wrong",
-  everyone: "Wrong in every system",
-  changed: "Changed since",
-  doubtful: "Doubtful transcript",
-  flagged: "Flagged",
-};
-const PLAIN = ["view", "search", "label", "a", "b", "sure", "among", "revision", "sort"];
-const FILTER = "in.";
+const ROWS_AHEAD = 15; // of the highlighted one, that are loaded before they are needed
 
-function selection() {
-  const entries = url.entries();
-  const filters = entries.filter(([name]) => name.startsWith(FILTER)).map(([name, value]) => [name.slice(FILTER.length), value]);
-  return { ...Object.fromEntries(entries.filter(([name]) => PLAIN.includes(name))), filters: Object.fromEntries(filters) };
-}
-
-export function browse(main, dataset) {
+export async function browse(main, dataset) {
   const { scheme, systems } = dataset;
   const player = new Player();
-  const latestRows = latestOnly();
-  const latestLine = latestOnly();
-  const viewBar = h("div.views");
-  const viewOptions = h("div.row.options");
-  const filterBar = h("div.row.filters");
+  const controls = new ViewControls(dataset);
+  const work = ownWork("flag");
+  const advice = h("div");
   const summary = h("p.summary");
   const head = h("thead");
   const body = h("tbody");
   const below = h("div");
   const list = h("div.list", { onscroll: () => list.scrollTop + 2 * list.clientHeight > list.scrollHeight && more() },
     h("table.lines", {}, head, body), below);
-  const facts = h("div.facts");
   const actions = h("div.row");
+  const editor = h("div");
+  const facts = h("div.facts");
   const close = h("button.close", { "aria-label": "Close", onclick: () => choose("") }, "✕");
-  const detail = h("aside.detail", { hidden: true }, close, player.media, player.dialogue, actions, facts);
+  const detail = h("aside.detail", { hidden: true }, close, player.media, player.dialogue, actions, editor, facts);
   const hint = h("aside.detail.hint", {}, h("p", {}, "Click a line to play it."),
     h("p", {}, key("↑"), key("↓"), " move ", key("Space"), " pause ", key("E"), " explain ", key("F"), " flag"));
-  let rows = [];
-  let total = 0;
-  let loading = null;
-  let line = null;
 
-  const set = (changes, push = true) => {
-    url.set(changes, { push });
-    drawControls();
-    return load();
-  };
-  const picker = (label, name, fallback, options) => choice(label, url.get(name, fallback), options, (value) => set({ [name]: value }));
-  const systemPicker = (label, name, number) =>
-    picker(label, name, (systems[number] ?? systems[0]).name, systems.map((system) => [system.name, system.title]));
+  let page = { selection: null, rows: [], total: 0, own: { changes: [], events: 0 } }; // as the server last gave it
+  let wanted = null; // the selection that is being loaded, or shown
+  let highlighted = ""; // the id that the panel is about
+  let line = null; // all about that line, once it has arrived
+  let autoplay = false;
+  let flagForm = null; // {handIn}, while it is open
 
-  function optionsOf(view) {
-    if (view === "doubtful") return ["Lines whose words fit their sound badly, the worst first."];
-    if (view === "flagged") return ["Lines that someone flagged. They are settled under Agree."];
-    if (view === "all" || !systems.length) return [];
-    const shares = [0.5, 0.6, 0.7, 0.8, 0.9, 0.95].map((share) => [share, `${Math.round(100 * share)}%`]);
-    const sure = picker("Confidence", "sure", "0.8", shares);
-    const revision = h("input", { "aria-label": "Revision", value: url.get("revision", "HEAD"), onchange: () => set({ revision: revision.value.trim() }) });
-    return {
-      confident: [systemPicker("System", "a", 0), ...(scheme.kind === "number"
-        ? ["is on the wrong side, with an error larger than", sure, "of its errors"] : ["is wrong, and at least", sure, "sure"])],
-      versus: [systemPicker("System A", "a", 0), "is right, and", systemPicker("System B", "b", 1), "is wrong"],
-      everyone: ["Wrong in", picker("Among", "among", "systems", [["systems", "every system"], ["models", "every trained model"]]),
-        h("span.faint", {}, "Such a label deserves a second look.")],
-      changed: ["A model answers otherwise than in", revision, h("span.faint", {}, "a git revision or a DVC experiment")],
-    }[view];
-  }
+  const rowOf = (id) => page.rows.find((row) => row.id === id) ?? (line?.row?.id === id ? line.row : null);
+  const ownFlags = () => work.byLine(page.own);
 
-  let typing;
-  const search = h("input.search", {
-    type: "search", placeholder: "Search lines, contexts, ids", "aria-label": "Search", value: url.get("search"),
-    oninput() {
-      clearTimeout(typing);
-      typing = setTimeout(() => list.isConnected && set({ search: search.value }, false), 80);
-    },
-    onkeydown: (event) => event.key === "Enter" && search.blur(),
-  });
-
-  function drawControls() {
-    const view = url.get("view", "all");
-    fill(viewBar, Object.entries(VIEWS).map(([name, title]) =>
-      h("button", { "aria-pressed": String(name === view), onclick: () => set({ view: name === "all" ? "" : name, sort: "" }) }, title)));
-    fill(viewOptions, (optionsOf(view) ?? []).map((part) => (typeof part === "string" ? h("span", {}, part) : part)));
-    const narrowing = url.entries().filter(([name]) => name.startsWith(FILTER) || ["search", "label"].includes(name));
-    const clear = () => {
-      search.value = "";
-      set(Object.fromEntries(narrowing.map(([name]) => [name, ""])));
-    };
-    const filter = (title, name, options) => {
-      const select = picker(title, name, "", [["", `${title}: any`], ...options]);
-      select.classList.toggle("active", !!url.get(name));
-      return select;
-    };
-    fill(filterBar,
-      scheme.classes.length > 0 && filter("label", "label", scheme.classes.map(({ value, name }) => [value, name])),
-      Object.entries(dataset.filters).map(([name, counts]) => filter(name, FILTER + name, counts.map(([value, n]) => [value, `${value} (${n})`]))),
-      narrowing.length > 0 && h("button.quiet", { onclick: clear }, "Clear"));
+  // Everyone's flags on a line, with the labeller's own as they will be once they are saved.
+  function flagsOf(row, own) {
+    const others = row.flags.filter((flag) => flag.labeller !== page.own.labeller);
+    return own.has(row.id) ? [...others, { ...own.get(row.id), labeller: page.own.labeller || labeller(), role: "flag" }] : others;
   }
 
   // The trained models, and the systems that the view is about. The others are a strip, unless they are asked for.
   function columns() {
-    const view = url.get("view");
-    const named = { confident: [url.get("a")], versus: [url.get("a"), url.get("b", systems[1]?.name)] }[view] ?? [];
     const numbered = systems.map((system, number) => ({ ...system, number }));
-    const isShown = (system) => system.trained || named.includes(system.name) || url.get("columns") === "all";
+    const isShown = (system) => system.trained || controls.namedSystems().includes(system.name) || url.get("columns") === "all";
     return { shown: numbered.filter(isShown), others: numbered.filter((system) => !isShown(system)) };
   }
 
   function heading(title, name, kind = "text") {
-    const sort = url.get("sort");
-    const order = { [name]: "ascending", [`-${name}`]: "descending" }[sort];
-    const next = { ascending: `-${name}`, descending: "" }[order] ?? name;
-    return h(`th.${kind}`, { "aria-sort": order }, h("button", { onclick: () => set({ sort: next }) }, title));
+    const order = { [name]: "ascending", [`-${name}`]: "descending" }[url.get("sort")];
+    const sort = () => url.set({ sort: { [name]: `-${name}`, [`-${name}`]: "" }[url.get("sort")] ?? name }, { push: true });
+    return h(`th.${kind}`, { "aria-sort": order }, h("button", { onclick: sort }, title));
   }
 
   function answerCell(system, row) {
     const answer = row.answers[system.number];
     if (!answer) return h("td.system.faint", { title: "No fold tested this line" }, "–");
     const before = row.earlier?.[system.name];
-    return h(`td.system.${answer.verdict}`, { title: `${system.title}: ${labelName(scheme, answer.answer)}` },
-      answerText(scheme, system, answer), answer.verdict === "wrong" && "\u00a0✗",
-      isBinary(scheme) && system.has_probabilities && meter(answer.number, answer.verdict),
+    return h(`td.system.${answer.verdict}`, { title: scheme.kind !== "number" && `${system.title}: ${labelName(scheme, answer.answer)}` },
+      answer.text, answer.verdict === "wrong" && "\u00a0✗", isBinary(scheme) && meter(scheme, system, answer),
       before != null && h("div.faint", {}, `was ${labelName(scheme, before)}`));
   }
 
-  function tableRow(row, { shown, others }) {
+  function flagNote({ labeller: author, label, note }) {
+    return h("div.flag-note", {}, h("b", {}, author), label != null && [" proposes ", labelChip(scheme, label)],
+      note && h("span", { dir: "auto" }, ` “${note}”`));
+  }
+
+  function tableRow(row, { shown, others }, own) {
     const about = [row.id, row.speaker, row.show, row.fit != null && `fit ${row.fit.toFixed(2)}`].filter(Boolean).join(" · ");
+    const flags = flagsOf(row, own);
     const why = (event) => {
       event.stopPropagation();
-      choose(row.id, { autoplay: false });
-      explain(row.id);
+      choose(row.id, false);
+      explain();
     };
     const dot = (system) => {
       const answer = row.answers[system.number];
-      return h(`i.${answer?.verdict ?? "unjudged"}`, { title: `${system.title}: ${answer ? answerText(scheme, system, answer) : "not tested"}` });
+      return h(`i.${answer?.verdict ?? "unjudged"}`, { title: `${system.title}: ${answer?.text ?? "not tested"}` });
     };
-    return h("tr", { "data-id": row.id, "aria-selected": String(row.id === url.get("id")), onclick: () => choose(row.id) },
+    return h("tr", { "data-id": row.id, "aria-selected": String(row.id === highlighted), onclick: () => choose(row.id) },
       h("td.text", {}, h("div.words", { dir: "auto" }, row.text),
-        h("div.faint", {}, row.flagged && h("span.flag", {}, "⚑ "), about, h("button.quiet.why", { tabindex: -1, onclick: why }, "Explain"))),
+        h("div.faint", {}, flags.length > 0 && h("span.flag", {}, "⚑ "), about, h("button.quiet.why", { tabindex: -1, onclick: why }, "Explain")),
+        url.get("view") === "flagged" && flags.map(flagNote)),
       h("td.label", {}, row.label != null && labelChip(scheme, row.label)),
       shown.map((system) => answerCell(system, row)),
       others.length > 0 && h("td.others", {}, h("span.strip", {}, others.map(dot))));
   }
 
-  async function load() {
-    list.setAttribute("aria-busy", true);
-    loading = null;
-    try {
-      ({ rows, total } = await latestRows(call("rows", selection())));
-    } catch (error) {
-      rows = [];
-      total = 0;
-      [summary, head, body].forEach((element) => fill(element));
-      fill(below, emptyState("Nothing to show yet", error.message));
-      return list.removeAttribute("aria-busy");
-    }
+  function tableRows(rows) {
+    const layout = columns();
+    const own = ownFlags();
+    return rows.map((row) => tableRow(row, layout, own));
+  }
+
+  function drawTable() {
+    const { total, error } = page;
     const layout = columns();
     const showsAll = url.get("columns") === "all";
-    fill(summary, h("b", {}, total === dataset.lines ? count(total, "line") : `${total.toLocaleString("en")} of ${count(dataset.lines, "line")}`),
+    const toggle = () => url.set({ columns: showsAll ? "" : "all" }, { push: true });
+    fill(summary, !error && [
+      h("b", {}, total === dataset.lines ? count(total, "line") : `${total.toLocaleString("en")} of ${count(dataset.lines, "line")}`),
       systems.length > 0 && h("span.faint", {}, `${numberMeans(scheme)}, as a mean over the seeds. ✗ is wrong.`),
-      systems.some((system) => !system.trained) &&
-        h("button.quiet", { onclick: () => set({ columns: showsAll ? "" : "all" }) }, showsAll ? "Fewer columns" : "A column for each system"));
+      systems.some((system) => !system.trained) && h("button.quiet", { onclick: toggle }, showsAll ? "Fewer columns" : "A column for each system")]);
     fill(head, total > 0 && h("tr", {}, heading("Line", "line"), heading("Label", "label", "label"),
       layout.shown.map((system) => heading(system.title, `system.${system.name}`, "system")),
       layout.others.length > 0 && h("th.others", {}, "Baselines")));
-    fill(body, rows.map((row) => tableRow(row, layout)));
-    fill(below, !total && emptyState("No line matches", url.get("view") === "confident" ? "Try a lower confidence, or another system." : ""));
-    list.scrollTop = 0;
-    list.removeAttribute("aria-busy");
-    if (list.scrollHeight <= list.clientHeight) more();
-  }
-
-  function more() {
-    if (rows.length >= total || list.hasAttribute("aria-busy")) return null;
-    loading ??= latestRows(call("rows", { ...selection(), offset: rows.length })).then((page) => {
-      const layout = columns();
-      rows.push(...page.rows);
-      body.append(...page.rows.map((row) => tableRow(row, layout)));
-    }).finally(() => (loading = null));
-    return loading;
+    fill(body, tableRows(page.rows));
+    if (error) fill(below, emptyState("Nothing to show yet", error));
+    else fill(below, !total && emptyState("No line matches", url.get("view") === "confident" ? "Try a lower confidence, or another system." : ""));
   }
 
   const rowElement = (id) => [...body.children].find((element) => element.dataset.id === id);
+  const scrollToHighlight = () => rowElement(highlighted)?.scrollIntoView({ block: "nearest" });
 
-  async function choose(id, { autoplay = true, keepPlaying = false } = {}) {
+  // Loads the rows that the address selects. If they are shown already, as many again, and the list stays in place.
+  const load = oneAtATime(async () => {
+    const asked = wanted;
+    const isNew = asked !== page.selection;
+    const extent = { at_least: isNew ? 0 : page.rows.length, through: page.selection === null ? url.get("id") : "" };
+    const loaded = await call("rows", { ...JSON.parse(asked), ...extent })
+      .catch((error) => ({ rows: [], total: 0, own: page.own, error: error.message }));
+    if (asked !== wanted) return;
+    page = { ...loaded, selection: asked };
+    drawTable();
+    drawPanel();
+    list.removeAttribute("aria-busy");
+    if (isNew) {
+      list.scrollTop = 0;
+      scrollToHighlight();
+    }
+    if (list.scrollHeight <= list.clientHeight) more();
+  });
+
+  let extending = null; // the page that more rows are being loaded for
+  async function more() {
+    if (extending === page || page.rows.length >= page.total || page.selection !== wanted) return;
+    const extended = (extending = page);
+    const { rows } = await call("rows", { ...JSON.parse(wanted), offset: page.rows.length }).finally(() => (extending = null));
+    if (extended !== page) return;
+    page.rows.push(...rows);
+    body.append(...tableRows(rows));
+  }
+
+  const loadLine = oneAtATime(async () => {
+    const id = highlighted;
+    if (!id) return;
+    const loaded = await call("line", { id }).catch((error) => void (id === highlighted && player.wait(rowOf(id), error.message)));
+    if (!loaded || id !== highlighted) return;
+    noteSeen(url.get("data"), id);
+    if (!line) player.show(loaded.scene, { autoplay: autoplay && !url.get("explain") });
+    line = loaded;
+    drawPanel();
+  });
+
+  const drawActions = whenChanged((isFlagged, about) => fill(actions,
+    h("button.primary", { onclick: explain }, "Explain", key("E")),
+    h("button", { onclick: openFlagForm }, isFlagged ? "Edit your flag" : "Flag", key("F")),
+    isFlagged && h("button", { onclick: takeBackFlag }, "Take it back", key("Z")),
+    h("span.faint", {}, about)));
+
+  function drawPanel() {
+    const row = rowOf(highlighted);
+    const own = ownFlags();
+    detail.hidden = !highlighted;
+    hint.hidden = Boolean(highlighted);
+    drawActions(own.has(highlighted), [highlighted, ...Object.entries(line?.columns ?? {}).map((pair) => pair.join(" "))].join(" · "));
+    const unflagged = (line?.opinions ?? []).filter(({ role }) => role !== "flag");
+    fill(facts, row && [opinionList(scheme, line ? line.given : row.label, [...unflagged, ...flagsOf(row, own)]), systemAnswers(dataset, row)]);
+  }
+
+  function highlight(id) {
+    highlighted = id;
+    line = null;
+    flagForm?.handIn();
+    for (const element of body.children) element.ariaSelected = element.dataset.id === id;
+    scrollToHighlight();
+    player.wait(rowOf(id));
+    loadLine();
+  }
+
+  function choose(id, plays = true) {
+    autoplay = plays;
+    if (id === highlighted && line && plays) player.play();
     url.set({ id });
-    for (const element of body.children) element.setAttribute("aria-selected", element.dataset.id === id);
-    line = id ? await latestLine(call("line", { id })) : null;
-    detail.hidden = !line;
-    hint.hidden = !!line;
-    if (!line) return player.stop();
-    rowElement(id)?.scrollIntoView({ block: "nearest" });
-    if (!keepPlaying) player.show(line, { autoplay });
-    fill(actions, h("button.primary", { onclick: keys.e }, "Explain", key("E")), h("button", { onclick: keys.f }, "Flag", key("F")),
-      h("span.faint", {}, [line.id, ...Object.entries(line.columns).map((pair) => pair.join(" "))].join(" · ")));
-    fill(facts, opinionList(scheme, line), systemAnswers(dataset, line.row));
   }
 
-  async function move(step) {
-    const number = rows.findIndex((row) => row.id === url.get("id")) + step;
-    if (number >= rows.length) await more();
-    if (rows[number]) await choose(rows[number].id);
+  function move(step) {
+    const number = page.rows.findIndex((row) => row.id === highlighted) + step;
+    if (page.rows[number]) choose(page.rows[number].id);
+    if (number + ROWS_AHEAD > page.rows.length) more();
   }
 
-  async function refresh(id, text) {
-    toast(text);
-    await choose(id, { keepPlaying: id === line?.id });
-    const row = rows.find((each) => each.id === id);
-    if (row) rowElement(id).replaceWith(tableRow(Object.assign(row, line.row), columns()));
+  function explain() {
+    player.video.pause();
+    if (highlighted) url.set({ explain: highlighted }, { push: true });
   }
 
-  function flag() {
-    if (facts.querySelector("form")) return facts.querySelector("input").focus();
-    const { id, original } = line;
-    const note = h("input", { "aria-label": "What is wrong", placeholder: "What is wrong with it?", maxlength: 5000 });
+  // Opens at once, from what the row holds, so that the next keys are already part of the note.
+  function openFlagForm() {
+    const row = rowOf(highlighted);
+    if (flagForm || !row) return editor.querySelector("input")?.focus();
+    const said = ownFlags().get(row.id);
+    const note = h("input", { "aria-label": "What is wrong", placeholder: "What is wrong with it?", maxlength: 5000, dir: "auto", value: said?.note ?? "" });
     const classes = scheme.kind === "classes" ? scheme.classes : [];
-    const better = choice("Better label", "", [["", "no other label"], ...classes.map(({ name }, number) => [number, `should be ${name}`])], () => {});
-    const submit = async (event) => {
-      event.preventDefault();
-      const change = { note: note.value, label: classes[better.value]?.value ?? null };
-      await record("save", { role: "flag", id, text: original.text, change });
-      await refresh(id, "Flagged. It is now listed under Agree; `Z` takes it back.");
+    const proposed = String(classes.findIndex(({ value }) => value === said?.label));
+    const better = choice("Better label", proposed, [["-1", "no other label"], ...classes.map(({ name }, number) => [number, `should be ${name}`])]);
+    const closeForm = () => {
+      flagForm = null;
+      fill(editor);
     };
-    const form = h("form.row.editor", { onsubmit: submit, onkeydown: (event) => event.key === "Escape" && form.remove() },
-      note, classes.length > 0 && better, h("button.primary", {}, "Save flag"));
-    facts.prepend(form);
+    const submit = () => asLabeller(() => {
+      const change = { note: note.value, label: classes[better.value]?.value ?? null };
+      closeForm();
+      work.save({ id: row.id, text: row.text }, change, said, `your flag on ${row.id}${note.value && `, “${note.value}”`}`);
+      toast(`Flagged ${row.id}. It is listed under Agree.`);
+    });
+    const form = h("form.row.editor", {
+      onsubmit(event) {
+        event.preventDefault();
+        submit();
+      },
+      onkeydown(event) {
+        if (event.key !== "Escape") return;
+        event.stopPropagation();
+        closeForm();
+      },
+    }, note, classes.length > 0 && better, h("button.primary", {}, "Save flag"), h("button", { type: "button", onclick: closeForm }, "Cancel"));
+    flagForm = {
+      handIn() {
+        closeForm();
+        if (note.value !== (said?.note ?? "") || better.value !== proposed) submit();
+      },
+    };
+    fill(editor, form);
     note.focus();
   }
 
-  const keys = {
+  // Takes back the flag on the highlighted line, or the latest flag if no line is highlighted.
+  function takeBackFlag() {
+    const id = highlighted || work.changes(page.own).at(-1)?.id;
+    const said = ownFlags().get(id);
+    if (!said) return toast(highlighted ? "You have not flagged this line." : "You have no flag to take back.");
+    work.undo(said.keys);
+    toast(`Took back your flag on ${id}.`);
+  }
+
+  const redrawTable = whenChanged(() => page.selection && drawTable());
+
+  function update() {
+    controls.update();
+    if (wanted !== (wanted = JSON.stringify(selection()))) {
+      list.setAttribute("aria-busy", true);
+      load();
+    }
+    if (url.get("id") !== highlighted) highlight(url.get("id"));
+    redrawTable(url.get("columns"), work.changes(page.own).map((change) => change.key));
+    drawPanel();
+  }
+
+  function hear({ changes }) {
+    if (page.error || changes === page.changes) return;
+    load();
+    loadLine();
+  }
+
+  useKeys(() => ({
     ...player.keys,
     ArrowDown: () => move(1), j: () => move(1),
     ArrowUp: () => move(-1), k: () => move(-1),
-    e() {
-      player.video.pause();
-      if (line) explain(line.id);
-    },
-    f: () => line && flag(),
-    z: async () => refresh((await record("undo", { role: "flag" })).id, "Your last flag was taken back."),
-    "/": () => search.focus(),
+    e: explain,
+    f: openFlagForm,
+    z: takeBackFlag,
+    "/": () => controls.search.focus(),
     Escape: () => choose(""),
-  };
-  useKeys(keys);
-  drawControls();
-  fill(main, h("div.split", {},
-    h("div.master", {}, dataset.unpredicted && h("p.notice", {}, message(dataset.unpredicted)),
-      viewBar, viewOptions, h("div.row.top", {}, search, filterBar), summary, list),
-    detail, hint));
-  return load().then(() => {
-    if (url.get("id")) choose(url.get("id"), { autoplay: false });
-  });
+  }));
+  fill(main, h("div.split", {}, h("div.master", {}, advice, controls.elements, summary, list), detail, hint));
+  wanted = JSON.stringify(selection());
+  controls.update();
+  await load();
+  if (!systems.length) call("next_step").then((next) => fill(advice, notice(next.advice)));
+  return { update, hear, leave: () => flagForm?.handIn() };
 }

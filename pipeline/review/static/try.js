@@ -1,66 +1,107 @@
-// The Try tab: a dropped clip or a typed line, with the models' answers and their explanation.
-import { busy, call, emptyState, fill, h, message, post, toast } from "./common.js";
-import { explanationFrame, meter } from "./panels.js";
+// The Try tab: a dropped clip or a typed line, and the models' explain page for it.
+// The browser tab keeps the form, and the address the job, so both are still there after a reload or another tab.
+import { url } from "./address.js";
+import { emptyState, fill, h, toast, whenChanged } from "./dom.js";
+import { cancelJob, showJob } from "./explanation.js";
+import { call, callOnce, newKey, post } from "./server.js";
 
-function answerCard(title, { label, probability }, names) {
-  const name = Array.isArray(label) ? label.join(", ") || "none" : names[label] ?? label;
-  return h("div.card.verdict", {}, h("h3", {}, title),
-    h("p.large", {}, probability == null && typeof label === "number" ? label.toFixed(2) : String(name)),
-    probability != null && [meter(probability, "right"), h("span.faint", {}, `probability ${probability.toFixed(2)}`)]);
-}
+let uploading = null; // while a clip is on its way: {name, size, controller, done}
 
 export function tryClip(main, project) {
-  if (project.untrained) return fill(main, emptyState("There is no model to ask yet", project.untrained));
+  if (project.untrained) {
+    fill(main, emptyState("There is no model to ask yet", project.untrained));
+    return {};
+  }
+  const storageKey = `try ${project.id}`;
+  const stored = () => JSON.parse(sessionStorage[storageKey] ?? "{}"); // the fields, and `clip` and `hadClip`
+  const store = (changes) => (sessionStorage[storageKey] = JSON.stringify({ ...stored(), ...changes }));
   const limit = `${project.upload_limit / 1e6} MB`;
-  const result = h("div.result", {}, emptyState("What do the models make of it?", "Drop a clip, type a line, or both."));
-  const chooser = h("input.unseen", { type: "file", accept: "video/*,audio/*,.mkv", "aria-label": "Clip", onchange: () => take(chooser.files[0]) });
+
+  const result = h("div.result");
+  const chooser = h("input.unseen", { type: "file", "aria-label": "Clip", onchange: () => take(chooser.files[0]) });
   const dropText = h("span");
   const remove = h("button.quiet", { type: "button", onclick: () => take(null) }, "Remove the clip");
-  const field = (title, tag, name, placeholder) => h("label.stacked", {}, title, h(tag, { name, placeholder, rows: 2, dir: "auto" }));
-  const times = h("div.row", {}, field("Start", "input", "start", "1:02.5"), field("End", "input", "end", "1:05"));
-  const submit = h("button.primary", {}, "Ask the models");
-  const form = h("form.card.asking", { onsubmit: ask },
+  const field = (title, tag, name, placeholder, maxlength) =>
+    h("label.stacked", {}, title, h(tag, { name, placeholder, maxlength, rows: 2, dir: "auto", value: stored()[name] ?? "" }));
+  const times = h("div.row", {}, field("Start", "input", "start", "like 1:02.5"), field("End", "input", "end", "like 1:05"));
+  const form = h("form.card.asking", { onsubmit: ask, oninput: () => store(fields()) },
     h("label.drop", {}, chooser, dropText), remove, times,
-    field("The line", "textarea", "text", "With a clip, leave it empty and Whisper transcribes."),
-    field("Speaker", "input", "speaker", "optional"),
-    field("What was said before", "textarea", "context", "A turn a line, the oldest first."), submit);
-  let file = null;
+    field("The line", "textarea", "text", "With a clip, leave it empty and Whisper transcribes.", 5000),
+    field("Speaker", "input", "speaker", "optional", 200),
+    field("What was said before", "textarea", "context", "A turn a line, the oldest first.", 20000),
+    h("button.primary", {}, "Ask the models"));
+  const fields = () => Object.fromEntries(new FormData(form));
+  let starting = null; // {job, progress, asked} of the question that was just asked
 
-  function take(given) {
+  function drawClip() {
+    const clip = uploading ?? stored().clip;
+    remove.hidden = times.hidden = !clip;
+    fill(dropText, h("b", {}, clip?.name ?? "Drop a clip here, or click"),
+      h("span.faint", {}, clip ? `${(clip.size / 1e6).toFixed(1)} MB${uploading ? ", uploading…" : ""}` : `Video or sound, up to ${limit}`));
+  }
+
+  function forgetAnswer() {
+    if (url.get("job")) cancelJob(url.get("job"));
+    url.set({ job: "" });
+  }
+
+  function upload(file) {
+    const controller = new AbortController();
+    const mine = (uploading = { name: file.name, size: file.size, controller });
+    mine.done = post(`upload?${new URLSearchParams({ name: file.name })}`, file, controller.signal)
+      .then((answer) => store({ clip: { name: file.name, size: file.size, upload: answer.upload } }))
+      .finally(() => uploading === mine && (uploading = null));
+    const fail = (error) => controller.signal.aborted || (main.isConnected ? fill(result, emptyState("No clip", error.message)) : toast(error.message, true));
+    mine.done.catch(fail).finally(drawClip);
+  }
+
+  // What was typed for an earlier clip is not true of the next one.
+  function take(file) {
     chooser.value = "";
-    if (given?.size > project.upload_limit) {
-      return toast(`${given.name} is over the limit of ${limit}. Cut the line out of it, or use \`deadpan explain\`.`, true);
-    }
-    file = given;
-    remove.hidden = times.hidden = !file;
-    if (!file) form.elements.start.value = form.elements.end.value = "";
-    fill(dropText, h("b", {}, file ? file.name : "Drop a clip here, or click"),
-      h("span.faint", {}, file ? `${(file.size / 1e6).toFixed(1)} MB` : `Video or sound, up to ${limit}`));
+    if (file === undefined) return;
+    if (file?.size > project.upload_limit) return toast(`${file.name} is over the limit of ${limit}. Cut the line out of it first.`, true);
+    uploading?.controller.abort();
+    uploading = null;
+    form.elements.start.value = form.elements.end.value = "";
+    if (file && stored().hadClip) for (const name of ["text", "speaker", "context"]) form.elements[name].value = "";
+    store({ ...fields(), clip: null, hadClip: Boolean(file) || stored().hadClip });
+    forgetAnswer();
+    drawIntroduction();
+    if (file) upload(file);
+    drawClip();
   }
 
-  async function ask(event) {
+  function ask(event) {
     event.preventDefault();
-    if (submit.disabled) return;
-    submit.disabled = true;
-    fill(result, busy("Asking the models. The first time, they have to be loaded"));
-    try {
-      const sent = file && { name: file.name, ...await post(`/upload?${new URLSearchParams({ name: file.name })}`, file) };
-      const answer = await call("try_line", { ...Object.fromEntries(new FormData(form)), ...sent });
-      fill(result, answer.warnings.map((text) => h("p.notice", {}, message(text))),
-        answer.transcribed && h("p", {}, `Whisper heard: “${answer.text}”`),
-        h("div.cards", {}, Object.entries(answer.models).map(([title, each]) => answerCard(title, each, answer.class_names))),
-        explanationFrame(answer.url));
-    } catch (error) {
-      fill(result, emptyState("No answer", error.message));
-    }
-    submit.disabled = false;
+    if (result.querySelector(".waiting") && starting?.asked === JSON.stringify(fields())) return; // as after a double click
+    if (url.get("job")) cancelJob(url.get("job"));
+    const job = newKey();
+    const asked = fields();
+    const progress = Promise.resolve(uploading?.done).then(() => {
+      const { clip } = stored();
+      return callOnce("try_line", { ...asked, key: job, upload: clip?.upload ?? "", clip_name: clip?.name.slice(-300) ?? "" });
+    });
+    starting = { job, progress, asked: JSON.stringify(asked) };
+    url.set({ job });
+    if (matchMedia("(max-width: 900px)").matches) result.scrollIntoView();
   }
 
-  form.elements.text.onkeydown = (event) => event.key === "Enter" && !event.isComposing && ask(event);
+  const drawIntroduction = () => fill(result, emptyState("What do the models make of it?", "Drop a clip, type a line, or both."));
+  const drawAnswer = whenChanged((job) => {
+    if (job) showJob(result, job, starting?.job === job ? starting.progress : call("job", { key: job }), forgetAnswer);
+    else drawIntroduction();
+  });
+
+  form.elements.text.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && ask(event));
   const drop = (event) => {
+    if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    take(event.dataTransfer.files[0] ?? file);
+    take(event.dataTransfer.files[0]);
   };
-  take(null);
   fill(main, h("div.trying", { ondragover: (event) => event.preventDefault(), ondrop: drop }, form, result));
+  drawClip();
+  uploading?.done.then(drawClip, drawClip);
+  const update = () => drawAnswer(url.get("job"));
+  update();
+  return { update };
 }
