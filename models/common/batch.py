@@ -5,6 +5,7 @@ B batch, L padded length, D feature width, J context turns.
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 LENGTH_STEP = 8  # L is a multiple of it: with fewer distinct shapes, fewer CPU kernels are generated
@@ -45,6 +46,7 @@ class Batch:
     speakers: Tensor  # B 1+J, the utterance first; numbered within the dialogue, -1 where unknown
     has_context: Tensor  # B, whether any turn comes before the utterance
     humour: Tensor | None = None  # B L D, of the tokens view; only HKT's released files have these features
+    standardised: bool = False  # whether the trainer has scaled the values; a model only gets them so
 
 
 @dataclass(frozen=True)
@@ -59,5 +61,5 @@ class Targets:
     def groups(self) -> Tensor:
         """B numbers, equal for samples with the same label. A regression's values are grouped by their sign."""
         if self.label.ndim == 2:
-            return self.label.unique(dim=0, return_inverse=True)[1]
+            return (self.label[:, None] == self.label).all(-1).to(torch.uint8).argmax(1)  # the first one like it
         return self.label.sign() if self.label.is_floating_point() else self.label

@@ -37,7 +37,8 @@ def mean_of_known(values: Tensor, known: Tensor) -> Tensor:
 
 def take(x: Tensor, order: Tensor) -> Tensor:
     """Reorders each sample's rows: B L D, B L -> B L D"""
-    return x.gather(1, order[..., None].expand(-1, -1, x.shape[-1]))
+    starts = torch.arange(len(x), device=x.device)[:, None] * x.shape[1]
+    return x.flatten(0, 1).index_select(0, (starts + order).flatten()).unflatten(0, order.shape)
 
 
 def _filled_first(mask: Tensor) -> Tensor:
@@ -55,8 +56,10 @@ def close_gaps(stream: Stream) -> Stream:
 
 
 def compacted(stream: Stream) -> tuple[Stream, Tensor]:
-    """Returns the stream without its empty rows, and where each remaining row stood (B L)."""
-    longest = max(int(stream.mask.sum(1).max()), 1)
+    """Closes the stream's gaps, and returns it with where each row stood (B L). A CPU also cuts the empty end off."""
+    longest = stream.mask.shape[1]
+    if stream.mask.is_cpu:  # a GPU would have to wait for the count
+        longest = max(int(stream.mask.sum(1).max()), 1)
     order = _filled_first(stream.mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
     return _rows(stream, order), order
 
@@ -132,6 +135,19 @@ def recur(rnn: nn.RNNBase, x: Tensor) -> Tensor:
         return rnn(x.float())[0]
 
 
+def _two_grus_as_one(first: nn.RNNBase, second: nn.RNNBase, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    """Runs `first` on `x` and `second` on `y` by block-diagonal weights, since a CPU pays for each step's calls."""
+    weights = []
+    for own, other in zip(first.parameters(), second.parameters(), strict=True):
+        join = torch.block_diag if own.ndim == 2 else lambda *halves: torch.cat(halves)
+        weights.append(torch.cat([join(*gates) for gates in zip(own.chunk(3), other.chunk(3), strict=True)]))
+    both = torch.cat([x, y], -1).float()
+    start = both.new_zeros(1, len(x), 2 * first.hidden_size)
+    with torch.autocast("cpu", enabled=False):
+        states, _ = torch.gru(both, start, weights, True, 1, 0.0, first.training, False, True)
+    return states.chunk(2, -1)
+
+
 class Bidirectional(nn.Module):
     """A recurrence in both directions over rows without gaps. On a CPU this is much faster than packing."""
 
@@ -141,6 +157,9 @@ class Bidirectional(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         mirror = (mask.sum(1, keepdim=True) - 1 - torch.arange(x.shape[1], device=x.device)).clamp(min=0)
-        ahead = recur(self.ahead, x)
-        back = recur(self.back, take(x, mirror))
+        if x.is_cpu and isinstance(self.ahead, nn.GRU):
+            ahead, back = _two_grus_as_one(self.ahead, self.back, x, take(x, mirror))
+        else:
+            ahead = recur(self.ahead, x)
+            back = recur(self.back, take(x, mirror))
         return torch.cat([ahead, take(back, mirror)], -1) * mask[..., None]

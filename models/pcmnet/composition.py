@@ -4,17 +4,39 @@ import torch
 from torch import Tensor, nn
 
 from models.common.batch import Stream, Streams
-from models.common.layers import masked_mean, on_filled
+from models.common.layers import masked_mean
 from models.pcmnet import Config
-from models.pcmnet.atomic import contradiction
 
 Sides = list[tuple[Tensor, Tensor]]  # for each key modality k: h_T(k) and h_k
 
 
-def normalised(adjacency: Tensor) -> Tensor:
-    """Normalises an adjacency matrix by its degrees: D^-1/2 A D^-1/2"""
-    scale = adjacency.sum(-1).clamp(min=1e-6).rsqrt()
-    return scale[:, :, None] * adjacency * scale[:, None]
+class Adjacency:
+    """A graph's adjacency matrix A, as far as it is needed to multiply by it.
+
+    Within a part, nodes up to `window` steps apart are joined. Across parts, an edge weighs `strength` times the
+    contradiction 1 - p p'. That is [1, p] . [1, -p'], of low rank, so these edges are never written out.
+    """
+
+    def __init__(self, parts: list[Stream], polarities: list[Tensor], window: int, strength: Tensor) -> None:
+        self.within = []
+        self.receivers = []
+        self.senders = []
+        for part, p in zip(parts, polarities, strict=True):
+            step = part.index.float()
+            exists = part.mask[..., None].to(p.dtype)
+            is_near = (step[:, :, None] - step[:, None]).abs_().le_(window)
+            self.within.append(is_near.mul_(exists).mul_(exists.mT))
+            self.receivers.append(strength * torch.cat([exists, p * exists], -1))
+            self.senders.append(torch.cat([exists, -p * exists], -1).mT)
+
+    def times(self, nodes: list[Tensor]) -> list[Tensor]:
+        """Returns A H, for an H that is given and returned part by part."""
+        sent = [sender @ h for sender, h in zip(self.senders, nodes, strict=True)]
+        products = []
+        for number, h in enumerate(nodes):
+            from_others = torch.stack(sent[:number] + sent[number + 1 :]).sum(0)
+            products.append(self.within[number] @ h + self.receivers[number] @ from_others)
+        return products
 
 
 class Graph(nn.Module):
@@ -25,23 +47,21 @@ class Graph(nn.Module):
         self.alpha_mac = nn.Parameter(torch.tensor(0.0))
         self.convolutions = nn.ModuleList(nn.Linear(config.width, config.width) for _ in range(depth))
 
-    def adjacency(self, parts: list[Stream], polarities: list[Tensor]) -> Tensor:
-        mask, step = torch.cat([part.mask for part in parts], 1), torch.cat([part.index for part in parts], 1)
-        kind = torch.cat([torch.full_like(part.index[0], i) for i, part in enumerate(parts)])
-        p = torch.cat(polarities, 1)
-        across = self.alpha_mac.sigmoid() * contradiction(p, p).clamp(min=0)
-        within = (step[:, :, None] - step[:, None]).abs() <= self.window
-        return torch.where(kind[:, None] == kind, within, across) * (mask[:, :, None] & mask[:, None])
+    def adjacency(self, parts: list[Stream], polarities: list[Tensor]) -> Adjacency:
+        return Adjacency(parts, polarities, self.window, self.alpha_mac.sigmoid())
 
     def forward(self, parts: list[Stream], polarities: list[Tensor]) -> list[Tensor]:
-        """Convolves the graph, and returns the mean node of each part."""
-        edges = normalised(self.adjacency(parts, polarities))
-        h = torch.cat([part.values + kind for part, kind in zip(parts, self.types, strict=True)], 1)
-        mask = torch.cat([part.mask for part in parts], 1)
+        """Convolves the graph by H = ReLU(D^-1/2 A D^-1/2 H W), and returns the mean node of each part."""
+        adjacency = self.adjacency(parts, polarities)
+        exists = [part.mask[..., None].float() for part in parts]
+        scales = [
+            degree.clamp(min=1e-6).rsqrt() * own for degree, own in zip(adjacency.times(exists), exists, strict=True)
+        ]
+        nodes = [part.values + kind for part, kind in zip(parts, self.types, strict=True)]
         for convolution in self.convolutions:
-            h = on_filled(convolution, edges @ h, mask).relu()
-        pieces = h.split([part.mask.shape[1] for part in parts], 1)
-        return [masked_mean(piece, part.mask) for piece, part in zip(pieces, parts, strict=True)]
+            gathered = adjacency.times([scale * h for scale, h in zip(scales, nodes, strict=True)])
+            nodes = [convolution(scale * h).relu() for scale, h in zip(scales, gathered, strict=True)]
+        return [masked_mean(h, part.mask) for h, part in zip(nodes, parts, strict=True)]
 
 
 class BipartiteGraphs(nn.Module):

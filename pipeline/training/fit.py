@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import psutil
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from models.common.base import Model, task_loss
 from models.common.batch import Targets
 from pipeline.messages.errors import DivergedError
 from pipeline.messages.progress import progress
-from pipeline.runtime.devices import DTYPES, choose
+from pipeline.runtime.devices import DTYPES, choose, to_device
 from pipeline.schema.checkpoint import TrainingLog
 from pipeline.storage.results import read_checkpoint
 from pipeline.storage.store import Store
@@ -26,6 +27,7 @@ from pipeline.training.train_params import Train
 from pipeline.training.warm_start import first_checkpoint
 
 MAX_GRADIENT_NORM = 1.0
+MOST_KEPT_BYTES = 768 << 20  # of a fold's features that stay on the device; more are read from disk in every epoch
 SMALL_MODEL = 2_000_000  # weights; on a CPU, narrow layers lose more by the casts to bf16 than they gain
 
 
@@ -41,8 +43,8 @@ def class_weights(part: Part, outputs: int) -> torch.Tensor:
 def targets_of(
     part: Part, rows: np.ndarray, network: Network, weights: torch.Tensor | None, device: torch.device
 ) -> Targets:
-    def taken(column: object) -> torch.Tensor:
-        return torch.tensor(np.asarray(column)[rows], dtype=torch.float32, device=device)
+    def taken(column: Sequence[object]) -> torch.Tensor:
+        return to_device(torch.tensor([column[row] for row in rows], dtype=torch.float32), device)
 
     label = taken(part.labels)
     if network.target is not None:
@@ -130,13 +132,33 @@ def _precision(job: FoldJob, network: Network) -> str:
     return precision
 
 
-def _moving_average(network: Network, steps: float) -> AveragedModel:
-    decay = 1 - 1 / max(steps, 1)
-    averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
-    for module in averaged.modules():
-        if isinstance(module, nn.RNNBase):  # a copy's weights no longer lie in the one block that cuDNN reads
-            module.flatten_parameters()
-    return averaged
+class MovingAverage:
+    """A copy of a network whose weights are the moving average of its own, over about so many steps.
+
+    `AveragedModel` would walk through both networks at every step, and wait for the device to count the steps.
+    """
+
+    def __init__(self, network: nn.Module, steps: float) -> None:
+        self._followed = network
+        self._network = copy.deepcopy(network)
+        for module in self._network.modules():
+            if isinstance(module, nn.RNNBase):  # a copy's weights no longer lie in the one block that cuDNN reads
+                module.flatten_parameters()
+        self._weights = [weight.detach() for weight in network.parameters()]
+        self._averages = [weight.detach() for weight in self._network.parameters()]
+        self._blend = get_ema_multi_avg_fn(1 - 1 / max(steps, 1))
+        self._next = get_ema_multi_avg_fn(0)  # the first step's weights are taken as they are
+
+    def update(self) -> None:
+        self._next(self._averages, self._weights, 0)
+        self._next = self._blend
+
+    @property
+    def network(self) -> nn.Module:
+        """The averaged network, with the buffers that the followed one has now."""
+        for own, followed in zip(self._network.buffers(), self._followed.buffers(), strict=True):
+            own.copy_(followed.detach())
+        return self._network
 
 
 class Trainer:
@@ -161,14 +183,19 @@ class Trainer:
         self.optimizer = make_optimizer(self.network, train)
         self.schedule = make_schedule(self.optimizer, self.network.model, train, steps)
         self.loss_scaler = torch.GradScaler(self.device.type, enabled=self.precision == "fp16")
-        self.averaged = _moving_average(self.network, train.average_epochs * steps)
+        self.averaged = MovingAverage(self.network, train.average_epochs * steps)
+        self._weights = list(self.network.parameters())
 
     def _prepare_network(self) -> None:
         job, train = self.job, self.train
         if train.init_from and (start := first_checkpoint(train.init_from, job.info.model, job.workspace.root)):
             self.network.start_from(read_checkpoint(start)[0])
+        if not train.trains_top_layers:  # whose output is what gets standardised
+            share = psutil.virtual_memory().available / (4 * job.runtime.side_by_side)
+            self.loader.keep(list(dict.fromkeys(job.train.ids + job.valid.ids)), min(share, MOST_KEPT_BYTES))
         if train.standardize:
             self.network.fit_scalers(batch for _, batch in self.loader.batches(job.train.ids, train.batch_size))
+        self.loader.standardise(dict(self.network.scalers.items()))
         if self.network.target is not None:
             self.network.target.fit(np.array(job.train.labels))
 
@@ -176,11 +203,11 @@ class Trainer:
         self.optimizer.zero_grad()
         self.loss_scaler.scale(loss).backward()
         self.loss_scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
+        nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM, foreach=True)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         self.schedule.step()
-        self.averaged.update_parameters(self.network)
+        self.averaged.update()
 
     def _train_epoch(self, epoch: int) -> dict[str, float]:
         """Trains for one epoch, and returns the mean of the task's loss and of what the model watches."""
@@ -200,7 +227,7 @@ class Trainer:
 
     def _validation_loss(self) -> float:
         part = self.job.valid
-        logits = evaluate(self.averaged, self.loader, part.ids, self.train.batch_size)["logits"]
+        logits = evaluate(self.averaged.network, self.loader, part.ids, self.train.batch_size)["logits"]
         targets = targets_of(part, np.arange(len(part.ids)), self.network, self.class_weights, self.device)
         return task_loss(logits.to(self.device), targets).item()
 
@@ -225,7 +252,7 @@ class Trainer:
             history.append({"epoch": epoch + 1, **means, "valid": loss})
             if log_epoch:
                 log_epoch(history[-1])
-            if stopping.should_stop(epoch, loss, self.averaged.module):
+            if stopping.should_stop(epoch, loss, self.averaged.network):
                 break
         self._finish(stopping.weights)
         return TrainingLog(

@@ -15,9 +15,9 @@ from models.common.batch import Batch, Stream
 from models.common.layers import masked_mean
 from pipeline.training.loader import Loader, has_contexts
 
-MOST_SAMPLES = 256  # that the shifts are measured on
+MOST_SAMPLES = 128  # that the shifts are measured on
 FEWEST_SAMPLES = 8
-BATCH_SIZE = 16
+BATCH_SIZE = 32
 RANK = 64  # of the regression that imputes text
 PENALTY = 0.5  # of that regression, times the inputs' total variance
 MOST_IMPUTATION_SAMPLES = 1024  # that it is fitted on
@@ -25,7 +25,7 @@ MOST_IMPUTATION_SAMPLES = 1024  # that it is fitted on
 
 def _masked(stream: Stream, kept: torch.Tensor) -> Stream:
     mask = stream.mask & kept[:, None]
-    return Stream(stream.values * mask[..., None], mask, stream.index)
+    return Stream(stream.values * kept[:, None, None], mask, stream.index)
 
 
 def with_modalities_masked(batch: Batch, kept: dict[str, torch.Tensor]) -> Batch:
@@ -46,7 +46,8 @@ def with_modalities_dropped(batch: Batch, share: float, keep_text: bool = False)
         draws[:, list(streams).index("text")] = 1
     is_highest = draws == draws.amax(1, keepdim=True)
     is_kept = (draws >= share) | is_highest | ~present
-    return with_modalities_masked(batch, dict(zip(streams, is_kept.T, strict=True)))
+    kept = dict(zip(streams, is_kept.T, strict=True))
+    return with_modalities_masked(batch, {m: kept[m] for m in kept if not (keep_text and m == "text")})
 
 
 def evenly_spread(ids: Sequence[str], most: int) -> Sequence[str]:

@@ -36,7 +36,7 @@ SAMPLES = ((7, 3, False), (30, 9, False), (5, 0, False), (11, 2, True))
 def moments(rows: torch.Tensor) -> torch.Tensor:
     """Returns the count, the sum and the sum of squares of each feature. Those of several batches add up."""
     rows = rows.cpu().double()
-    return torch.stack([torch.ones_like(rows).sum(0), rows.sum(0), rows.square().sum(0)])
+    return torch.stack([rows.new_full(rows.shape[1:], len(rows)), rows.sum(0), rows.square().sum(0)])
 
 
 class Scaler(nn.Module):
@@ -174,16 +174,18 @@ class Network(nn.Module):
             return stream.values
         return self.top_layers[modality](stream, by_turn=view == "context")
 
-    def _prepared(self, view: str, modality: str, stream: Stream) -> Stream:
-        values = self.scalers[modality](self._encoded(view, modality, stream))
-        return stream.holding(self.dropout(values).mul_(stream.mask[..., None]))
+    def _prepared(self, view: str, modality: str, stream: Stream, is_scaled: bool) -> Stream:
+        values = stream.values
+        if not is_scaled:
+            values = self.scalers[modality](self._encoded(view, modality, stream)).mul_(stream.mask[..., None])
+        return stream.holding(self.dropout(values))
 
     def _standardised(self, batch: Batch) -> Batch:
         views = {
-            view: {modality: self._prepared(view, modality, stream) for modality, stream in streams.items()}
+            view: {m: self._prepared(view, m, stream, batch.standardised) for m, stream in streams.items()}
             for view, streams in batch.views.items()
         }
-        return replace(batch, views=views)
+        return replace(batch, views=views, standardised=True)
 
     def forward(self, batch: Batch) -> Output:
         batch = self._standardised(batch)

@@ -35,7 +35,7 @@ class FixedEpochs(Trainer):
         for epoch in progress(range(epochs), f"{model}, on all the data", epochs, "epoch"):
             if not math.isfinite(self._train_epoch(epoch)["train"]):
                 raise DivergedError(f"{model} diverged on all the data. Lower train.lr, and run `dvc repro`.")
-        self._finish(self.averaged.module.state_dict())
+        self._finish(self.averaged.network.state_dict())
 
 
 def refit_samples(workspace: Workspace) -> list[Sample]:

@@ -140,7 +140,7 @@ def test_pcmnet_graph():
     parts = [stream([[0, 0]] * 3), stream([[0, 0]] * 2, mask=[True, False])]
     polarities = [tensor([[[1.0, 0], [0, 1], [-1, 0]]]), tensor([[[1.0, 0], [0, 1]]])]
     edges = [[1, 1, 0, 0, 0], [1, 1, 1, 0.5, 0], [0, 1, 1, 1, 0], [0, 0.5, 1, 1, 0], [0, 0, 0, 0, 0]]
-    close(graph.adjacency(parts, polarities), edges)
+    close(torch.cat(graph.adjacency(parts, polarities).times(list(torch.eye(5)[None].split([3, 2], 1))), 1), edges)
     text, other = graph([stream([[3, 0]]), stream([[0, 6]])], [tensor([[[1.0, 0]]]), tensor([[[0.0, 1]]])])
     close(torch.cat([text, other]), [[2, 2], [1, 4]])  # [[1, .5], [.5, 1]] / 1.5
 
