@@ -10,16 +10,12 @@ from typer import Argument, Option
 
 from pipeline.commands.options import (
     AsJson,
-    ClipName,
-    Columns,
     Context,
     ContextClip,
     ContextSpeakers,
     ContextTurns,
-    Encoding,
     End,
     From,
-    LabelCodes,
     Language,
     Models,
     Speaker,
@@ -32,6 +28,7 @@ from pipeline.commands.options import (
     Whisper,
     project_or_pack,
     seconds_option,
+    with_reading_options,
 )
 from pipeline.commands.page_files import HEAD_BYTES, page_path
 from pipeline.datasets import cells
@@ -40,7 +37,7 @@ from pipeline.datasets.corpora.own_table.labelling import Pairs
 from pipeline.datasets.corpora.own_table.roles import BY_WHISPER, TEXT_SOURCE
 from pipeline.datasets.episodes import SubtitleSource
 from pipeline.datasets.label_column import LabelColumn
-from pipeline.datasets.read_options import Reading, from_options
+from pipeline.datasets.read_options import Reading
 from pipeline.datasets.source import Source
 from pipeline.datasets.tables import TABLE_SUFFIXES
 from pipeline.inference import WHISPER
@@ -55,6 +52,8 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.languages import language_option
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import csv_text, write_text
+
+FOR_ANY_TEXT = ("encoding", "keep_text")  # the reading options that subtitles have too
 
 
 def _attach_labels(pairs: Pairs, dataset: Dataset, reading: Reading, table: Path) -> None:
@@ -71,11 +70,12 @@ def _attach_labels(pairs: Pairs, dataset: Dataset, reading: Reading, table: Path
 
 
 def _read_table(path: Path, reading: Reading, dataset: Dataset, with_labels: bool) -> list[Sample]:
-    pairs = read_unlabelled(Source(path, dataset.task if with_labels else "", reading))
+    source = Source(path, dataset.task if with_labels else "", reading)
+    pairs = read_unlabelled(source)
     for entry, sample in pairs:
         name_by_clip(entry, sample)
     if with_labels and any(not entry.row.is_empty(dataset.task) for entry, _ in pairs):
-        _attach_labels(pairs, dataset, reading, path)
+        _attach_labels(pairs, dataset, source.reading, path)
     return [sample for _, sample in pairs]
 
 
@@ -154,8 +154,9 @@ def predict(
     is_table = path.suffix.lower() in TABLE_SUFFIXES
     if is_table and (query != Query(query.clip) or finder.subtitles.file or finder.subtitles.track):
         raise DeadpanError(f"{query.clip} is a table, so put the text, speakers, context and spans in its columns.")
-    if (reading.mapped or reading.clip_name or reading.label_codes) and not is_table:
-        raise DeadpanError("--column, --clip-name and --label-code are for a table. Leave them away for a clip.")
+    of_tables = Reading(**{name: value for name, value in reading.stated().items() if name not in FOR_ANY_TEXT})
+    if of_tables.stated() and not is_table:
+        raise DeadpanError(f"{of_tables.as_options()[0].partition('=')[0]} is for a table. Leave it away for a clip.")
     if output and output.suffix.lower() == ".csv":
         if as_json:
             raise DeadpanError(f"--json prints the answers, and -o writes them to {output}. Give one of the two.")
@@ -195,7 +196,9 @@ def predict(
     return None
 
 
+@with_reading_options
 def command(
+    reading: Reading,
     clip: Annotated[Path | None, Argument(help="A clip, an episode, or a table of clips.")] = None,
     text: Text = None,
     speaker: Speaker = "",
@@ -212,13 +215,9 @@ def command(
     track: Track = None,
     transcribe: Transcribe = False,
     context_turns: ContextTurns = 3,
-    column: Columns = None,
-    encoding: Encoding = "auto",
     output: Annotated[Path | None, Option("--output", "-o", help="NAME.csv, or NAME.html for the timeline.")] = None,
     language: Language = None,
     style: Annotated[list[str] | None, Option(help="A style of ASS subtitles that is dialogue. Repeat it.")] = None,
-    clip_name: ClipName = None,
-    label_code: LabelCodes = None,
     from_: From = None,
     trust: Trust = False,
 ) -> None:
@@ -233,8 +232,10 @@ def command(
         start=seconds_option(start, "--start"),
         end=seconds_option(end, "--end"),
     )
-    source = SubtitleSource(subtitles, track, encoding, style or ())
-    finder = LineFinder(source, transcribe, whisper, context_turns, language_option(language))
-    reading = from_options(column, encoding, clip_name=clip_name, label_codes=label_code or [])
     predictor = Predictor(trained, model, fold, whisper=whisper, language=language)
+    if reading.keep_text is not None:
+        predictor.keep_text = reading.keep_text
+    reading = reading.overridden({"keep_text": predictor.keep_text})
+    source = SubtitleSource(subtitles, track, reading.encoding, style or (), predictor.keep_text)
+    finder = LineFinder(source, transcribe, whisper, context_turns, language_option(language))
     predict(predictor, query, finder, reading, output, as_json)

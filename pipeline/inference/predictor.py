@@ -16,6 +16,7 @@ import numpy as np
 
 from pipeline.config.params import validated
 from pipeline.datasets.clip_checks import attach_clips, undecodable
+from pipeline.datasets.other_corpora import reading_of
 from pipeline.datasets.read_options import Reading
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import packed_ensemble, project_ensemble
@@ -119,6 +120,7 @@ class Predictor:
             )
         self.features = first.features
         self.dataset = first.features.dataset
+        self.keep_text = bool(reading_of(self.dataset).keep_text)  # directions stay if they did in the training data
         self.runtime = runtime_for(first, device)
         self.device, _ = choose(self.runtime)
         if self.pack:
@@ -223,7 +225,7 @@ class Predictor:
             if isinstance(transcript, DeadpanError):
                 raise transcript
             transcripts.append(transcript)
-        sample = sample_of(query, id_, [transcript.text for transcript in transcripts])
+        sample = sample_of(query, id_, [transcript.text for transcript in transcripts], self.keep_text)
         if language := transcripts[-1].language if transcripts else self.language:
             sample.other_columns[LANGUAGE] = language
         return sample
@@ -354,7 +356,7 @@ class Predictor:
         import pandas as pd
 
         frame = pd.DataFrame(frame)
-        reading = validated(Reading, {"columns": dict(columns or {})}, "", "predict_table")
+        reading = validated(Reading, {"columns": dict(columns or {}), "keep_text": self.keep_text}, "", "predict_table")
         rows = rows_of_frame(frame, reading, Path(folder).expanduser(), self._reads_clips) if len(frame) else []
         outcomes = self.predict_rows(rows)
         warn_of_rows(outcomes, frame.index)

@@ -173,20 +173,20 @@ def cuts_to_transcribe(query: Query) -> list[Cut]:
     return [*cuts, _line_cut(query)] if query.text is None else cuts
 
 
-def _spoken(text: str) -> str:
-    """Takes directions like [laughs] out of a text, as out of a dataset's lines."""
+def _spoken(text: str, keep_text: bool) -> str:
+    """Takes directions like [laughs] out of a text, as out of a dataset's lines, unless it is to be kept."""
     spoken, _ = split_directions(clean(text))
-    return spoken or clean(text)
+    return spoken if spoken and not keep_text else clean(text)
 
 
-def sample_of(query: Query, id_: str, transcripts: Sequence[str]) -> Sample:
+def sample_of(query: Query, id_: str, transcripts: Sequence[str], keep_text: bool) -> Sample:
     """Makes a sample of a query, given a transcript for each of its `cuts_to_transcribe`."""
     line = _line_cut(query)
     context_cuts = _context_cuts(query)
-    context = [_spoken(turn) for turn in query.context or transcripts[: len(context_cuts)]]
+    context = [_spoken(turn, keep_text) for turn in query.context or transcripts[: len(context_cuts)]]
     if len(context_cuts) > len(context):
         raise DeadpanError(f"{len(context)} context turns have {len(context_cuts)} cuts. Give at most one a turn.")
-    text = _spoken(transcripts[-1] if query.text is None else query.text)
+    text = _spoken(transcripts[-1] if query.text is None else query.text, keep_text)
     if not text or not all(context):
         raise DeadpanError("the text or a context turn is empty. Write it out, or leave its option away.")
     speakers = [cells.speaker(name) for name in query.context_speakers] or [""] * len(context)

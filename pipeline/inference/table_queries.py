@@ -92,6 +92,7 @@ def rows_of_file(path: Path, reading: Reading) -> list[TableRow]:
 def rows_of_frame(frame: "pd.DataFrame", reading: Reading, folder: Path, find_clips: bool) -> list[TableRow]:
     """Reads a DataFrame as if it were a file in `folder`. Without `find_clips`, that folder is not searched."""
     source = Source(folder, "", reading)
+    source.reading = reading  # the folder's own description is of its files
     if not find_clips:
         source.files = []
     return _read_rows(source, [_FrameTable(frame, folder)], _ProblemsByPlace(Path("the DataFrame")))

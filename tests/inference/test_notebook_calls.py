@@ -125,6 +125,14 @@ def test_other_tasks_give_the_label(project, label, columns):
     assert answers.lmf[0] == pytest.approx(predictor.predict(text="Hi").models["lmf"].label)
 
 
+def test_directions_stay_for_a_model_that_was_trained_with_them(project, texts):
+    project.with_table(table_rows(12)).set({"models": ["lmf"], "split.folds": 2})
+    (project.raw / "own" / "deadpan.yaml").write_text("keep_text: true\n")
+    project.run().train()
+    assert "[laughs]" in invoke(["predict", "--text", "Sure [laughs]"], catch_exceptions=False).stdout
+    assert deadpan.Predictor(texts.folder).predict(text="Sure [laughs]").text == "Sure"
+
+
 def test_input_from_pandas_and_numpy_is_ordinary(texts, demo):
     predictor = deadpan.Predictor(texts.folder)
     (expected,) = predictor.predict_many([deadpan.Query(text="Sure.", context=["It broke."], speaker="Ann")])

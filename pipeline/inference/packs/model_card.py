@@ -138,6 +138,8 @@ def _encoders(info: PackInfo, features: FeatureInfo) -> list[Block]:
     ]
     if YOLO_FAMILY in info.extraction.families:
         blocks.append(Notice("People are detected with Ultralytics YOLO, whose code and weights are under AGPL-3.0."))
+    if "pipeline.encoders.speech.egemaps" in info.extraction.families:
+        blocks.append(Notice("eGeMAPS is computed with openSMILE, whose licence does not allow commercial products."))
     return blocks
 
 

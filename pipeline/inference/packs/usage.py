@@ -16,7 +16,7 @@ RELEASED_MODELS = (
     *("mosarcation", "icon", "torr", "finetuned"),
 )
 ALWAYS_INSTALLED = {"models", "pipeline", "torch", "numpy", "pydantic"}
-PROSODY_FAMILY = "pipeline.encoders.speech.prosody"
+EXTRA_OF_FAMILY = {"pipeline.encoders.speech.egemaps": "egemaps", "pipeline.encoders.speech.prosody": "prosody"}
 TEMPLATE = """## How to use it
 
 {where} `PACK` is this folder, or its name on the hub.
@@ -87,7 +87,8 @@ def _imported_libraries(code: Path) -> list[str]:
 def usage(pack: Path, info: PackInfo, features: FeatureInfo) -> str:
     """Returns that section as Markdown, for a pack whose code has been written."""
     code = pack / CODE_FOLDER
-    extras = "[prosody]" if PROSODY_FAMILY in info.extraction.families else ""
+    needed = [extra for family, extra in EXTRA_OF_FAMILY.items() if family in info.extraction.families]
+    extras = f"[{','.join(needed)}]" if needed else ""
     if repository := _repository():
         where = f"Install deadpan {info.release}, which wrote this pack."
         requirement = f'"deadpan{extras} @ {repository}"'
