@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict
@@ -34,11 +35,11 @@ def as_block(values: np.ndarray) -> np.ndarray:
     return PCA(COMPONENTS, random_state=0).fit_transform(standard) if min(standard.shape) > COMPONENTS else standard
 
 
-def stream_block(store: Store, ids: Sequence[str], stream: str) -> np.ndarray:
+def stream_block(store: Store, ids: Sequence[str], stream: str, within: np.ndarray | None = None) -> np.ndarray:
     """Sums up each line's rows of an aligned stream. It has no column if the stream is empty, or never varies.
 
     Delivery is change, which a mean hides. So a line's sound and pictures also get each feature's SD over time, and
-    the mean distance from one step to the next.
+    the mean distance from one step to the next. With `within`, each line is taken relative to its group's mean.
     """
     means, spreads = np.full((2, len(ids), store.shapes[stream][0]), np.nan)
     changes = np.full((len(ids), 1), np.nan)
@@ -52,7 +53,10 @@ def stream_block(store: Store, ids: Sequence[str], stream: str) -> np.ndarray:
             spreads[number] = rows.std(0)
             first_of_each_step = rows[np.unique(steps, return_index=True)[1]]
             changes[number] = np.linalg.norm(np.diff(first_of_each_step, axis=0), axis=1).mean()
-    return np.hstack([as_block(values) for values in (means, spreads, changes)])
+    summaries = [means, spreads, changes]
+    if within is not None:
+        summaries = [values - pd.DataFrame(values).groupby(within).transform("mean").to_numpy() for values in summaries]
+    return np.hstack([as_block(values) for values in summaries])
 
 
 def giveaways(modality: str, block: np.ndarray, samples: Sequence[Sample]) -> list[Giveaway]:

@@ -189,7 +189,7 @@ def analyse(params: Params, workspace: Workspace, with_models: bool, with_resynt
             )
             folder = folders.enter_context(temporary_folder(workspace.cache_folder / "scratch" / change))
             stores[change] = "audio", _aligned_sound(frames, lines, params, workspace, folder / "aligned")
-            blocks[change] = stream_block(stores[change][1], ids, "utterance.audio")
+            blocks[change] = stream_block(stores[change][1], ids, "utterance.audio", lines.strata)
         titles = {PROBE: "Linear probe"}
         inputs = [name for name in blocks if name != WORDS]
         arms = {PROBE: _arms(Probe(lines, blocks), titles[PROBE], inputs, report.resamples)}
