@@ -13,7 +13,7 @@ from pipeline.extraction.extractor import Item, Loaded
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.batching import Engine
 from pipeline.runtime.executor import Piece, Steps, executor_for
-from pipeline.training.fit import _moving_average
+from pipeline.training.fit import MovingAverage
 from tests.networks import network
 from tests.support import make_clip
 from tests.tiny_encoders import EXACT, ROUNDED, recipe
@@ -97,6 +97,6 @@ def test_the_averaged_copys_recurrences_are_laid_out_for_cudnn(monkeypatch):
     trained = network("cuci")
     flattened = set()
     monkeypatch.setattr(torch.nn.GRU, "flatten_parameters", lambda gru: flattened.add(gru))
-    averaged = _moving_average(trained, 10)
+    averaged = MovingAverage(trained, 10).network
     copies = {module for module in averaged.modules() if isinstance(module, torch.nn.GRU)}
     assert len(copies) == 6 and copies <= flattened
