@@ -1,6 +1,5 @@
 """The samples and the description of a dataset, from its folder or, where that is absent, from the last manifest."""
 
-import re
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,7 @@ from pipeline.datasets.clip_checks import attach_clips
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.corpora.download import fetch_mustard
 from pipeline.datasets.data_params import Data
-from pipeline.datasets.description import Description, how_to_describe, read_description
+from pipeline.datasets.description import Description, how_to_describe, names_an_option, read_description
 from pipeline.datasets.given_features import PrecomputedFeatures, read_precomputed
 from pipeline.datasets.other_corpora import borrow_folds, joining_samples, leave_out, leave_out_speakers
 from pipeline.datasets.previous_manifest import PreviousManifest, origin_of
@@ -204,10 +203,6 @@ def from_previous_manifest(previous: PreviousManifest) -> tuple[list[Sample], Da
     return samples, dataset, origin
 
 
-def _names_an_option(message: str) -> bool:
-    return bool(re.search(r" --[a-z]", message))
-
-
 def _read_corpus(previous: PreviousManifest) -> tuple[Corpus, str]:
     data = previous.data
     workspace = previous.workspace
@@ -217,7 +212,7 @@ def _read_corpus(previous: PreviousManifest) -> tuple[Corpus, str]:
     try:
         corpus, format_ = read_dataset(previous.folder, data.format, data.task, data.valence, data.reading)
     except DeadpanError as error:
-        if not _names_an_option(str(error)):
+        if not names_an_option(str(error)):
             raise
         raise DeadpanError(f"{error}\n{how_to_describe(Path('raw', data.name), data.task)}") from error
     if data.folds_from:
@@ -267,7 +262,7 @@ def from_folder(previous: PreviousManifest) -> tuple[list[Sample], Dataset, Orig
     dataset = _describe(corpus, format_, data, previous.folder)
     for note in corpus.notes:
         warn(note)
-    if any(map(_names_an_option, corpus.notes)):
+    if any(map(names_an_option, corpus.notes)):
         warn(how_to_describe(Path("raw", data.name), data.task))
     samples, precomputed = attach_media(corpus.samples, dataset, previous)
     if joined := joining_samples(dataset, previous):

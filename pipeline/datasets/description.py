@@ -2,7 +2,9 @@
 
 import io
 import os
+import re
 import shlex
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,10 @@ HEADING = '# How deadpan reads this folder. Correct what is wrong: see "The desc
 LABEL_SETTINGS = ("label_codes", "multi_label", "test_labels")  # with the label's column, they hold for one task
 _AS_MAPPINGS = ("label_codes", "split_names")
 _UNSET = ("", "~", "null")
+
+
+def _plain(task: str) -> str:
+    return unicodedata.normalize("NFKC", task).lower().strip(" .")
 
 
 class Description(Reading):
@@ -50,8 +56,13 @@ class Description(Reading):
         named = {str(role).lower(): header for role, header in columns.items() if header not in _UNSET}
         return {role: ",".join(map(str, each)) if isinstance(each, list) else each for role, each in named.items()}
 
+    @field_validator("task")
+    @classmethod
+    def _in_one_spelling(cls, task: str | None) -> str | None:
+        return task and _plain(task)
+
     def is_for(self, task: str) -> bool:
-        return self.task in (None, task)
+        return self.task in (None, _plain(task))
 
     def reading_for(self, task: str) -> Reading:
         """Returns its settings, less what it says of another task's labels."""
@@ -133,6 +144,10 @@ def write_description(folder: Path, description: Description) -> None:
 def check_command(path: Path, task: str, *options: str) -> str:
     """Writes a `deadpan check` command for a message, ready to paste. The options are already quoted."""
     return " ".join(["deadpan check", shlex.quote(str(path)), "--task", shlex.quote(task), *options])
+
+
+def names_an_option(message: str) -> bool:
+    return bool(re.search(r" --[a-z]", message))
 
 
 def how_to_describe(folder: Path, task: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from itertools import zip_longest
@@ -27,7 +28,7 @@ _DECIMAL_COMMA = re.compile(r"[-+\u2212]?\d+,\d+")
 
 def spelling(cell: Any) -> str:
     """Returns one spelling for `S` and `s`, and one for `1`, `1.0` and `1.00`."""
-    text = clean("" if cell is None else str(cell)).lower()
+    text = unicodedata.normalize("NFKC", clean("" if cell is None else str(cell))).lower()
     with suppress(ValueError):
         return f"{float(text):.12g}"
     return text
@@ -154,7 +155,8 @@ class LabelColumn:
 
     def _single(self, cell: Any) -> Any:
         listed = _as_list(cell)
-        return self._decoded(listed[0] if listed and len(listed) == 1 else cell)
+        label = self._decoded(listed[0] if listed and len(listed) == 1 else cell)
+        return unicodedata.normalize("NFKC", label) if isinstance(label, str) else label
 
     def _several(self, cell: Any) -> list[str]:
         pieces = _pieces(self._decoded(cell))

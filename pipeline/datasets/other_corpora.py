@@ -10,7 +10,7 @@ from typing import Any
 from pipeline.datasets.clip_checks import attach_clips
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.corpora.mustard import NO_FOLDS
-from pipeline.datasets.description import DESCRIPTION, check_command, how_to_describe, read_description
+from pipeline.datasets.description import DESCRIPTION, check_command, how_to_describe, names_an_option, read_description
 from pipeline.datasets.previous_manifest import PreviousManifest
 from pipeline.datasets.read_options import Reading, parse_options
 from pipeline.datasets.source import Corpus
@@ -86,6 +86,8 @@ def read_other(
     try:
         corpus, found_format = read({})
     except DeadpanError as error:
+        if not names_an_option(str(error)):
+            raise
         shared = main.overridden({"files": []})
         if is_described or not shared.stated():
             raise DeadpanError(f"{error}\n{how_to_describe(path, task)}") from error

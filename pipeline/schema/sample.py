@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,7 +17,7 @@ Label = int | float | str
 
 @lru_cache(maxsize=4096)
 def _plain_name(header: str) -> str:
-    return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", header).lower()).strip("_")
 
 
 def column_name(header: Any) -> str:

@@ -102,7 +102,8 @@ def test_what_it_says_of_one_tasks_labels_is_not_used_for_another(tmp_path):
     description = "task: emotion\nlabel_codes: {0: joy, 1: fear}\n"
     write(tmp_path, {"s.csv": "text,label,sarcasm\na,0,1\nb,1,0\n", DESCRIPTION: description})
     assert [(s["sarcasm"], s["emotion"]) for s in checked(tmp_path, "--task", "sarcasm")] == [(1, "joy"), (0, "fear")]
-    assert "irony" not in checked(tmp_path, "--task", "irony")[0]
+    with pytest.raises(DeadpanError, match="says that the labels are of emotion"):
+        checked(tmp_path, "--task", "irony")
 
 
 def test_its_settings_count_in_the_fingerprint_and_its_comments_do_not(project):

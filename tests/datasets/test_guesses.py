@@ -124,6 +124,8 @@ def test_other_lists_in_cells(read):
     assert column(read(pd.DataFrame([{"text": TURNS, "label": 1}]).to_csv()), "turns") == [TURNS]
     assert column(read(pd.DataFrame([{"text": ["Oh", "joy"], "label": 1}]).to_csv()), "turns") == [["Oh joy"]]
     assert column(read("text,label\nHi <s> Ho,1\n", turn_separator="<s>"), "turns") == [["Hi", "Ho"]]
+    with pytest.raises(DeadpanError, match="row 3: the list under `text` is broken"):
+        read("text,label\n['a b' 'c'],[0 1]\n['d e' 'f,[0 1]\n")
     with pytest.raises(DeadpanError, match="row 3: it has 3 turns, and 2 values under `label`"):
         read(pd.DataFrame({"text": [TURNS] * 2, "label": [[0, 1, 0], [0, 1]]}).to_csv())
 
@@ -143,7 +145,7 @@ def test_files_whose_lines_belong_together(read):
     assert (column(corpus, "turns"), labels(corpus)) == ([["Hi"], ["Hi", "Ho"], ["Hm"]], [0, 1, 1])
 
 
-KEYED = {f"u{n}": {"said": {"text": f"line {n}"}, "label": n % 2} for n in (1, 10, 2)}
+KEYED = {f"u{n}": {"said": {"text": f"line {n}"}, "label": n % 2} for n in (10, 1, 2)}
 FLAT = {key: {"text": turn["said"]["text"], "label": turn["label"]} for key, turn in KEYED.items()}
 
 

@@ -126,6 +126,12 @@ def read_dataset(
         if described and not described.is_for(task):
             raise DeadpanError(f"{error}\n{source.notes[0]}") from error
         raise
+    is_unlabelled = not keep_unlabelled and not any(task in sample.labels for sample in corpus.samples)
+    if described and not described.is_for(task) and is_unlabelled:
+        raise DeadpanError(
+            f"{source.root / DESCRIPTION} says that the labels are of {described.task}, and {path} has none of {task}. "
+            "Correct `task` in that file, or ask for that task."
+        )
     source.notes += [f"{source.name(file)} is not read: {LFS_POINTER}." for file in unfetched]
     settle_valence(source, corpus, valence)
     for sample in corpus.samples:

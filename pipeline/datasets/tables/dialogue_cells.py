@@ -7,7 +7,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,9 @@ def _written_list(cell: Any) -> list[Any] | None:
 
 
 def _holds_turns(cell: Any) -> bool:
-    return any(isinstance(turn, str | dict) for turn in _written_list(cell) or ())
+    """Whether a cell is a list of texts or of records, or starts like one."""
+    is_begun = isinstance(cell, str) and bool(re.match(r"""\s*\[\s*(\{\s*)?["']""", cell))
+    return is_begun or any(isinstance(turn, str | dict) for turn in _written_list(cell) or ())
 
 
 def _split_at(separator: str, cell: Any) -> list[str]:
@@ -77,6 +78,9 @@ def _turn_records(
     ]
     for row, record in zip(contents.rows, parsed, strict=True):
         if record[text] == "[]":
+            continue
+        if not isinstance(record[text], list) and _holds_turns(record[text]):
+            report(row.where, f"the list under `{text}` is broken; close its quotes and its brackets")
             continue
         record |= {name: [record[name]] for name in parallel if length(record, name) is None}
         if uneven := [name for name in parallel if length(record, name) != length(record, text)]:
@@ -121,14 +125,15 @@ def with_a_row_per_turn(contents: Contents, reading: Reading, task: str, report:
         return contents
     header = contents.headers[text]
     pieces = [piece for cell in column for piece in _written_list(cell) or ()]
-    if not separator and text not in TURN_LISTS and all(isinstance(p, str) and " " not in p.strip() for p in pieces):
+    are_words = bool(pieces) and all(isinstance(piece, str) and " " not in piece.strip() for piece in pieces)
+    if not separator and text not in TURN_LISTS and are_words:
         for row in contents.rows:
             row.cells[text] = " ".join(_written_list(row.cells[text]) or [row.cells[text] or ""])
         notes.append(f"The cells of `{header}` are lists of words, which are joined.")
         return contents
     notes.append(f"Each cell of `{header}` holds a dialogue, and is read turn by turn.")
     records = _turn_records(contents, text, separator, Unnester(reading.mapped, task), report)
-    return replace(contents_of(contents.where, records, report), where=contents.where)
+    return contents_of(contents.where, records, report)
 
 
 class ParallelFiles(Table):

@@ -31,9 +31,9 @@ def _field(record: Record, names: set[str]) -> str | None:
 
 
 def _in_order(members: Record) -> list[tuple[str | None, Any]]:
-    """Undoes the sorting of keys as text, by which a program writes `utt10` before `utt2`."""
+    """Orders members by the numbers in their keys, if that is all that differs. A file may have `utt10` first."""
     keys = list(members)
-    if keys == sorted(keys) and len({re.sub(r"\d+", "", key) for key in keys}) == 1:
+    if len({re.sub(r"\d+", "", key) for key in keys}) == 1:
         keys.sort(key=lambda key: [(len(digits), digits) for digits in re.findall(r"\d+", key)])
     return [(key, members[key]) for key in keys]
 
@@ -52,7 +52,7 @@ def _members(value: Any) -> list[tuple[str | None, Any]]:
     if isinstance(value, list):
         return [(None, member) for member in value]
     if isinstance(value, dict) and all(isinstance(member, dict | list) for member in value.values()):
-        return _in_order(value)
+        return list(value.items())
     return []
 
 
@@ -200,12 +200,12 @@ class Unnester:
             yield inherited | turn | ({} if is_numbered else {"turn": position})
 
     def _group(self, key: str, value: Any, shared: Record) -> Iterator[Record]:
-        members = []
-        for id_, member in _members(value):
-            record = self._opened(member if isinstance(member, dict) else {"turns": member})
-            members.append(record if id_ is None or _field(record, _IDS) else {"id": id_} | record)
         is_a_scene = isinstance(value, dict) and _is_numbered(str(shared.get(_field(shared, _IDS) or "", "")))
         are_turns = column_name(key) in TURN_LISTS or _field(shared, _DIALOGUE_IDS) or is_a_scene
+        members = []
+        for id_, member in _in_order(value) if are_turns and isinstance(value, dict) else _members(value):
+            record = self._opened(member if isinstance(member, dict) else {"turns": member})
+            members.append(record if id_ is None or _field(record, _IDS) else {"id": id_} | record)
         has_contexts = any(column_name(name) in _CONTEXTS for member in members for name in member)
         if are_turns and not has_contexts and any(map(self._is_line, members)):
             yield from self._dialogue(members, shared)
