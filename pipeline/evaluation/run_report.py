@@ -14,6 +14,7 @@ from pipeline.evaluation.assessment import assess
 from pipeline.evaluation.audit import shortcut_audit
 from pipeline.evaluation.baselines.baseline_systems import LAUGH
 from pipeline.evaluation.baselines.laughter import outside_sound
+from pipeline.evaluation.delivery.vectors import giveaways_of
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.report_params import Report
 from pipeline.evaluation.run_results import RunResults
@@ -121,6 +122,7 @@ def audit(features: Path, folds: list[Fold], report: Report, scores: Assessment)
         cut_lines=text.cut_lines,
         cut_contexts=text.cut_contexts,
         repeated_lines=repeated_lines(folds),
+        giveaways=giveaways_of(aligned, samples, dataset.modalities),
     )
 
 

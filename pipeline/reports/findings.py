@@ -8,6 +8,7 @@ from pipeline.reports.document import Block, Figure, Heading, Notice, Paragraph,
 from pipeline.reports.drawing import panels, shortened_label
 from pipeline.reports.shortcut_warnings import amount, measure, most_explained, sentence, strongest_links
 from pipeline.reports.wording import class_name, counted, joined
+from pipeline.schema.delivery import Giveaway
 from pipeline.schema.report_data import BrokenClip, OutsideSound, PropertyGroup, ReportData, Shortcut, SplitSummary
 from pipeline.schema.report_scores import Interval
 
@@ -118,6 +119,22 @@ def context_warning(report: ReportData) -> list[Notice]:
     ]
 
 
+def giveaway_sentences(giveaways: list[Giveaway]) -> list[str]:
+    """Says for each modality how often its features tell who speaks, in which show and in which file format."""
+    sentences = []
+    for modality in dict.fromkeys(found.modality for found in giveaways):
+        own = [found for found in giveaways if found.modality == modality]
+        told = joined([f"the {one.of} for {one.accuracy:.0f}% of lines (a guess: {one.guess:.0f}%)" for one in own])
+        sentences.append(f"The {modality} features name {told}.")
+    return sentences
+
+
+def _giveaway_line(report: ReportData) -> list[Paragraph]:
+    if not (found := [one for one in report.audit.giveaways if one.modality != "text"]):
+        return []
+    return [Paragraph(" ".join([*giveaway_sentences(found), "deadpan delivery shows what they add beyond that."]))]
+
+
 def strongest_finding(report: ReportData) -> Notice | Paragraph:
     """Names the property that explains most of the label, or else the first of the audit's other warnings."""
     if links := strongest_links(report.audit.shortcuts):
@@ -195,12 +212,13 @@ def full_audit(report: ReportData) -> list[Block]:
         *map(Paragraph, report.dataset.notes),
         *laughter_blocks(report),
         *context_warning(report),
+        *_giveaway_line(report),
         *_lists(report),
     ]
 
 
 def audit_warnings(report: ReportData) -> list[Block]:
-    blocks: list[Block] = [*laughter_warning(report), *context_warning(report)]
+    blocks: list[Block] = [*laughter_warning(report), *context_warning(report), *_giveaway_line(report)]
     if faults := [f"{fault}: {count:,}." for fault, count in _fault_counts(report).items() if count]:
         blocks.append(Paragraph(" ".join(faults)))
     blocks += map(Paragraph, report.dataset.notes)

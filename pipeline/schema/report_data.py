@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from pipeline.schema.checkpoint import EncoderInfo
 from pipeline.schema.dataset import PublishedFigure
+from pipeline.schema.delivery import Giveaway
 from pipeline.schema.feature_stores import UnknownTokenCount
 from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_scores import Assessment, Interval, OverallScores, ReportRecord, Score
@@ -95,6 +96,7 @@ class DataAudit(ShortcutAudit):
     cut_lines: list[str] = Field(default_factory=list)
     cut_contexts: list[str] = Field(default_factory=list)
     repeated_lines: list[list[str]]
+    giveaways: list[Giveaway] = Field(default_factory=list)
 
 
 class DatasetSummary(ReportRecord):

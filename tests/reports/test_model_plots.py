@@ -69,7 +69,7 @@ def test_routing_that_was_taught_the_label_is_not_drawn(prior_weight, kind):
 def test_a_words_contradiction_is_the_mean_over_its_tokens_without_padding():
     matrix = np.array([[1, 1, 9], [0, 2, 9], [2, 2, 9.0]])
     sample = OneSample(
-        values={"fusion_a": np.array(1.0)},
+        values={"fusion_atomic": np.array(1.0)},
         internals={"contradiction_audio": matrix, "contradiction_video": matrix},
         modalities=["text", "audio", "video"],
         lengths={"utterance.audio": 2, "utterance.video": 0},
