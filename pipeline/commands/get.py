@@ -23,7 +23,7 @@ from pipeline.datasets.corpora.download import (
     not_downloaded,
 )
 from pipeline.datasets.source import DatasetFolder
-from pipeline.messages.errors import DeadpanError, warn
+from pipeline.messages.errors import DeadpanError, listing, warn
 from pipeline.storage.file_hashes import file_sha256
 from pipeline.storage.files import csv_text, sweep, write_bytes, write_text
 from pipeline.storage.workspace import Workspace
@@ -74,6 +74,8 @@ def _fetch_tables(
                     write_bytes(folder / name, fetch_file(remote, scratch, convert))
                 except DownloadError as error:
                     failures.append(f"{folder / name}, from {error}")
+    if failures and convert is not bytes:  # a file that the user put in place would not be converted
+        raise DeadpanError(listing(f"{folder.name} could not be downloaded. Run this again later:", failures))
     if failures:
         raise not_downloaded(folder.name, failures)
 

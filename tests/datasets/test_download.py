@@ -265,8 +265,10 @@ def test_outside_predictions_get_their_ids_and_are_checked(project, server, monk
     with pytest.raises(DeadpanError, match="wrong checksum"):
         run_get("outside_predictions")
     server.files["output_io_mustard.csv"] = as_published(answers)
-    paths = run_get("outside_predictions")[1]["baselines.predictions"]
-    assert [(project.folder / path).read_text() for path in paths] == [table, table]
+    settings = run_get("outside_predictions")[1]
+    assert [(project.folder / path).read_text() for path in settings["baselines.predictions"]] == [table, table]
+    scored = project.set(settings | {"models": ["lmf"], "train.epochs": 1}).build().report("metrics.json")
+    assert any("llama" in system for system in scored)
 
 
 def test_the_published_files_have_the_pinned_checksums(project, mirror, real_data):
