@@ -20,13 +20,14 @@ COMMANDS = (
     *("get", "check", "lines", "export"),
     *("predict", "explain", "evaluate", "pack"),
     *("study", "preset", "tune"),
-    *("compare", "paper", "cases", "cost", "review"),
+    *("compare", "paper", "cases", "delivery", "cost", "review"),
 )
 # These run the project's own copy of the code.
 OWN_CODE_COMMANDS = {
     "bench",
     "cases",
     "cost",
+    "delivery",
     "doctor",
     "evaluate",
     "explain",
