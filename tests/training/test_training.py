@@ -82,7 +82,7 @@ def test_the_test_folds_labels_and_valence_change_no_prediction(tmp_path, tiny):
         rows = table_rows(
             30,
             label=lambda n: (n + (n in changed)) % 2,
-            valence=lambda n: 9 if n in changed else 1 + n % 5,
+            valence=lambda n: 9 if n in changed else 1 + n % 8,
             speaker=lambda n: "AB"[n % 3 == 0],
             split=lambda n: "test" if n >= 20 else "train",
         )
