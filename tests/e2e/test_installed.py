@@ -111,7 +111,9 @@ def test_the_notebook_runs_from_the_wheel(shell, tmp_path):
     assert Path(package).is_relative_to(shell.folder.parent / "env")
     shell("cp my-project/docs/notebook.ipynb . && python -m ipykernel install --sys-prefix", folder=tmp_path)
     shell("python -c 'from nbclient.cli import main; main()' --inplace notebook.ipynb", folder=tmp_path)
-    assert "absent.mp4 does not exist" in (tmp_path / "notebook.ipynb").read_text()
+    cells = json.loads((tmp_path / "notebook.ipynb").read_text())["cells"]
+    shown = ["".join(out["data"]["text/plain"]) for cell in cells for out in cell.get("outputs", ()) if "data" in out]
+    assert "cuci" in shown[0] and len(shown) == 3
 
 
 def test_a_second_run_recomputes_nothing(shell):
