@@ -16,6 +16,9 @@ from pipeline.runtime.executor import Piece
 
 TALLEST = 0.75  # of the box's height, where it is wide
 HEADROOM = 0.04  # of the square's side, since most encoders trim a crop's border
+GREY = 128
+SAME_CROP = Tolerance(grid=(16, 16), step=12, share=0.05)
+BLANK = np.zeros((32, 32, 3), np.uint8)  # encoded for a clip without people, whose empty array needs a width
 
 
 def head_square(image: np.ndarray, box: Sequence[float], scale: float = 1) -> tuple[int, int, int]:
@@ -26,11 +29,6 @@ def head_square(image: np.ndarray, box: Sequence[float], scale: float = 1) -> tu
     left = round((x0 + x1 - side) / 2)
     top = round(y0 - HEADROOM * side)
     return min(max(left, 0), width - side), min(max(top, 0), height - side), side
-
-
-GREY = 128
-SAME_CROP = Tolerance(grid=(16, 16), step=12, share=0.05)
-BLANK = np.zeros((32, 32, 3), np.uint8)  # encoded for a clip without people, whose empty array needs a width
 
 
 def crop_of(image: np.ndarray, box: Sequence[float], kind: str) -> np.ndarray:

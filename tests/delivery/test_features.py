@@ -1,5 +1,6 @@
 """eGeMAPS, tight crops, vectors less their track's mean, and the motion of the head."""
 
+import json
 import sys
 
 import cv2
@@ -11,7 +12,7 @@ from pipeline.encoders.speech.egemaps import Egemaps
 from pipeline.media.writing import write_clip
 from pipeline.messages.errors import DeadpanError
 from tests.delivery.synthetic import PERSON, drawn_head, speech
-from tests.support import table_rows, tone
+from tests.support import invoke, table_rows, tone
 
 PITCH = 10  # eGeMAPS' column, in semitones above 27.5 Hz
 DOWN_SPEED = 9  # of `motion`
@@ -77,3 +78,27 @@ def test_tight_crops_less_their_mean_beside_motion_from_training_to_predict(head
     predictor = Predictor(heads.folder)
     heads.set({"vision": {"crop": "face", "second_encoder": None}, "audio.second_encoder": None})
     assert set(predictor.predict(heads.raw / "own" / "s1.mp4", "line b").models) == {"cuci"}
+
+
+@pytest.mark.parametrize("vision", [{}, {"encoder": "motion"}], ids=["crops", "motion"])
+def test_delivery_finds_a_nod_and_takes_a_face_for_identity(project, monkeypatch, vision):
+    pytest.importorskip("yuface")
+    monkeypatch.setattr("pipeline.extraction.people.best_first", lambda *_: np.array([[*PERSON, 0.9]], np.float32))
+    rng = np.random.default_rng(0)
+    rows = table_rows(36, speaker=lambda n: "ABC"[n % 3], label=lambda n: n // 3 % 2, who=lambda n: int(n % 3 == 0))
+    settings = {"split.folds": 2, "audio.trim_to_speech": False, "data.modalities": ["text", "video"], "vision": vision}
+    project.with_table(rows).set(settings)
+    for n, row in enumerate(rows):
+        rest, phase = rng.uniform(-3, 3, 2)
+        times = np.arange(0, 1.5, 1 / 8)
+        drops = rest + (0.5 + 8 * row["label"]) * np.sin(6 * times + phase)
+        frames = [(t, drawn_head(n % 3, drop)) for t, drop in zip(times, drops, strict=True)]
+        write_clip(project.raw / "own" / f"s{n}.mp4", frames, tone(1.5))
+
+    def face(task):
+        project.set({"data.task": task}).run()
+        return json.loads(invoke(["delivery", "--json"], catch_exceptions=False).stdout)["face"]
+
+    assert face("sarcasm")["low"] > 0
+    identity = face("who")
+    assert identity["low"] <= 0 <= identity["high"]
