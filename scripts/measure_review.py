@@ -3,6 +3,7 @@
 Each step is given by the clock, and by the CPU time of the server and the browser, which other programs disturb less.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -32,7 +33,7 @@ BASELINES = 15
 
 
 def make_project(folder: Path, samples: int) -> None:
-    """Random lines and answers, with an empty file in place of each clip and context clip."""
+    """Writes a project of random lines and answers, with an empty file in place of each clip and context clip."""
     generator = np.random.default_rng(0)
     labels = generator.integers(2, size=samples)
 
@@ -93,6 +94,7 @@ def _use(page: Page, url: str) -> None:
         page.wait_for_timeout(50)
     with timed("Reading the table itself, in the background"), page.expect_response("**/api/status?*"):
         held[0].continue_()
+    page.unroute("**/api/status?*")
     steps = {
         "Filter by speaker": ('[aria-label="speaker"]', "speaker 3", "change"),
         "Search": ('[aria-label="Search"]', "word12", "input"),
@@ -117,7 +119,8 @@ def main(samples: int) -> None:
         page.set_default_timeout(300_000)
         print("| Step | Server's CPU (s) | Browser's CPU (s) | Clock (s) |\n|---|--:|--:|--:|")
         command = [sys.executable, "-m", "pipeline.cli", "review", "--no-browser", "--port=0"]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        environment = os.environ | {"XDG_CONFIG_HOME": folder}  # for the token
+        with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as server:
             try:
                 with timed("Start, until the address is printed"):
                     (url,) = re.findall(r"http://\S+", server.stdout.readline() if server.stdout else "")

@@ -1,5 +1,7 @@
-"""Who may use the page: whoever has its token. Loopback alone is open to the machine's other accounts, and to any site
-that the user's browser visits."""
+"""Who may use the page: whoever has its token.
+
+Loopback alone would be open to the machine's other accounts, and to any site that the user's browser visits.
+"""
 
 import os
 import secrets

@@ -68,12 +68,16 @@ class Keyed(OfData):
     key: Key
 
 
-class UndoRequest(Keyed):
+class WriteRequest(Keyed):
+    task: str = ""  # that the page showed; an experiment or a checkout may have changed `data.task` since
+
+
+class UndoRequest(WriteRequest):
     role: Role
     undoes: list[str]
 
 
-class SaveRequest(Keyed):
+class SaveRequest(WriteRequest):
     role: Role
     line: LineReference
     change: Change
@@ -242,20 +246,20 @@ def _stored(collection: Collection) -> Json:
 
 
 def save(state: ReviewState, request: SaveRequest) -> Json:
-    collection = state.collection(request.data)
+    collection = state.collection(request.data, request.task)
     labeller = labeller_name(request.labeller)
     labelling.save(collection, labeller, request.role, request.key, request.line, request.change, request.after)
     return _stored(collection)
 
 
 def undo(state: ReviewState, request: UndoRequest) -> Json:
-    collection = state.collection(request.data)
+    collection = state.collection(request.data, request.task)
     labelling.undo(collection, labeller_name(request.labeller), request.role, request.key, request.undoes)
     return _stored(collection)
 
 
-def settle_by_majority(state: ReviewState, request: Keyed) -> Json:
-    collection = state.collection(request.data)
+def settle_by_majority(state: ReviewState, request: WriteRequest) -> Json:
+    collection = state.collection(request.data, request.task)
     settled = labelling.settle_by_majority(collection, labeller_name(request.labeller), request.key)
     return {"settled": settled, **_stored(collection)}
 

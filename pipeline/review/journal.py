@@ -53,6 +53,13 @@ def _as_lines(events: Iterable[Event]) -> bytes:
     return "".join(event.model_dump_json(exclude_unset=True) + "\n" for event in events).encode()
 
 
+@lru_cache(maxsize=64)
+def _signed(path: Path, stamp: Stamp, labeller: str) -> list[Event]:
+    """Returns a file's events, with this labeller in those that name none."""
+    events = (event.model_copy(update={"labeller": event.labeller or labeller}) for event in _read(path, stamp)[0])
+    return list(filter(None, map(_parsed, _as_lines(events).splitlines())))  # the same objects as their kept copies
+
+
 def _append(path: Path, events: Iterable[Event], mode: str) -> None:
     """Adds the events to a file. They are on disk when this returns."""
     lines = _as_lines(events)
@@ -87,7 +94,8 @@ def _author(path: Path, events: Sequence[Event], known: ByKey) -> str:
 
     first = events[0]
     for (labeller, key), other in known.items():
-        if (key, other.time) == (first.key, first.time) and all(agrees(labeller, event) for event in events):
+        is_a_copy = key == first.key and other.time == first.time
+        if is_a_copy and (labeller == path.stem or all(agrees(labeller, event) for event in events)):
             return labeller
     return plain_name(re.sub(r"\s*\(.*\)$", "", path.stem) or path.stem)
 
@@ -138,8 +146,7 @@ class Journal:
         for path in (path for path in stamps if path.parent == self.folder):
             events, damaged = _read(path, stamps[path])
             if unsigned := [event for event in events if not event.labeller]:
-                signature = {"labeller": _author(path, unsigned, kept | shared)}
-                events = [event if event.labeller else event.model_copy(update=signature) for event in events]
+                events = _signed(path, stamps[path], _author(path, unsigned, kept | shared))
             _add(events, shared)
             by_file[path] = {(event.labeller, event.key) for event in events}
             if damaged:
@@ -150,7 +157,9 @@ class Journal:
         self._events = sorted(every.values(), key=lambda event: event.time)
         try:
             if self._kept:
-                self._keep([event for key, event in every.items() if kept.get(key) != event])
+                self._keep(
+                    [event for key, event in every.items() if kept.get(key) is not event and kept.get(key) != event]
+                )
                 self._restore([event for key, event in every.items() if shared.get(key) is not event])
                 self._drop_needless_restorations(by_file)
         except OSError as error:

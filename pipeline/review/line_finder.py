@@ -39,6 +39,8 @@ def _count_the_rows(ids: Iterable[str]) -> bool:
 
 
 class LineFinder:
+    """Works on one version of a table, whose samples it gets by id and in their order."""
+
     def __init__(self, samples: Mapping[str, Sample]) -> None:
         self._samples = samples
         self._ids_may_shift = _count_the_rows(samples)
@@ -46,6 +48,7 @@ class LineFinder:
         for sample in samples.values():
             self._by_text[sample.utterance].append(sample.id)
         self._marked: dict[str, dict[str, list[str]]] = {}
+        self._folded: dict[tuple[str, str, str], Opinion] = {}  # by labeller, role and id; one answer changes one
 
     @cached_property
     def _position_marks(self) -> dict[str, list[str]]:
@@ -150,6 +153,7 @@ class LineFinder:
         ]
 
     def opinions(self, events: Sequence[Event]) -> Opinions:
+        """Returns what each labeller says of each of the present lines, after these events."""
         standing = [event for event in in_force(events) if event.role != "classes"]
         grouped = defaultdict(list)
         seen = set()
@@ -162,8 +166,10 @@ class LineFinder:
             else:
                 lost[event.labeller].append(event.id)
         by_line = defaultdict(list)
-        for (_, _, id_), changes in sorted(grouped.items()):
-            by_line[id_].append(Opinion.after(changes))
+        for subject in sorted(grouped):
+            if subject not in self._folded or self._folded[subject].events != grouped[subject]:
+                self._folded[subject] = Opinion.after(grouped[subject])
+            by_line[subject[-1]].append(self._folded[subject])
         problems = [
             f"{labeller}'s answers for {first_few(list(dict.fromkeys(ids)))} are kept and not used, since the table "
             "was edited and no line is surely the same one. Restore the line, or label it again."

@@ -1,4 +1,4 @@
-"""Where a dataset that the page shows lies, and how it is read."""
+"""The datasets that the page can show: where each one lies, and how it is read."""
 
 import re
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ReviewState:
-    """`scratch` holds converted clips and uploads, and is removed when the server stops."""
+    """The project, as far as it has been read. `scratch` is a temporary folder for converted clips and uploads."""
 
     def __init__(self, project: Path, scratch: Path, extra_classes: Sequence[str] = ()) -> None:
         self.workspace = Workspace.at(project)
@@ -50,9 +50,10 @@ class ReviewState:
     def is_trained(self) -> bool:
         return any(self.workspace.runs.glob("*/run.json"))
 
-    def collection(self, key: str) -> Collection:
+    def collection(self, key: str, task: str = "") -> Collection:
         """Returns a dataset by its key in `Origins`. It is read anew when its files have changed."""
         origin = self.origins.find(key)
+        origin = origin.model_copy(update={"task": task or origin.task})
         with self._loading:
             known = self._collections.get(origin.model_dump_json())
             if known is None or not known.is_current():

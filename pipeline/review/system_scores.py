@@ -117,4 +117,6 @@ def answer_text(system: SystemScores, row: int, scheme: LabelScheme) -> str:
         for each, score in zip(scheme.classes, system.scores[row], strict=True)
         if each.value in chosen
     ]
-    return ", ".join(f"{name} {score:.2f}" if system.has_probabilities else name for name, score in scored) or "none"
+    return (
+        ", ".join(f"{name}\u00a0{score:.2f}" if system.has_probabilities else name for name, score in scored) or "none"
+    )

@@ -169,7 +169,7 @@ def test_the_explain_page_seeks_and_highlights(demo, open_page, tmp_path):
     expect(clip.locator(".box:not(.unused)")).to_have_count(3)
     clip.locator("video").evaluate("(video) => { video.muted = true; return video.play(); }")
     expect(clip.locator(".now")).not_to_have_text(["best"])
-    assert clip.locator(".weak").count() == 6  # a seeded encoder aligns nothing well
+    assert clip.locator(".word.weak").count() == 6  # a seeded encoder aligns nothing well
     expect(page.locator("figure.voice").first).to_contain_text("best")
     for text in ("Without audio", "Without context", "with the voice", "with the picture", "Routing", "mean nothing"):
         expect(page.locator("body")).to_contain_text(text)

@@ -11,6 +11,7 @@ from tests.review.test_journal import clone, git
 from tests.support import table_rows
 
 PIPELINE = "stages:\n  copy:\n    cmd: cp params.yaml out.txt\n    params: [model.layers]\n    outs: [out.txt]\n"
+CONFIG = "[core]\nanalytics = false\ncheck_update = false\n[cache]\ndir = ../.git/outs\n"  # safe from `git clean -x`
 LINES = 400
 
 
@@ -19,8 +20,8 @@ def test_no_saved_answer_is_ever_missing(bare, page_of, tmp_path_factory):  # no
     bare.with_table(table_rows(LINES, label=""))
     (bare.folder / "dvc.yaml").write_text(PIPELINE)
     (bare.folder / ".dvc").mkdir()
-    (bare.folder / ".dvc" / "config").write_text("[core]\nanalytics = false\ncheck_update = false\n")
-    (bare.folder / ".gitignore").write_text("/out.txt\n/.dvc/tmp\n/.dvc/cache\n")
+    (bare.folder / ".dvc" / "config").write_text(CONFIG)
+    (bare.folder / ".gitignore").write_text("/out.txt\n/.dvc/tmp\n")
     git(bare, "init -q -b main; config user.name test; config user.email test@example.org; add -A; commit -qm start")
     page = page_of(bare)
     saved = {}
@@ -37,14 +38,14 @@ def test_no_saved_answer_is_ever_missing(bare, page_of, tmp_path_factory):  # no
         """Sends answers as the page does: again and again, while DVC has params.yaml half written."""
         ids = [f"s{number}" for number in range(LINES) if f"s{number}" not in saved][:40]
         requests = [page.saving("ann", id_, label=1) for id_ in ids]
-        environment = os.environ | {"DVC_SITE_CACHE_DIR": str(bare.folder / ".dvc" / "tmp" / "site")}
-        arguments = [sys.executable, "-m", "dvc", "exp", *command.split(), "-q"]
+        environment = os.environ | {"DVC_SITE_CACHE_DIR": str(bare.folder / ".git" / "site")}
+        arguments = [sys.executable, "-m", "dvc", "exp", *command.split()]
         with subprocess.Popen(arguments, cwd=bare.folder, env=environment) as process:
             while requests and process.poll() is None:
                 if page.post("save", **requests[0]).status_code == 200:
                     saved[requests.pop(0)["line"]["id"]] = 1
                 time.sleep(0.1)
-        assert process.returncode == 0
+        assert process.returncode == 0, command
         if requests:
             page.call("save", **requests[0])
             saved[requests[0]["line"]["id"]] = 1

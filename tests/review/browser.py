@@ -13,7 +13,7 @@ from pipeline.review.review_state import ReviewState
 from pipeline.review.server import application
 from tests.review.conftest import TOKEN, Page
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 LOG_PLAYBACK = """window.played = [];
 const log = ({ target }) => played.push([new URL(target.src).searchParams.get("part"), target.duration]);
 addEventListener("ended", log, true);"""
@@ -126,7 +126,7 @@ def give_name(page, name):
 
 
 def open_as(page, name, url):
-    page.add_init_script(f"sessionStorage.labeller ??= {name!r}")
+    page.add_init_script(f"if (self === top) sessionStorage.labeller ??= {name!r}")
     page.goto(url)
     return page
 

@@ -20,6 +20,14 @@ def test_a_request_that_is_sent_twice_counts_once(bare, page_of):
     assert page.labels(" ANN ") == {"s0": 1}
 
 
+def test_an_answer_goes_to_the_task_that_was_shown_though_an_experiment_has_changed_the_params(bare, page_of):
+    page = page_of(bare.with_table(table_rows(2)))
+    request = page.saving("ann", "s0", label=1)
+    bare.set({"data.task": "humor"})
+    page.call("save", task="sarcasm", **request)
+    assert page.labels("ann") == {} and page_of(bare.set({"data.task": "sarcasm"})).labels("ann") == {"s0": 1}
+
+
 def test_a_tab_that_is_behind_cannot_replace_an_answer_but_can_add_to_it(bare, page_of):
     page = page_of(bare.with_table(table_rows(2)))
     other, same, note = (page.saving("ann", "s0", **change) for change in ({"label": 0}, {"label": 1}, {"note": "dry"}))

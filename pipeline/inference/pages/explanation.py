@@ -77,7 +77,7 @@ def inside(ensemble: Ensemble, sample: Sample, tensors: Arrays) -> OneSample:
 
 
 def _with_one_removed(predictor: Predictor, sample: Sample, tensors: Arrays) -> dict[str, Arrays]:
-    """Returns the sample without each modality that it has, and without its context, by what is missing."""
+    """Returns the sample without each modality in turn, and without its context, by what is missing."""
     dataset = predictor.dataset
     inputs = {}
     if len(dataset.modalities) > 1:

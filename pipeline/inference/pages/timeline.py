@@ -25,7 +25,7 @@ NO_CLASS = -1  # the kind of a bar that stands for none of the classes
 class TimedLine:
     query: Query
     prediction: Prediction
-    label: Label | list[str] | None  # that its table gives
+    label: Label | list[str] | None  # as its table gives it
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _meaning_of_height(dataset: Dataset) -> str:
 
 
 def _kinds(dataset: Dataset) -> list[str]:
-    """What each colour means."""
+    """Returns what each colour of the bars means."""
     if not dataset.classes:
         return ["negative", "positive"]
     return ["no", "yes"] if dataset.classes == [0, 1] else list(map(str, dataset.classes))
@@ -102,7 +102,7 @@ def _answer_bar(answer: Answer, dataset: Dataset, largest: float) -> Bar:
 
 
 def _largest_value(lines: list[TimedLine]) -> float:
-    """What fills a strip's height, for a regression."""
+    """Returns the value of a regression that fills a strip's whole height."""
     answers = [answer.label for line in lines for answer in line.prediction.models.values()]
     values = [*answers, *(line.label for line in lines)]
     return max((abs(value) for value in values if isinstance(value, int | float)), default=0) or 1
@@ -121,7 +121,7 @@ def _episode(clip: Path, rows: list[Row], folder: Path) -> Episode:
 
 
 def timeline(title: str, lines: list[TimedLine], predictor: Predictor, folder: Path) -> str:
-    """For a page in `folder`, from which it links to the videos."""
+    """Returns the page. It links to the videos from `folder`, into which it will be written."""
     dataset = predictor.dataset
     largest = _largest_value(lines)
     by_clip = defaultdict(list)

@@ -88,6 +88,9 @@ def _what_mattered(verdicts: list[Verdict]) -> str:
     for verdict in verdicts:
         by_input.setdefault(verdict.weightiest, []).append(verdict.model)
     unmoved = by_input.pop(None, [])
+    if verdicts[0].removed == ["context"]:  # the models read one modality, which cannot be taken away
+        moved = [f"The context matters to {joined(models)}." for models in by_input.values()]
+        return " ".join([*moved, f"The line alone decides for {joined(unmoved)}."] if unmoved else moved)
     sentences = []
     if len(by_input) == 1 and not unmoved:
         sentences.append(f"What mattered most was {next(iter(by_input))}.")
@@ -112,7 +115,7 @@ def headline(verdicts: list[Verdict]) -> str:
         clauses.append(f"{clause}, which is {mark}" if mark else clause)
     answers = "; ".join(clauses)
     if first.label is not None and not first.dataset.classes:
-        answers += f", where the label is {label_name(first.label, first.dataset)}"
+        answers += f". The label is {label_name(first.label, first.dataset)}"
     return f"{answers}. {_what_mattered(verdicts)}".strip()
 
 

@@ -58,7 +58,7 @@ function mergeCard(dataset, disputes) {
 export async function agree(main, dataset) {
   const { scheme } = dataset;
   const player = new Player();
-  const work = ownWork("decision");
+  const work = ownWork("decision", scheme.task);
   const showsSettled = () => url.get("list") === "settled";
   let state = null; // as the server last gave it
   let lastAsked = [showsSettled(), refusalCount()].join();
@@ -199,6 +199,7 @@ export async function agree(main, dataset) {
   function update() {
     if (highlighted !== (highlighted = url.get("id"))) {
       picked = {};
+      detail.scrollTop = 0;
       [...list.querySelectorAll("tr")].find((element) => element.dataset.id === highlighted)?.scrollIntoView({ block: "nearest" });
     }
     const isOutdated = work.since(state.own).some((entry) => entry.answer);

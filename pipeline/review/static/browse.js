@@ -14,7 +14,7 @@ export async function browse(main, dataset) {
   const { scheme, systems } = dataset;
   const player = new Player();
   const controls = new ViewControls(dataset);
-  const work = ownWork("flag");
+  const work = ownWork("flag", scheme.task);
   const advice = h("div");
   const summary = h("p.summary");
   const head = h("thead");
@@ -182,6 +182,7 @@ export async function browse(main, dataset) {
     flagForm?.handIn();
     for (const element of body.children) element.ariaSelected = element.dataset.id === id;
     scrollToHighlight();
+    detail.scrollTop = 0;
     player.wait(rowOf(id));
     loadLine();
   }

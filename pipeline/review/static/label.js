@@ -27,7 +27,7 @@ export async function label(main, dataset) {
   }
   let order = url.get("order", "auto");
   let [queue, loaded] = await Promise.all([call("queue", { order }), call("answers")]);
-  const work = ownWork("answer");
+  const work = ownWork("answer", scheme.task);
   const scenes = new Map();
   let said = work.byLine(loaded); // what the labeller says of each line, with what is still being saved
   let id = ""; // of the line that is shown

@@ -94,18 +94,18 @@ export function openOutbox(projectId, onChange) {
 
 export const refusalCount = () => refused.length;
 
-// Returns a writer for one dataset and role, under the present name. `about` describes a change if it is refused.
-export function ownWork(role) {
+// Returns a writer for one dataset, task and role, under the present name. `about` describes a change if it is refused.
+export function ownWork(role, task) {
   const data = url.get("data");
   const send = (name, request, about) => {
     lastTime = Math.max(Date.now(), lastTime + 1);
-    const entry = { name, about, time: lastTime, request: { data, labeller: labeller(), role, key: newKey(), ...request } };
+    const entry = { name, about, time: lastTime, request: { data, task, labeller: labeller(), role, key: newKey(), ...request } };
     localStorage[storagePrefix + entry.request.key] = JSON.stringify(entry);
     entries.push(entry);
     changed();
     sendAll();
   };
-  const isOurs = ({ request }) => request.data === data && request.role === role && request.labeller === labeller();
+  const isOurs = ({ request }) => request.data === data && request.task === task && request.role === role && request.labeller === labeller();
   // The entries that `loaded`, the server's list of the labeller's changes, may not have yet.
   const since = (loaded) => entries.filter((entry) => isOurs(entry) && !(entry.answer?.events <= loaded.events));
 

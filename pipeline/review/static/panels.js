@@ -56,7 +56,7 @@ export function opinionList(scheme, given, opinions) {
 export const firstClick = (action) => (event) => event.detail < 2 && action();
 
 function numberChooser(scheme, current, choose) {
-  const input = h("input", { type: "number", step: "any", required: true, "aria-label": scheme.task, value: current ?? "" });
+  const input = h("input", { type: "number", step: "any", required: true, "aria-label": scheme.task, placeholder: "a number", value: current ?? "" });
   const submit = (event) => {
     event.preventDefault();
     input.blur();

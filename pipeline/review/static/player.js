@@ -77,6 +77,7 @@ export class Player {
 
   play(withContext = this.withContext.checked, start = true) {
     if (!this.clips?.line) return this.stop();
+    this.#say("");
     const { line, context, line_start: lineStart } = this.clips;
     const turnsOf = (number) => (context.length > 1 ? [this.turns.at(number - context.length)] : this.turns);
     const earlier = context.map((address, number) => ({ address, name: "context", turns: turnsOf(number) }));

@@ -64,13 +64,13 @@ export class Waveform {
     this.#draw();
   });
 
-  #share(time) {
-    return (time - this.#sound.start_s) / (this.#sound.end_s - this.#sound.start_s);
+  #percent(time) {
+    return 100 * Math.min(1, Math.max(0, (time - this.#sound.start_s) / (this.#sound.end_s - this.#sound.start_s)));
   }
 
   #place(element, start, end) {
-    setStyle(element, { left: `${100 * Math.min(1, Math.max(0, this.#share(start)))}%` });
-    if (end != null) setStyle(element, { width: `${100 * (this.#share(end) - this.#share(start))}%` });
+    setStyle(element, { left: `${this.#percent(start)}%` });
+    if (end != null) setStyle(element, { width: `${this.#percent(end) - this.#percent(start)}%` });
     return element;
   }
 
@@ -92,10 +92,11 @@ export class Waveform {
     const isAligned = this.#line.words.length > 0;
     this.track.classList.toggle("loading", !this.#sound);
     fill(this.#help, isEditable && "Drag an edge to fix the span. ", !isAligned && "The words are spread evenly until a run has aligned them.");
+    this.track.title = this.#help.textContent;
     if (!this.#sound) return;
     fill(this.#drawing, outline(this.#sound.peaks));
     this.#words.classList.toggle("aligned", isAligned);
-    const words = this.#timedWords();
+    const words = this.#timedWords().filter(([, start]) => start >= this.#sound.start_s && start < this.#sound.end_s);
     // The words alternate between two rows, so each has room until the next but one.
     fill(this.#words, words.map(([word, start], number) =>
       this.#place(h("span", { title: word }, word), start, words[number + 2]?.[1] ?? this.#sound.end_s)));
