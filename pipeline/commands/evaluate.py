@@ -80,7 +80,7 @@ class OtherDataset:
         return [*options, "--ask-server"] if self.ask_server else options
 
     def read_for(self, trained_on: Dataset, main: Reading) -> Corpus:
-        """`main` has the settings that the training data was read with."""
+        """Reads its samples. `main` has the settings that the training data was read with."""
         corpus = read_other(self.path, main, trained_on.task, format_=self.format, given=self.reading)
         for note in corpus.notes:
             warn(note)

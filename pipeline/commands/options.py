@@ -27,8 +27,6 @@ Columns = Annotated[
     list[str] | None, Option(metavar="ROLE=HEADER", help="The column with a role, by name or position. Repeat it.")
 ]
 Encoding = Annotated[str, Option(help="The text files' encoding, if it is not UTF-8, UTF-16 or Western.")]
-LabelCodes = Annotated[list[str] | None, Option(metavar="CELL=LABEL", help="What a label's cell means. Repeat it.")]
-ClipName = Annotated[str | None, Option(metavar="TEMPLATE", help="The clips' names, like 'ep{Episode}_{Line}'.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Where the line starts in the clip: 62.5 or 1:02.5.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Where it ends.")]
 Subtitles = Annotated[Path | None, Option(help="Default: a file with the video's name, or else its own track.")]
@@ -54,14 +52,16 @@ READING_OPTIONS: dict[str, Any] = {
     "column": Columns,
     "turns": _setting("PATH", "The keys that lead to a dialogue's turns in JSON, like '*.Dialog'."),
     "turn_separator": _setting("TEXT", "What stands between the turns of a dialogue in one cell."),
-    "clip_name": ClipName,
+    "clip_name": Annotated[str | None, Option(metavar="TEMPLATE", help="The clips' names, like 'ep{Episode}_{Line}'.")],
     "name_pattern": _setting("PATTERN", "Takes columns from the clips' names, like '{speaker}_{label}_*'."),
     "transcripts": _setting("PATH", "A folder with a text file for each clip, a file with a line for each, or none."),
     "frame_rate": _setting("NUMBER", "The frames a second that the table's times count."),
     "split_name": Annotated[
         list[str] | None, Option(metavar="NAME=SPLIT", help="Which split a name stands for. Repeat it.")
     ],
-    "label_code": LabelCodes,
+    "label_code": Annotated[
+        list[str] | None, Option(metavar="CELL=LABEL", help="What a label's cell means. Repeat it.")
+    ],
     "on_missing_label": _setting("fail|drop", "What becomes of a row without a label or a text."),
     "multi_label": _setting("true|false", "Whether a cell can hold several labels."),
     "test_labels": _setting("hidden|real", "Whether the test part's labels are withheld."),

@@ -189,7 +189,7 @@ class TranscriptIndex:
         return paths[0] if len(paths) == 1 else None
 
     def find(self, clip: str) -> Path | None:
-        """`clip` is a path as `ClipIndex` gives it, or a sample's id."""
+        """Finds the transcript for a path that `ClipIndex` gave, or for a sample's id."""
         name = clip_stem(clip)
         folder = Path(os.path.normpath(self._clips.folder / clip)).parent
 

@@ -13,7 +13,8 @@ _SUBTITLING = r"sub(?:title)?s|subtitl\w+|subbed|caption\w+|(?:re-?)?sync\w*|unt
 _OTHER_WORK = (
     r"timed|timing|transcri\w+|translat\w+|correct\w+|ripped|encoded|edit\w+|proofread\w*|review\w+|typeset\w*"
 )
-_BY = r"[\w ,&/+-]{0,40}?(?:\b(?:by|von|par|por)\b|[:\uff1a])"
+_BETWEEN = rf"and|for|sponsored|provided|made|created|done|brought to you|{_SUBTITLING}|{_OTHER_WORK}"
+_BY = rf"(?:[ ,&/+-]+(?:{_BETWEEN})){{0,6}} ?(?:\b(?:by|von|par|por)\b|[:\uff1a])"
 _SURE_CREDIT = re.compile(
     rf"^\W*(?:\w+ )?(?:{_SUBTITLING})\b{_BY}|字幕[组組:\uff1a]|^downloaded from|opensubtitles|addic7ed", re.I | re.M
 )
@@ -30,7 +31,7 @@ _LANGUAGES_OF_SCRIPTS = {"CJK": "zh", "HANGUL": "ko", "THAI": "th", "GREEK": "el
 
 
 def _is_credit(cue: Cue, is_at_an_end: bool) -> bool:
-    """A line can mention a site or a translator too. It then reads like conversation, or is a whole sentence."""
+    """Whether a cue is a credit. A line that only mentions a site reads like conversation, or is a whole sentence."""
     text = cue.text.strip()
     has_address = bool(_ADDRESS.search(text))
     if _CONVERSATION.search(_ADDRESS.sub("", text)) and not (has_address and _ADVERTISEMENT.search(text)):

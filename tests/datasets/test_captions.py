@@ -260,7 +260,7 @@ def test_bilingual_subtitles_keep_the_spoken_language(tmp_path, code, others, as
 
 
 def test_credits_are_left_out_and_lines_about_sites_stay(tmp_path):
-    said = ["I bought it on www.example.com.", "Translated by a monk, they say.", "Go to example.org and see."]
+    said = ["I bought it on www.example.com.", "The subs came by bus.", "Go to example.org and see."]
     credits_ = ["Subtitles by the Night Owls", "Advertise your shop\ncontact www.example.org", "Translator: Ann Lee"]
     texts = [credits_[0], said[0], said[1], credits_[1], said[2], credits_[2]]
     text = srt(*((n, n + 0.5, line) for n, line in enumerate(texts)))

@@ -61,7 +61,7 @@ class ClassFolders(Table):
         return are_numbered and not any(map(self._is_class, names))
 
     def _may_be_classes(self, level: Level) -> bool:
-        """Most emotions have a usual name. The classes of any other task can be called anything."""
+        """Whether these folders can be the task's classes. Only emotions are expected to have usual names."""
         names = list(set(level.values()))
         return "emotion" not in self._task or cells.mostly(lambda name: self._is_class(name) or len(name) == 1, names)
 
