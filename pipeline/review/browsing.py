@@ -77,7 +77,7 @@ def _of_view(collection: Collection, selection: Selection, weak_alignment: float
         return Matches(np.array([id_ in earlier for id_ in collection.lines]), earlier=earlier)
     if selection.view == "everyone":
         systems = [system for system in collection.systems if system.trained or selection.among == "systems"]
-        confidence = np.mean([system.confidence for system in systems if system.has_confidence] or [[0]], 0)
+        confidence = np.mean([system.confidence for system in systems if system.has_confidence] or [np.zeros(1)], 0)
         wrong = np.all([system.wrong for system in systems], 0)
         return Matches(wrong, -confidence * wrong)
     first = _system(collection, selection.a)

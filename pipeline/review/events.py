@@ -22,7 +22,7 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 class Change(BaseModel):
     """A field that is left out stays as it was, and one that is null is cleared."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     label: Value | None = None
     unsure: bool = False  # in a decision: leave the line out
@@ -96,7 +96,7 @@ class Opinion:
     @staticmethod
     def after(events: Sequence[Event]) -> "Opinion":
         says = Change()
-        changed_at = {}
+        changed_at: dict[str, datetime] = {}
         blind_label = None
         for event in events:
             update = {name: getattr(event.change, name) for name in event.change.model_fields_set}

@@ -136,11 +136,15 @@ class LineFinder:
         """Returns the present id of each event's line, or None where the table no longer has it."""
         unmarked = self._find_unmarked([event for event in events if not event.marks])
         ids = [self.find(event) if event.marks else unmarked.get((event.id, event.text)) for event in events]
-        renumbered = {id_ for event, id_ in zip(events, ids, strict=True) if id_ != event.id}
-        return [
-            event.id if id_ is None and event.id not in renumbered and self._is_corrected(event) else id_
-            for event, id_ in zip(events, ids, strict=True)
-        ]
+        renumbered = {id_ for event, id_ in zip(events, ids, strict=True) if id_ and id_ != event.id}
+        # One line that seems to have moved may as well have been corrected, while another line took its old text.
+        is_doubtful = len(renumbered) == 1 and not self._samples[min(renumbered)].clip
+        for number, event in enumerate(events):
+            if ids[number] is None and event.id not in renumbered and self._is_corrected(event):
+                ids[number] = event.id
+            elif is_doubtful and ids[number] != event.id and self._is_corrected(event):
+                ids[number] = None
+        return ids
 
     def with_marks(self, events: Sequence[Event]) -> list[Event]:
         """Returns marked copies of unmarked events whose line has twins, with which an edit could confuse it."""

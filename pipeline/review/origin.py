@@ -46,7 +46,7 @@ def remember(workspace: Workspace, origin: Origin) -> None:
     """Stores how a dataset is read, since after a merge `params.yaml` describes the merged table instead."""
     own = origin.model_dump(include={"name", "path", "format", "valence"}) | {"reading": origin.reading.stated()}
     for path in _origin_files(workspace, origin.name):
-        if not path.is_file() or _read_origin(path, origin.task) != Origin(**own, task=origin.task):
+        if not path.is_file() or _read_origin(path, "") != Origin.model_validate(own | {"task": ""}):
             write_json(path, {"origin": own})
 
 

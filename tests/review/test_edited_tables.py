@@ -59,6 +59,12 @@ def test_deleting_a_row_without_ids_does_not_give_its_label_to_its_twin(bare, la
     assert page.labels("ann") == {"2": 1, "4": 1, "5": 0}
 
 
+def test_a_line_that_is_given_the_old_text_of_a_corrected_one_does_not_get_its_label(bare, labelled):
+    page = labelled([{"id": "a", "text": "Oh, grate."}, {"id": "b", "text": GREAT}], {"b": 1})
+    edit(bare, [{"id": "a", "text": GREAT}, {"id": "b", "text": "Oh, great!"}])
+    assert page.labels("ann") == {} and "answers for b are kept" in page.notices()
+
+
 def test_old_answers_to_twins_are_not_guessed_if_one_was_deleted_before_they_were_opened(bare, labelled):
     rows = [{"text": text} for text in (GREAT, GREAT, "Two.")]
     page = labelled(rows, {"1": 1, "2": 0, "3": 1}, as_release_0_4=True)

@@ -1,7 +1,7 @@
 """The explain page of one line: what the models answered, what they saw, and what went on inside them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -79,7 +79,7 @@ def inside(ensemble: Ensemble, sample: Sample, tensors: Arrays) -> OneSample:
 def _with_one_removed(predictor: Predictor, sample: Sample, tensors: Arrays) -> dict[str, Arrays]:
     """Returns the sample without each modality in turn, and without its context, by what is missing."""
     dataset = predictor.dataset
-    inputs = {}
+    inputs: dict[str, Arrays] = {}
     if len(dataset.modalities) > 1:
         inputs |= {modality: without_modality(tensors, modality) for modality in dataset.modalities}
     if sample.context and "text" not in dataset.given:
@@ -207,6 +207,7 @@ def explain_query(
     warnings = _removed_words(query, sample)
     step("Extracting the features")
     nonverbal = [modality for modality in predictor.dataset.modalities if modality != "text"]
+    extraction: AbstractContextManager[Workspace]
     if may_lack_clip and nonverbal and not sample.clip:
         warnings.append(NO_CLIP.format(" and ".join(nonverbal)))
         extraction = _extracted_without_clip(predictor, sample)
