@@ -1,5 +1,5 @@
 # Change a value here and run `dvc repro`, or change it for one experiment: dvc exp run -S model.layers=4
-# What people change most comes first, in the file and in each section. docs/params.md says what each change reruns.
+# What people change most comes first, in the file and in each section. docs/experiments.md says what each change reruns.
 
 data:
   name: demo  # the dataset's folder under raw/; `mustard` is downloaded

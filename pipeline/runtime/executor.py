@@ -31,6 +31,7 @@ ITEM_BYTES = 384 << 20  # an item with more in its pieces is never held whole, a
 HELD_BYTES = 512 << 20  # of all the items that wait for their batches to fill
 HELD_ITEMS = 512
 REMEMBERED = 20_000  # outputs, by their pieces' keys
+WORKER_IDLE_S = 60  # before a worker ends; on a slow device it waits long for its next item
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",  # by default, a worker that imports PyTorch passes for leaking
@@ -296,7 +297,7 @@ def executor_for(runtime: Runtime, with_workers: bool) -> Iterator[Executor]:
             parent = Path(tempfile.gettempdir(), f"deadpan-{getpass.getuser()}")
             sweep(parent)
             folder = stack.enter_context(temporary_folder(parent / "pieces"))
-            workers = get_reusable_executor(worker_count, env=WORKER_ENVIRONMENT)
+            workers = get_reusable_executor(worker_count, timeout=WORKER_IDLE_S, env=WORKER_ENVIRONMENT)
             stack.push(lambda failure, *_: failure and workers.shutdown(kill_workers=True))
         # A batch has one thread on any machine, since the number of threads can change how a sum is rounded.
         threads = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
