@@ -142,7 +142,10 @@ export async function label(main, dataset) {
   function update() {
     said = work.byLine(loaded);
     if (order !== (order = url.get("order", "auto"))) loadQueue();
-    if (refusals < (refusals = refusalCount())) loadAnswers();
+    if (refusals < (refusals = refusalCount())) {
+      fill(lastAction);
+      loadAnswers();
+    }
     if (!queue.ids.includes(url.get("id"))) {
       return url.set({ id: queue.ids.find((each) => statusOf(said.get(each)) === "open") ?? queue.ids[0] });
     }
