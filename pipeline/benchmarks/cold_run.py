@@ -35,7 +35,7 @@ BOX_IOU = 0.9
 
 
 def cosines(ours: Path, theirs: Path, name: str) -> str | None:
-    """Of each record's mean vector in two stores, summed up in words."""
+    """Sums up in words the cosines between each record's mean vectors in two stores."""
     stores = Store(ours), Store(theirs)
     pairs = ([store.read(key, [name])[name] for store in stores] for key in stores[1] if key in stores[0])
     found = np.array([pooled_cosine(*pair) for pair in pairs if all(map(len, pair))])
@@ -53,7 +53,7 @@ def _boxes(features: Path) -> dict[tuple[str, int], list[list[float]]]:
 
 
 def best_overlaps(boxes: ArrayLike, others: ArrayLike) -> list[float]:
-    """For each of the first boxes, its highest IoU with any of the others."""
+    """Returns each box's highest IoU with any of the others."""
     import torch  # only now: it would raise the peak of each stage that this process starts
     from torchvision.ops import box_iou
 
@@ -104,7 +104,7 @@ class Cost:
 
 
 def new_project(folder: Path, params: Params, workspace: Workspace | None = None) -> Path:
-    """A project with an empty cache, which reads the clips and local weights of `workspace`."""
+    """Makes a project with an empty cache, which reads the clips and local weights of `workspace`."""
     if workspace:
         paths = {k: workspace.root / str(v) for k, v in flatten(params.values).items() if k in ROLES}
         params = params.overridden({name: str(path) for name, path in paths.items() if path.exists()})
@@ -119,7 +119,7 @@ def environment_of(project: Path) -> dict[str, str]:
 
 
 def timed(project: Path, stage: str, package: str = "pipeline.stages") -> Cost:
-    """The peak is that of the largest process."""
+    """Runs a stage in a process of its own, and returns its time and the peak memory of its largest process."""
     module, *arguments = stage.split()
     start = time.perf_counter()
     command = [sys.executable, "-m", f"{package}.{module}", *arguments]
@@ -136,7 +136,7 @@ Costs = dict[str, Cost]  # by stage, and their "total"
 
 
 def cold(project: Path, run_stage: Callable[[Path, str], Cost] | None = None) -> Costs:
-    """`project` is one of `new_project`, whose features and cache are removed first."""
+    """Removes the features and the cache of a `new_project`, and times each stage of its extraction."""
     if (project / "features").exists():
         shutil.rmtree(project / "features")
     costs = {stage: (run_stage or timed)(project, stage) for stage in ("ingest", *EXTRACTION)}
@@ -156,7 +156,7 @@ def speed_up(plain: list[Costs], stages: list[Costs]) -> Paragraph:
 
 
 def computed_in(project: Path) -> dict[str, str]:
-    """Read from the features, since importing torch here would raise every later stage's peak."""
+    """Reads each encoder's precision from the features. Asking PyTorch would raise every later stage's peak."""
     stores = (Store(project / "features" / name) for name in ("text", "audio", "vision"))
     return {
         param: ", ".join(encoder.computed_in)

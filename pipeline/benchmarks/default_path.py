@@ -27,7 +27,7 @@ from pipeline.storage.workspace import Workspace
 
 
 def _prepare(params: Params, workspace: Workspace, folder: Path) -> Path:
-    """A project with real boxes, from the per-clip cache where it has them, and the two seeded models."""
+    """Makes a project with the two seeded models and real boxes, from the per-clip cache where it has them."""
     project = new_project(folder, params.overridden({"vision.stand_ins": "always"}), workspace)
     (project / "features").mkdir()
     Workspace.at(project).cache_folder.symlink_to(workspace.cache_folder)

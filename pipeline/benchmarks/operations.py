@@ -19,14 +19,14 @@ COUNTED = 20  # samples whose text and sound stand for all
 
 
 def count(call: Callable[..., object], *arguments: object) -> int:
-    """In matrix products and convolutions."""
+    """Counts the floating-point operations of a call's matrix products and convolutions."""
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         call(*arguments)
     return int(counter.get_total_flops())
 
 
 def by_stage(params: Params, workspace: Workspace) -> dict[str, float]:
-    """For a project whose detector is a YOLO file and whose image encoder is an open_clip file."""
+    """Counts each stage's operations, in a project whose detector is YOLO and whose image encoder is open_clip's."""
     samples, dataset = read_manifest(workspace.features)
     vision = params[Vision]
     root = workspace.root

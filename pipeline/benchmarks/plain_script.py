@@ -46,7 +46,7 @@ class Clip(NamedTuple):
 
 
 def clips_of(samples: list[Sample], folder: Path) -> list[Clip]:
-    """Each once, however many samples share it."""
+    """Returns each usable clip once, however many samples share it."""
     usable = [r for sample in samples for r in sample.recordings() if r.clip and r.sha256]
     return list({str(r.content): Clip(folder / str(r.clip), r.span, r.key) for r in usable}.values())
 

@@ -17,7 +17,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 
 
 def in_turns(ways: Sequence[Callable[[], Reading]], rounds: int) -> list[list[Reading]]:
-    """For each way, its reading in each round. Every other round runs in the reverse order."""
+    """Returns each way's reading in each round. Every other round runs in the reverse order."""
     readings: list[list[Reading]] = [[] for _ in ways]
     order = list(range(len(ways)))
     for _ in range(rounds):
@@ -28,7 +28,7 @@ def in_turns(ways: Sequence[Callable[[], Reading]], rounds: int) -> list[list[Re
 
 
 def ratio(slow: Sequence[float], fast: Sequence[float]) -> str:
-    """Of the best rounds, and the range of the ratios within a round."""
+    """Formats the ratio of the best rounds, and the range of the ratios within a round."""
     best = f"{min(slow) / min(fast):.2f}"
     each = [a / b for a, b in zip(slow, fast, strict=True)]
     return (

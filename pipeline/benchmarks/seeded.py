@@ -28,7 +28,9 @@ CANDIDATES_PER_FRAME = 30  # cells over the threshold; a few people's worth
 
 
 def seeded_yolo(path: Path, images: torch.Tensor) -> Path:
-    """`images` (N 3 H W, from 0 to 1) set the batch norms, without which the signal dies out on its way, and the bias
+    """Saves a seeded YOLOv8n.
+
+    `images` (N 3 H W, from 0 to 1) set the batch norms, without which the signal dies out on its way, and the bias
     of the person class, so that there is something to decode."""
     torch.manual_seed(0)
     model = DetectionModel("yolov8n.yaml", verbose=False)
@@ -57,7 +59,7 @@ def first_clips(workspace: Workspace) -> list[Path]:
 
 
 def usual_frames(clips: list[Path]) -> list[np.ndarray]:
-    """64 frames of the most common shape."""
+    """Returns 64 of the clips' frames, of their most common shape."""
     seen = [to_rgb(frame) for clip in clips for _, frame in islice(sample_frames(clip, 1), 2)]
     shape = Counter(frame.shape for frame in seen).most_common(1)[0][0]
     return list(islice(cycle(frame for frame in seen if frame.shape == shape), 64))

@@ -20,7 +20,7 @@ from pipeline.storage.workspace import Workspace
 
 
 def run(params: Params, workspace: Workspace, features: Path) -> None:
-    """`features` are those of the same dataset, with a pretrained detector."""
+    """Detects, but keeps the boxes in `features`, which a pretrained detector found in the same dataset."""
     by_key = read_detections(features)
     recordings = [recording for sample in read_manifest(features)[0] for recording in sample.recordings()]
     stored = {

@@ -125,7 +125,7 @@ def _cases(params: Params, samples: list[Sample], clips: list[Path], root: Path,
 
 
 def _row(case: Case, threads: int, rounds: int) -> list[str]:
-    """Both ways get every core, though Ultralytics by itself would leave one idle."""
+    """Times one encoder both ways. Each gets every core, though Ultralytics by itself would leave one idle."""
     few = case.items[:: 1 + len(case.items) // 24]
     call = case.plain()
     tuned = case.tuned()

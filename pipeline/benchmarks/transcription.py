@@ -31,7 +31,7 @@ def _plain(clip: Path, processor: Any, model: Any) -> str:
 
 
 def _word_errors(texts: Sequence[str], references: Sequence[str], tokenizer: Any) -> str:
-    """After Whisper's normalisation of English."""
+    """Counts the word errors after Whisper's normalisation of English."""
     heard = [tokenizer.normalize(text).split() for text in texts]
     written = [tokenizer.normalize(text).split() for text in references]
     errors = sum(map(edit_distance, heard, written))

@@ -29,7 +29,7 @@ class Cache:
         return load_tensors(self.path(key))
 
     def latest(self, prefix: str) -> list[str]:
-        """The keys that start so, the one last used first."""
+        """Returns the keys that start with `prefix`, the one last used first."""
         paths = self.path(prefix).parent.glob(f"{prefix}*.safetensors")
         return [path.stem for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns)]
 

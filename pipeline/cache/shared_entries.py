@@ -33,7 +33,7 @@ def _served(workspace: Workspace, fingerprint: str) -> Path:
 
 
 def write_entries(workspace: Workspace, stage: str, used: Iterable[tuple[Cache, str]], settings: Json) -> None:
-    """`settings` are the params that cannot change without the clips."""
+    """Writes a stage's shared entries. `settings` are the params that cannot change without the clips."""
     features = workspace.features
     places = {}
     if (features / stage).is_dir():
@@ -83,7 +83,7 @@ def _restore(store: Store, cache_folder: Path) -> None:
 
 
 def restore_entries(workspace: Workspace, even_if_pruned: bool) -> None:
-    """Before any stage runs, since DVC then removes its outputs."""
+    """Fills the cache from the stored outputs. Call it before any stage runs, since DVC then removes them."""
     for store in _stores(workspace.stored_features):
         if _served(workspace, store.fingerprint).exists() and not even_if_pruned:
             continue

@@ -28,12 +28,12 @@ def origin_of(data: Data, dataset: Dataset, benchmark: str) -> Origin:
 
 
 def _without_unset(setting: object) -> object:
-    """`data.columns` lists every role, and the roles differ between releases."""
+    """Drops a setting's empty entries, since the roles that `data.columns` lists differ between releases."""
     return {name: value for name, value in setting.items() if value} if isinstance(setting, dict) else setting
 
 
 def _clips(sample: Sample) -> set[str]:
-    """Those that were usable."""
+    """Returns the paths of a sample's usable clips."""
     cuts = [(sample.clip, sample.clip_format), (sample.context_clip, sample.context_clip_format)]
     return {clip for clip, known in [*cuts, *((cut.clip, cut.sha256) for cut in sample.turn_clips)] if clip and known}
 
@@ -73,7 +73,7 @@ class PreviousManifest:
         )
 
     def read(self) -> tuple[list[Sample], Dataset, Origin]:
-        """With the task and the modalities of today's params, and its origin."""
+        """Reads the stored samples and their origin, with the task and the modalities of today's params."""
         data = self.data
         samples, dataset = read_manifest(self.workspace.stored_features)
         today = origin_of(data, dataset, "")
@@ -91,7 +91,7 @@ class PreviousManifest:
         return samples, replace(dataset, task=data.task, modalities=modalities, given=given), origin
 
     def _deleted(self, present: set[str]) -> set[str]:
-        """The clips that this checkout has had. If all are gone they were moved away, and none counts as deleted."""
+        """Returns the clips that this checkout had and lost. If all are gone they were moved, and none is deleted."""
         path = self.workspace.cache_folder / "clips" / f"{digest(self.data.name)}.seen.json"
         seen = set(json.loads(path.read_bytes())) if path.exists() else set()
         now = seen | present if seen & present else present
@@ -106,7 +106,7 @@ class PreviousManifest:
         """Yields the parts that have become usable."""
 
         def is_away(new: Cut, was: Cut) -> bool:
-            """A reader can only guess the name of a file that it does not find."""
+            """Says whether a stored clip is merely absent. A reader can only guess an absent file's name."""
             if not was.clip or was.clip in deleted or self._is_here(was.clip) or self._is_here(new.clip):
                 return False
             return new.span == was.span and (not new.clip or Path(new.clip).stem == Path(was.clip).stem)
@@ -127,7 +127,7 @@ class PreviousManifest:
                     yield f"turn {len(sample.context) - back}"
 
     def restore_missing_clips(self, samples: list[Sample], bad: list[BadClip]) -> list[BadClip]:
-        """Give absent clips the hashes and formats that they had. Returns those that stay bad."""
+        """Gives absent clips the hashes and formats that they had. Returns those that stay bad."""
         present = {clip for sample in samples for clip in _clips(sample)}
         deleted = self._deleted(present)
         if not bad or not self.exists:

@@ -29,11 +29,11 @@ class Track:
     times: np.ndarray  # of each step, ascending
 
     def rows(self, first: int, last: int) -> slice:
-        """Of the steps first <= step < last."""
+        """Returns the rows of the steps first <= step < last."""
         return slice(*np.searchsorted(self.steps, [first, last]))
 
     def during(self, start_s: float, end_s: float) -> slice:
-        """The rows of the steps in that span, or of the nearest step where none falls inside."""
+        """Returns the rows of the steps in that span, or of the nearest step where none falls inside."""
         first, last = np.searchsorted(self.times, [start_s, end_s])
         if first == last and len(self.times):
             first = np.abs(self.times - (start_s + end_s) / 2).argmin()
@@ -60,7 +60,7 @@ class TimedWords:
 
 
 def word_vectors(clips: list[TimedWords], words: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """W D, the mean of the rows in each word's span; and which words have any."""
+    """Returns the mean of the rows in each word's span (W D), and which words have any."""
     vectors, mask = np.zeros((words, width), np.float32), np.zeros(words, bool)
     for clip in clips:
         for index, span in zip(clip.indices, clip.spans, strict=True):
@@ -70,13 +70,13 @@ def word_vectors(clips: list[TimedWords], words: int, width: int) -> tuple[np.nd
 
 
 def to_subwords(vectors: np.ndarray, mask: np.ndarray, token_words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each subword copies its word's vector, and special tokens get zeros (CUCI-Net's Eq. 18)."""
+    """Copies each word's vector to its subwords, and gives special tokens zeros (CUCI-Net's Eq. 18)."""
     present = (token_words != NO_WORD) & mask[token_words]
     return np.where(present[:, None], vectors[token_words], np.float16(0)), present
 
 
 def turn_rows(clips: list[TimedWords]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """Each turn's rows and their steps. A clip is cut halfway between one turn's last word and the next one's first."""
+    """Returns each turn's rows and their steps. A clip is cut halfway between one turn's words and the next one's."""
     found = {}
     for clip in clips:
         changes = np.flatnonzero(np.diff(clip.turns))
@@ -140,7 +140,7 @@ def humour_arrays(rows: np.ndarray, text: Arrays) -> Arrays:
 def nonverbal_streams(
     modality: str, sample: Sample, text: Arrays, clips: list[TimedWords], width: int, turns: int, pool: tuple[int, int]
 ) -> Arrays:
-    """`turns` is how many context turns to keep, and `pool` the arguments of `pooled`."""
+    """Returns a modality's streams, with this many context `turns`. `pool` has the arguments of `pooled`."""
     by_word, alone = word_vectors(clips, len(sample.words()), width), {}
     if "alone.ids" in text:
         values, mask = to_subwords(*by_word, text["alone.words"])
@@ -171,7 +171,7 @@ def _timed(words: list[Word], spans: np.ndarray, track: Track) -> TimedWords:
 
 
 def _by_word(sample: Sample, rows: np.ndarray, present: np.ndarray) -> list[TimedWords]:
-    """With one row per word, each word is given a second of its own."""
+    """Times features that have one row for each word, by giving each word a second of its own."""
     seconds = np.arange(len(rows))
     track = Track(rows[present], seconds[present], seconds + 0.5)
     return [_timed(sample.words(), np.stack([seconds, seconds + 1], 1), track)]
@@ -194,7 +194,7 @@ class Sources:
         return self.store(store).shapes[name][0]
 
     def has_frames(self, modality: str) -> bool:
-        """And not a row per word."""
+        """Says whether a modality has a row for each frame, and not for each word."""
         if modality in self.dataset.given:
             return f"{modality}.times" in self.store("given").shapes
         return not self.dataset.released
@@ -218,7 +218,7 @@ class Sources:
         return _timed(recording.words, self._spans(recording), track)
 
     def _given(self, recording: Recording, modality: str) -> TimedWords | None:
-        """Without a clip to time them, the words are spread evenly over the rows."""
+        """Times a user's own features. Without a clip to time the words, they are spread evenly over the rows."""
         if (key := f"{modality}/{recording.key}") not in self.store("given"):
             return None
         values, row_times = self.store("given").read(key, [modality, f"{modality}.times"]).values()
@@ -234,7 +234,7 @@ class Sources:
         return self.dataset.released and "humour" in self.store("released").shapes
 
     def released_rows(self, sample: Sample, name: str) -> np.ndarray:
-        """A row for each of the sample's words."""
+        """Returns the released features with a row for each of the sample's words."""
         rows = self.store("released").read(sample.id, [name])[name]
         return np.concatenate([rows, rows]) if self.dataset.pseudo_context else rows
 

@@ -139,7 +139,7 @@ def make_recipe(param: str, weights: Weights, settings: Json, runtime: Runtime) 
 
 
 def one_at_a_time(_loaded: Loaded[Any], _value: Any) -> tuple[None, None]:
-    """The `batching` of inputs that cannot be batched."""
+    """Serves as the `batching` of inputs that cannot be batched."""
     return None, None
 
 

@@ -36,7 +36,7 @@ def _card(reference: str, root: Path) -> Path:
 
 @cache
 def stated_languages(reference: str, root: Path) -> frozenset[str]:
-    """Empty where the model has no card, its card names no language, or the hub cannot be reached."""
+    """Returns the languages that a model's card names, or none if it has no card or the hub cannot be reached."""
     from huggingface_hub import metadata_load
 
     with suppress(Exception):  # the hub's client and the YAML parser raise many kinds
@@ -48,7 +48,7 @@ def stated_languages(reference: str, root: Path) -> frozenset[str]:
 
 
 def _misfits(language: str, encoders: Mapping[str, str], root: Path) -> dict[str, str]:
-    """By param, what is known against its encoder. English is what the defaults are for, and is never looked up."""
+    """Returns by param what speaks against its encoder for a language. English is never looked up."""
     found = {}
     for param, reference in encoders.items() if language != ENGLISH else ():
         if not param.startswith(tuple(REMEDIES)) or needs_no_weights(reference):
@@ -63,7 +63,7 @@ def _misfits(language: str, encoders: Mapping[str, str], root: Path) -> dict[str
 
 
 def language_warnings(samples: Sequence[Sample], encoders: Mapping[str, str], root: Path) -> list[str]:
-    """For a dataset. `encoders` are hub names or paths, by their params."""
+    """Returns the warnings for a dataset. `encoders` are hub names or paths, by their params."""
     warnings = []
     for language, count in Counter(sample_languages(samples).values()).most_common():
         share = f"{count} of the {len(samples)} samples are in {language_name(language)}"
@@ -77,7 +77,7 @@ def language_warnings(samples: Sequence[Sample], encoders: Mapping[str, str], ro
 
 
 def line_warnings(samples: Sequence[Sample], encoders: Mapping[str, str], root: Path) -> dict[str, list[str]]:
-    """By id, for new lines that trained models are asked about."""
+    """Returns by id the warnings for new lines that trained models are asked about."""
     warnings = {}
     for id_, language in sample_languages(samples).items():
         if misfits := _misfits(language, encoders, root):

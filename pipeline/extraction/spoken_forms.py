@@ -31,7 +31,7 @@ class Alphabet:
         return anyascii(character).lower()
 
     def spell(self, text: str) -> list[int]:
-        """A letter that the model lacks is romanised."""
+        """Returns the numbers of a text's letters. A letter that the model lacks is romanised."""
         spelled = "".join(map(self._spelled, unicodedata.normalize("NFC", text)))
         letters = SEPARATOR.join(re.findall(r"[^\s']+(?:'[^\s']+)*", spelled))
         return [self.numbers[letter] for letter in letters if letter in self.numbers]
@@ -73,7 +73,7 @@ def _digit_by_digit(digits: str, zero: str = "zero") -> str:
 
 
 def _as_a_pair(first: int, second: int, when_round: str) -> str:
-    """As in times and years: seven thirty, nineteen oh five."""
+    """Reads a number as times and years are read: seven thirty, nineteen oh five."""
     if not second:
         return f"{num2words(first)} {when_round}"
     return f"{num2words(first)} {'oh' if second < 10 else ''} {num2words(second)}"
@@ -125,7 +125,7 @@ def _number(match: re.Match[str]) -> list[str]:
 
 
 def ways_to_say(word: str) -> list[str]:
-    """The likeliest first. Punctuation stays."""
+    """Returns the ways in which a word may be said, the likeliest first. Punctuation stays."""
     text = TITLE.sub(lambda title: TITLES[title[0]], word.lower().replace("\u2019", "'")).translate(SYMBOLS)
     numbers = {match.start(): _number(match) for match in NUMBER.finditer(text)}
 
@@ -136,7 +136,7 @@ def ways_to_say(word: str) -> list[str]:
 
 
 def _without_directions(words: Sequence[str]) -> list[str]:
-    """What is left of each word."""
+    """Returns what is left of each word once the stage directions are gone."""
     line = DIRECTION.sub(lambda direction: " " * len(direction[0]), " ".join(words))
     ends = accumulate(len(word) + 1 for word in words)
     return [line[end - len(word) - 1 : end - 1] for word, end in zip(words, ends, strict=True)]
@@ -171,7 +171,7 @@ UNSPOKEN = "-"  # which the aligner takes for a break between words
 
 
 def spell_numbers(text: str, language: str) -> str:
-    """With as many words as before: the parts of a number are joined by hyphens."""
+    """Spells out a text's numbers. It keeps as many words as before, by joining a number's parts with hyphens."""
 
     def spelled(match: re.Match[str]) -> str:
         try:

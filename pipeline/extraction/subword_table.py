@@ -43,7 +43,7 @@ def _has_unknown_script(view: View) -> bool:
 
 class SubwordTable:
     def __init__(self, tokenizers: dict[str, str], dataset: Dataset) -> None:
-        """`tokenizers` has the name of each view's."""
+        """Starts an empty table. `tokenizers` has the name of each view's tokenizer."""
         self.tokenizers = tokenizers
         self.dataset = dataset
         self.rows: list[Json] = []

@@ -60,7 +60,7 @@ class ForcedAligner:
         self.scores = np.c_[log_probs, anything, anything + LENGTH_COST]
 
     def _path(self, targets: list[int], first: int, end: int) -> tuple[torch.Tensor, torch.Tensor] | None:
-        """With a frame added at each end, for the wildcards there. None where the frames are too few."""
+        """Aligns the letters, with a frame added at each end for the wildcards. Returns None for too few frames."""
         if len(targets) + sum(a == b for a, b in pairwise(targets)) > end - first:
             return None
         edge = np.where(np.arange(self.scores.shape[1]) == self.outer_wildcard, 0, -1e4)
@@ -70,7 +70,7 @@ class ForcedAligner:
         return path[0], along[0]
 
     def _targets(self, readings: Sequence[Reading]) -> tuple[list[int], list[tuple[int | None, slice]]]:
-        """The line's letters, and which of them are each word's."""
+        """Returns the line's letters, and which of them are each word's."""
         targets: list[int] = []
         owners = []
         open_ended = False
@@ -102,7 +102,7 @@ class ForcedAligner:
         return aligned
 
     def _choose(self, phrase: Phrase, aligned: list[AlignedWord]) -> Reading:
-        """The reading that fits best between the words on either side."""
+        """Returns the reading that fits best between the words on either side."""
         indices = [word for word, _ in phrase[-1] if word is not None]
         before = [word for word in aligned if word.index is not None and word.index < indices[0]][-1:]
         after = [word for word in aligned if word.index is not None and word.index > indices[-1]][:1]
@@ -123,7 +123,7 @@ class ForcedAligner:
         return max(phrase, key=likelihood)
 
     def align(self, words: Sequence[str]) -> list[AlignedWord] | None:
-        """None if there is nothing to say, or the sound is too short for the letters."""
+        """Aligns a line's words. Returns None if there is nothing to say, or the sound is too short for them."""
         line = list(phrases(words))
         usual = [phrase[0] for phrase in line]
         if not (aligned := self._align_readings(usual)):
@@ -132,7 +132,7 @@ class ForcedAligner:
         return aligned if chosen == usual else self._align_readings(chosen) or aligned
 
     def fit(self, aligned: list[AlignedWord]) -> float:
-        """From 0 to 1: how sure it is that the line is said.
+        """Returns how sure it is that the line is said, from 0 to 1.
 
         It is the mean probability of the line's letters, where each further letter that the model hears in the same
         words counts as 0. A short line is easily found in much speech, and is marked down for that.
@@ -207,7 +207,7 @@ class WordEdges:
         return binary_opening(steps, np.ones(_steps(seconds), bool), border_value=0) if len(steps) else steps
 
     def _extent(self, word: WordLetters) -> tuple[float, float]:
-        """Of its spikes. A model may give a letter on the far side of a silence or a laugh, which is left out."""
+        """Returns the span of a word's spikes, without a letter on the far side of a silence or a laugh."""
         spikes = word.spikes_s
         gaps = (self.quiet[_steps(a) : _steps(b)] for a, b in zip(spikes[:-1, 1], spikes[1:, 0], strict=True))
         strays = (len(gap) > _steps(STRAY_IN_NOISE_S) or self._quiet_for(STRAY_S, gap).any() for gap in gaps)
@@ -223,7 +223,7 @@ class WordEdges:
         return spike_s + direction * (found[0] * STEP_S if len(found) else usual_s)
 
     def _boundary(self, word: WordLetters, following: WordLetters, end_s: float, start_s: float) -> float:
-        """Where the sound changes most near the expected time: the voice swells into a vowel, and fades into a stop."""
+        """Finds where the sound changes most between two words. A voice swells into a vowel, and fades into a stop."""
         middle_s = (end_s + start_s) / 2
         expected_s = (middle_s + (word.separator_s or middle_s)) / 2 - LAG_S
         last = word.letters[-2] if len(word.letters) > 3 and word.letters[-1] == "e" else word.letters[-1]
@@ -235,7 +235,7 @@ class WordEdges:
         return near[np.searchsorted(weights, weights[-1] / 2)] * STEP_S
 
     def spans(self) -> np.ndarray:
-        """Words x 2, in seconds. They do not overlap, and none is empty."""
+        """Returns each word's start and end in seconds. They do not overlap, and none is empty."""
         extents = np.array([self._extent(word) for word in self.words])
         spans = np.array([(self._until_quiet(first, -1), self._until_quiet(last, 1)) for first, last in extents])
         for n, (end_s, start_s) in enumerate(zip(extents[:-1, 1], extents[1:, 0], strict=True)):
@@ -270,7 +270,7 @@ def _word_letters(aligned: list[AlignedWord], aligner: ForcedAligner, frame_s: f
 def align_words(
     words: list[str], sound: Sound, log_probs: np.ndarray, alphabet: Alphabet, frame_s: float, second_part: int = 0
 ) -> tuple[list[WordTiming], list[float] | None]:
-    """The words, and the span of the speech if they were aligned. `log_probs` is frames x letters.
+    """Returns the words' times, and the speech's span if they were aligned. `log_probs` is frames x letters.
 
     `second_part` is the number of the utterance's first word, where the context is in the same sound.
     """

@@ -16,13 +16,13 @@ SHOWN = 20
 
 
 def describe(bad_clips: list[BadClip], shown: int = SHOWN) -> list[str]:
-    """A file that holds both parts of a sample is named once."""
+    """Returns a line for each bad clip. A file that holds both parts of a sample is named once."""
     lines = [*dict.fromkeys(f"{bad['clip'] or bad['part']} (sample {bad['id']}): {bad['cause']}" for bad in bad_clips)]
     return lines[:shown] + ([f"and {len(lines) - shown} more"] if len(lines) > shown else [])
 
 
 def apply_policy(samples: list[Sample], dataset: Dataset, bad_clips: list[BadClip]) -> list[Sample]:
-    """The samples that go on."""
+    """Returns the samples that go on under `data.on_bad_clip`."""
     if not bad_clips:
         return samples
     failed = {(bad["id"], bad["part"]) for bad in bad_clips}

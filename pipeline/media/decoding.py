@@ -34,7 +34,7 @@ class Skipper:
         self._stamps: deque[float] = deque(maxlen=NEIGHBOURS)
 
     def before_decoding(self, packet: Any, shown_s: float | None) -> None:
-        """`shown_s` is of the latest frame to come out. Frames before it may be ones that never will."""
+        """Tells the decoder whether it may skip this packet. `shown_s` is the time of the latest frame to come out."""
         between = False
         if packet.pts is not None and not packet.is_discard:
             stamp = float(packet.pts * packet.time_base)
@@ -83,13 +83,13 @@ def is_default(stream: Any) -> bool:
 
 
 def picture_stream(file: InputContainer) -> av.VideoStream | None:
-    """The one marked default, else the largest."""
+    """Returns the video stream that is marked default, or else the largest."""
     moving = [stream for stream in file.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
     return max(moving, key=lambda s: (is_default(s), s.width * s.height if s.codec_context else 0), default=None)
 
 
 def sound_stream(file: InputContainer) -> av.AudioStream | None:
-    """The one marked default, else that with the most channels."""
+    """Returns the audio stream that is marked default, or else that with the most channels."""
     return max(file.streams.audio, key=lambda s: (is_default(s), s.channels if s.codec_context else 0), default=None)
 
 
@@ -98,7 +98,7 @@ def origin_s(file: InputContainer) -> float:
 
 
 def may_be_joined(file: InputContainer) -> bool:
-    """Broadcast streams can be put end to end."""
+    """Says whether the file is a broadcast stream, of which several can be put end to end."""
     return file.format.name in ("mpegts", "mpeg")
 
 
@@ -159,7 +159,7 @@ def decoded(
     start_s: float,
     intervals: Callable[[Any], Interval] | None = None,
 ) -> Iterator[tuple[Any, Timed]]:
-    """The chosen stream, and its frames from some time before `start_s` on.
+    """Yields the chosen stream, and its frames from some time before `start_s` on.
 
     `intervals` says for the stream which interval a time lies in. Frames inside one may then be left out.
     """

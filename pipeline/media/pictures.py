@@ -37,7 +37,7 @@ def _from_ycgco(frame: av.VideoFrame, width: int, dtype: type[np.unsignedinteger
 
 
 def rgb_pixels(frame: av.VideoFrame, width: int, deep: bool) -> np.ndarray:
-    """Height x width x 3, with 16 bits a channel if `deep`, else 8."""
+    """Converts a frame to height x width x 3, with 16 bits a channel if `deep`, else 8."""
     pixel_format = "rgb48le" if deep else "rgb24"
     matrix = frame.colorspace
     try:
@@ -69,7 +69,7 @@ def _pq_nits(signal: np.ndarray) -> np.ndarray:
 
 
 def _hlg_nits(signal: np.ndarray) -> np.ndarray:
-    """On a display of 1,000 nits."""
+    """Returns the light that an HLG signal gives on a display of 1,000 nits."""
     scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
     return 1000 * scene**1.2
 
@@ -83,7 +83,7 @@ def _light(transfer: int) -> np.ndarray:
 
 
 def to_standard_range(image: np.ndarray, transfer: int) -> np.ndarray:
-    """From 16 bits a channel to 8. What is brighter than white is dimmed to it, and keeps its hue."""
+    """Converts HDR from 16 bits a channel to 8. What is brighter than white is dimmed to it, and keeps its hue."""
     light = (_light(transfer)[image] @ BT2020_TO_BT709.T.astype(np.float32)).clip(0)
     light /= np.maximum(light.max(-1, keepdims=True), 1)
     return (255 * np.minimum(light ** (1 / GAMMA), STEEPEST * light)).round().astype(np.uint8)
@@ -105,7 +105,7 @@ class Picture:
 def sample_frames(
     path: Path, fps: float, span: Span | None = None, skip: bool = False
 ) -> Iterator[tuple[float, Picture]]:
-    """The first frame at or after each multiple of 1/fps, with its time. Nothing for a file without a picture.
+    """Yields the first frame at or after each multiple of 1/fps, with its time. A file may have none.
 
     A frame that stays on the screen for long, as in a screen recording, is taken again at each multiple that it covers.
     `skip` gives the same frames sooner, and does not notice damage to those that it leaves out.
@@ -153,7 +153,7 @@ def sample_frames(
 
 
 def _oriented(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
-    """By the display matrix, which takes a stored (x, y) to (ax + cy, bx + dy)."""
+    """Turns an image by its display matrix, which takes a stored (x, y) to (ax + cy, bx + dy)."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return image
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
@@ -165,7 +165,7 @@ def _oriented(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
 
 
 def to_rgb(picture: Picture) -> np.ndarray:
-    """Height x width x 3, with square pixels, turned and mirrored as the file asks."""
+    """Returns height x width x 3, with square pixels, turned and mirrored as the file asks."""
     frame = picture.frame
     width = max(1, round(frame.width * picture.pixel_width))
     is_hdr = frame.color_trc in TRANSFERS

@@ -23,7 +23,7 @@ def _check_length(duration_s: float) -> None:
 
 
 def _check_stated_bytes(path: Path) -> None:
-    """FFmpeg takes the length of a short WAV or AIFF file from its size, and says nothing."""
+    """Refuses a WAV or AIFF file that is shorter than its header says, which FFmpeg lets pass."""
     with path.open("rb") as file:
         kind = file.read(4)
         size = file.read(4)
@@ -35,13 +35,13 @@ def _check_stated_bytes(path: Path) -> None:
 
 
 def _ticks(packet: av.Packet) -> int:
-    """A packet's length. The last one of a short Ogg file can have a negative length, which is read as unsigned."""
+    """Returns a packet's length. The last of a short Ogg file can have a negative one, which is read as unsigned."""
     ticks = packet.duration or 0
     return 0 if packet.stream.type == "audio" and ticks >= 2**31 else ticks
 
 
 def probe(path: Path, whole: bool = True) -> float:
-    """Its length. A file from which only spans are cut may be of any length, and may lack its end."""
+    """Checks a file and returns its length. One that only spans are cut from may be of any length, or lack its end."""
     with opened(path) as file:
         picture = picture_stream(file)
         origin = origin_s(file)
@@ -76,7 +76,7 @@ def probe(path: Path, whole: bool = True) -> float:
 
 
 def read_format(path: Path, whole: bool = True) -> tuple[ClipFormat, float]:
-    """A usable clip's format, with None for the fields of a track that it lacks, and its length in seconds."""
+    """Returns a usable clip's format, with None for the fields of a track that it lacks, and its seconds."""
     seconds = probe(path, whole)
     with opened(path) as file:
         family = file.format.name.split(",")

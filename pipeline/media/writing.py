@@ -17,7 +17,7 @@ CLOCK = Fraction(1, 24_000)
 
 
 def write_clip(path: Path, frames: Iterable[tuple[float, np.ndarray]], wave: np.ndarray, start_s: float = 0.0) -> None:
-    """`frames` are (seconds, RGB) and `wave` is mono at 16 kHz from `start_s` on; either may be empty."""
+    """Writes `frames` of (seconds, RGB), and a mono `wave` at 16 kHz from `start_s` on. Either may be empty."""
     video_codec, options, audio_codec = _WEBM if path.suffix == ".webm" else _MP4
     frames = iter(frames)
     first = next(frames, None)

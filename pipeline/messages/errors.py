@@ -95,7 +95,7 @@ def explained(subject: str, remedy: str) -> Iterator[None]:
 
 @contextmanager
 def without_traceback() -> Iterator[None]:
-    """Turn a user's mistake or a refusal by the file system into one message and exit status 1."""
+    """Turns a user's mistake or a refusal by the file system into one message and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a user's text may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -51,7 +51,7 @@ class _Stripper(ast.NodeTransformer):
         return ast.arg(node.arg)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        """Text that is put into a variable, which only a message reads, is a part of that message."""
+        """Strips a function's return type, and any text in a variable that only a message reads."""
         node.returns = None
         self.generic_visit(node)
         inner = list(ast.walk(node))

@@ -39,7 +39,7 @@ BUILDS = (Build("cu130", 580, 7.5, math.inf), Build("cu126", 525, 5.0, 9.0, ("2.
 
 
 def nvidia_gpus() -> list[Gpu]:
-    """Those that the driver has, whatever PyTorch sees."""
+    """Returns the GPUs that the driver has, whatever PyTorch sees."""
     if not shutil.which(QUERY[0]):
         return []
     answer = subprocess.run(QUERY, capture_output=True, text=True, check=False)

@@ -10,7 +10,7 @@ LIBRARIES = ("libGL.so.1", "libglib-2.0.so.0")
 
 
 def require_opencv() -> None:
-    """OpenCV itself is slow to load, so it is asked only if a library is missing: a headless build needs none."""
+    """Raises if OpenCV lacks a system library. It is slow to load, so it is tried only if one is missing."""
     try:
         for name in LIBRARIES if sys.platform == "linux" else ():
             ctypes.CDLL(name)

@@ -98,7 +98,7 @@ def _without(config: Json, *names: str) -> Json:
 
 
 def _with_roles(weights: Weights, name: str, width: int) -> Weights:
-    """A network without role embeddings is one whose role embeddings are zero."""
+    """Adds role embeddings of zero, which is what a network without them computes."""
     return {name: np.zeros((2, width), np.float32)} | weights
 
 
@@ -130,7 +130,7 @@ def _migrate_misa(config: Json, weights: Weights) -> tuple[Json, Weights]:
 
 
 def _migrate_transformer(config: Json, weights: Weights, **settings: int) -> tuple[Json, Weights]:
-    """No weights can undo a causal mask or another activation, so `old_layout` turns those off."""
+    """Renames a transformer's weights. None can undo a causal mask or another activation, so `old_layout` does."""
     if "old_layout" in config:
         return config, weights
     migrated = {}
@@ -167,18 +167,18 @@ MIGRATIONS: dict[str, Callable[[Json, Weights], tuple[Json, Weights]]] = {
 
 
 def upgrade_features(stored: Json) -> Json:
-    """The description of a store of aligned features."""
+    """Upgrades the description of a store of aligned features."""
     params = {name: EXTRACTION_BEFORE.get(name, {}) | section for name, section in stored["params"].items()}
     return stored | {"params": params}
 
 
 def upgrade_split(stored: Json, fingerprint: str) -> Json:
-    """A split that does not name its dataset is of the one beside it, which has this fingerprint."""
+    """Upgrades a split. One that names no dataset is of the one beside it, which has this fingerprint."""
     return SPLIT_BEFORE | {"of": fingerprint} | stored
 
 
 def _unscaled_target() -> Weights:
-    """A regression without a stored scale has learned the labels as they are."""
+    """Returns the scale of a regression that has learned the labels as they are."""
     return {"target.midpoint": np.zeros((), np.float32), "target.spread": np.ones((), np.float32)}
 
 

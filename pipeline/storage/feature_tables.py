@@ -62,7 +62,7 @@ def _by_clip(path: Path, record: type[Row]) -> dict[tuple[str, str], list[Row]]:
 
 
 def read_detections(features: Path) -> dict[str, ClipDetections]:
-    """By `Recording.key`, for the clips that have a picture."""
+    """Reads the frames and boxes of the clips that have a picture, by `Recording.key`."""
     boxes = _by_clip(features / BOXES_FILE, Box)
     frames = _by_clip(features / FRAMES_FILE, SampledFrame)
     clips = (ClipDetections(*clip, frames[clip], boxes.get(clip, [])) for clip in frames)

@@ -20,7 +20,7 @@ def file_sha256(path: Path) -> str:
 
 
 def signature(path: Path) -> str:
-    """Copying and renaming can keep a file's size and modification time, but not its inode and change time too."""
+    """Returns what changes with a file. Copying can keep its size and modification time, but not its inode too."""
     stat = path.stat()
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
 

@@ -50,7 +50,7 @@ def _is_abandoned(path: Path, name: re.Match[str], by_age: bool) -> bool:
 
 
 def sweep(*folders: Path, by_age: bool = True) -> None:
-    """Remove what killed runs left unfinished anywhere in these folders. Among a user's files, never go `by_age`."""
+    """Removes what killed runs left unfinished in these folders. Among a user's files, never go `by_age`."""
     for folder in folders:
         for parent, subfolders, files in os.walk(folder):
             for name in filter(None, map(_NAME.fullmatch, [*subfolders, *files])):
@@ -71,7 +71,7 @@ FORMAT_VERSION = 1
 
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
-    """Yield a scratch file that takes the place of `path` once the block has succeeded."""
+    """Yields a scratch file that takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_name(path)
     try:
@@ -97,7 +97,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def temporary_folder(path: Path) -> Iterator[Path]:
-    """A folder beside `path` that is removed afterwards."""
+    """Yields a folder beside `path` that is removed afterwards."""
     folder = temporary_name(path)
     folder.mkdir(parents=True)
     try:
@@ -108,7 +108,7 @@ def temporary_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that takes the place of `path` once the block has succeeded."""
+    """Yields a scratch folder that takes the place of `path` once the block has succeeded."""
     with temporary_folder(path) as temporary:
         yield temporary
         if path.exists():
@@ -147,7 +147,7 @@ def read_json(path: Path) -> Json:
 
 
 def digest(*parts: Any) -> str:
-    """A hash of JSON-like values."""
+    """Returns a hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -157,7 +157,7 @@ Stored = TypeVar("Stored")
 
 
 def as_record(kind: type[Stored], values: object, path: Path) -> Stored:
-    """`path` is the file that the values are from."""
+    """Validates values that were read from the file `path` as a record of this kind."""
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
@@ -170,7 +170,7 @@ _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Returns rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
         [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]

@@ -17,7 +17,7 @@ from pipeline.storage.store import Store
 
 
 def for_validation(folds: list[Fold]) -> list[Fold]:
-    """Scored on their validation parts, without their test samples."""
+    """Returns folds that are scored on their validation parts, and have no test sample."""
     return [Fold(fold.train, fold.valid, fold.valid) for fold in folds]
 
 
@@ -31,12 +31,12 @@ def target_values(samples: list[Sample], dataset: Dataset) -> np.ndarray:
 
 
 def split_name(folds: list[Fold]) -> str:
-    """The same for any two splits whose folds test the same samples."""
+    """Returns a name that is the same for any two splits whose folds test the same samples."""
     return "split-" + digest([sorted(sample.id for sample in fold.test) for fold in folds])[:8]
 
 
 def read_folds(features: Path) -> tuple[list[Fold], Dataset, SplitDescription]:
-    """The folds, the dataset, and a description of the split."""
+    """Reads the folds, the dataset, and the description of the split."""
     samples, dataset = read_manifest(features)
     kept = Store(features / "aligned")
     by_id = {sample.id: sample for sample in samples if sample.id in kept}

@@ -62,13 +62,13 @@ class FoldResult:
 
 
 def shared_names(folds: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The arrays that all folds have, with rows of one shape. Under `train.by_fold` their models can differ."""
+    """Names the arrays that all folds have, with rows of one shape. Under `train.by_fold` their models can differ."""
     first = folds[0]
     return [n for n in first if all(n in fold and fold[n].shape[1:] == first[n].shape[1:] for fold in folds)]
 
 
 def watched_names(results: Sequence[FoldResult]) -> list[str]:
-    """What the model's `watched` added to every epoch."""
+    """Names what the model's `watched` added to every epoch."""
     first, *others = (result.log.history[0] for result in results)
     watched = [name for name in first if name not in ("epoch", "train", "valid")]
     return [name for name in watched if all(name in other for other in others)]
@@ -93,6 +93,6 @@ def read_results(folder: Path) -> list[FoldResult]:
 
 
 def read_outside_system(folder: Path) -> OutsideSystem | None:
-    """None for a baseline that was fitted here."""
+    """Reads what an outside system says of itself. Returns None for a baseline that was fitted on the folds."""
     stored = read_json(folder / "run.json")
     return OutsideSystem.model_validate(stored) if stored.get("outside") else None

@@ -20,7 +20,7 @@ LARGEST = 1e18  # the square of a larger value, which training takes, does not f
 
 
 def compact(values: np.ndarray) -> np.ndarray:
-    """The values must be finite, and at most `LARGEST` in size."""
+    """Returns features as they are stored. The values must be finite, and at most `LARGEST` in size."""
     fits = float(np.abs(values).max(initial=0)) <= LARGEST_HALF
     return values.astype(np.float16 if fits else np.float32)
 

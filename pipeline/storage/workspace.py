@@ -20,7 +20,7 @@ class Workspace:
 
     @staticmethod
     def current() -> "Workspace":
-        """Under `dvc exp run --temp` and `--queue`, clips and the cache stay in the main checkout, `DVC_ROOT`."""
+        """Returns this folder's workspace. Under `--temp` and `--queue`, clips and the cache stay in `DVC_ROOT`."""
         main = Workspace.at(Path(os.environ.get("DVC_ROOT", ".")))
         return main.writing_to(Path.cwd())
 
@@ -55,7 +55,7 @@ class Workspace:
         return self.home / "reports"
 
     def sweep(self) -> None:
-        """Remove the unfinished files of killed runs."""
+        """Removes the unfinished files of killed runs."""
         sweep(
             *dict.fromkeys(
                 [self.cache_folder.parent, self.features, self.features / "entries", self.runs, self.reports]

@@ -34,7 +34,7 @@ class Recipe:
     runtime: Runtime
 
     def layers(self, depth: int) -> list[int]:
-        """Those to average, of a model with this many. Layer 0 is the embeddings."""
+        """Returns the layers to average, for a model of this depth. Layer 0 is the embeddings."""
         wanted = self.settings.get("layers", "auto")
         if wanted == "auto":
             below, last = (math.floor(share * depth) for share in AUTO_LAYERS[self.param])

@@ -12,7 +12,7 @@ DIALOGUES = (
 
 
 def photographs(height: int, width: int) -> list[np.ndarray]:
-    """A portrait, a building and a flower, which come with Matplotlib and scikit-learn."""
+    """Returns a portrait, a building and a flower, which come with Matplotlib and scikit-learn."""
     from matplotlib.cbook import get_sample_data
     from sklearn.datasets import load_sample_images
 

@@ -15,7 +15,7 @@ def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
 
 
 def scaled(layer: nn.Linear, factors: Tensor) -> nn.Linear:
-    """With each output multiplied by its factor."""
+    """Returns a copy of the layer with each output multiplied by its factor."""
     return linear(layer.weight * factors[:, None], layer.bias * factors)
 
 
@@ -34,7 +34,7 @@ class Block(nn.Module):
         self.mlp = mlp
 
     def forward(self, x: Tensor, kept: int | None) -> Tensor:
-        """The new states of the first `kept` tokens."""
+        """Returns the new states of the first `kept` tokens."""
         q, k, v = self.qkv(self.norms[0](x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         q = q[:, :, :kept]
         if x.is_cpu and x.dtype == torch.bfloat16:  # faster there than the fused kernel

@@ -16,7 +16,7 @@ BATCH = 16
 
 
 def _quick_gelu_mlp(up: nn.Linear, down: nn.Linear) -> nn.Module:
-    """QuickGELU(x) is SiLU(1.702 x) / 1.702, which takes one pass once the factor is in the weights."""
+    """Builds the MLP with SiLU, since QuickGELU(x) is SiLU(1.702 x) / 1.702 and the factor fits in the weights."""
     return nn.Sequential(
         linear(up.weight * QUICK_GELU, up.bias * QUICK_GELU),
         nn.SiLU(inplace=True),

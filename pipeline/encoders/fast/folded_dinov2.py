@@ -14,7 +14,7 @@ BATCH = 4
 
 
 def _block(layer: Any, heads: int) -> Block:
-    """The library's names for the products differ between its versions; their order does not."""
+    """Rebuilds one of DINOv2's layers. It finds the products by their order, since their names differ by version."""
     query, key, value, out = (module for module in layer.attention.modules() if isinstance(module, nn.Linear))
     parts: tuple[Any, ...] = query, key, value
     biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in parts]

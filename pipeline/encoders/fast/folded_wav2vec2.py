@@ -24,14 +24,14 @@ def fold(model: Any, engine: Engine) -> Any:
 
 
 def _sharing_weights(module: Any) -> Any:
-    """A copy whose children can be replaced without changing the original's."""
+    """Returns a copy of a module whose children can be replaced without changing the original's."""
     twin = copy.copy(module)
     twin._modules = dict(module._modules)
     return twin
 
 
 def up_to_layer(model: Any, layer: int) -> Any:
-    """The same weights, without the CTC head and the layers above this one."""
+    """Returns a model on the same weights, without the CTC head and the layers above this one."""
     config = model.config
     norms_its_last_state = config.model_type == "wav2vec2-conformer" or getattr(config, "do_stable_layer_norm", False)
     depth = layer + 1 if norms_its_last_state else max(layer, 1)

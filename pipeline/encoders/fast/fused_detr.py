@@ -20,7 +20,7 @@ RESNETS = ("resnet50", "resnet101")  # timm's names for the published DETRs' bac
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:
-    """Each frozen batch norm goes into the convolution before it."""
+    """Moves each frozen batch norm into the convolution before it."""
     for parent in list(backbone.modules()):
         children: list[tuple[str, Any]] = list(parent.named_children())
         for (_, conv), (name, norm) in pairwise(children):
@@ -52,7 +52,7 @@ def _fuse(resnet: Any) -> None:
 
 
 def _place(body: Any, engine: Engine) -> None:
-    """The stem and the first block stay in fp32: rounding there makes three quarters of the backbone's error."""
+    """Rounds the model, but for the stem and the first block, which make three quarters of the backbone's error."""
     resnet = body.backbone.model
     usual = body.config.backbone_config.to_dict().get("backbone") in RESNETS
     first = [resnet.conv1, resnet.layer1[0]] if usual else []
@@ -85,7 +85,7 @@ class FusedDetr(Detector):
         self.locate = plain.model.bbox_predictor
 
     def queries(self, frames: list[np.ndarray]) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each query's class logits, and its box as centre and extent."""
+        """Returns each query's class logits, and its box as centre and extent."""
         height, width = frames[0].shape[:2]
         scale = min(self.size / max(height, width), self.size * SHORT_SIDE / min(height, width))
         size = max(1, round(width * scale)), max(1, round(height * scale))

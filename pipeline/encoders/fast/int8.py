@@ -17,7 +17,7 @@ _made: ContextVar[list["Int8Linear"]] = ContextVar("made")
 
 @contextmanager
 def collecting() -> Iterator[list["Int8Linear"]]:
-    """The layers that are made within."""
+    """Yields a list that fills with the int8 layers that are made within the block."""
     token = _made.set([])
     try:
         yield _made.get()
@@ -33,7 +33,7 @@ def _product(weight: Tensor, scales: Tensor, rows: int, dtype: torch.dtype) -> C
 
 @cache
 def largest_weight() -> int:
-    """Without VNNI, pairs of products are summed in 16 bits, which holds them only for 7-bit weights."""
+    """Returns the largest weight that this CPU multiplies rightly. Without VNNI, sums of 16 bits allow only 7."""
     for largest in (127, 63):
         product = _product(torch.full((64, 64), largest, dtype=torch.int8), torch.ones(64), 64, torch.float32)
         if (product(torch.full((64, 64), 255, dtype=torch.uint8)) == 64 * largest * (255 - ZERO)).all():
@@ -42,7 +42,7 @@ def largest_weight() -> int:
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """In int8, with a scale for each output. `weight` is overwritten."""
+    """Rounds a weight to int8, with a scale for each output. `weight` is overwritten."""
     scales = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=TINY**2) / largest_weight()
     return weight.div_(scales[:, None]).round_().to(torch.int8), scales
 

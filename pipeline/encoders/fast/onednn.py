@@ -17,7 +17,7 @@ def can_fuse(engine: Engine) -> bool:
 
 class FusedConv(nn.Module):
     def __init__(self, conv: nn.Conv2d, activation: str) -> None:
-        """`activation` is oneDNN's name: none, relu or swish."""
+        """Fuses a convolution with an `activation`, by oneDNN's name for it: none, relu or swish."""
         super().__init__()
         self.conv = conv
         self.activation = activation
@@ -25,7 +25,7 @@ class FusedConv(nn.Module):
         self._packed: dict[torch.Size, Tensor] = {}
 
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """With `onto`, which is overwritten, the result is added to it before the activation."""
+        """Convolves. With `onto`, which is overwritten, the result is added to it before the activation."""
         ops = torch.ops.mkldnn
         if (weight := self._packed.get(x.shape)) is None:
             weight = ops._reorder_convolution_weight(self.conv.weight, *self._geometry, list(x.shape))
@@ -47,7 +47,7 @@ class PackedLinear(nn.Module):
 
 
 def pack_linears(model: nn.Module, engine: Engine, rows: int) -> None:
-    """For inputs of about `rows` rows. In fp32, the library's own products are as fast."""
+    """Packs a model's linear layers for inputs of about `rows` rows. In fp32, the library's own are as fast."""
     for parent in list(model.modules()) if can_fuse(engine) else ():
         for name, child in list(parent.named_children()):
             if type(child) is not nn.Linear:

@@ -26,7 +26,7 @@ class PaddedText(TextEncoder):
         return min(max(1, -(-len(tokens.ids) // LENGTH_STEP)) * LENGTH_STEP, self.plain.positions)
 
     def batching(self, tokens: Tokens) -> tuple[object, int]:
-        """The library takes another kernel if no text is padded, so texts that fill the length are batched apart."""
+        """Batches texts by their padded length. Those that fill it go apart, since they get another kernel."""
         length = self.length(tokens)
         return (length, len(tokens.ids) == length), max(1, TOKENS_PER_BATCH // length)
 

@@ -43,7 +43,7 @@ class SparseYolo(Detector):
         return [[[x[number] for x in scale] for scale in scales] for number in range(len(pictures))]
 
     def _decode(self, levels: Levels, min_score: float) -> torch.Tensor | None:
-        """Boxes are decoded in fp32: in bf16 a coordinate past 512 moves in steps of 4 pixels."""
+        """Decodes the boxes of the cells that score, in fp32: in bf16 a coordinate past 512 moves by 4 pixels."""
         candidates = []
         for scale, (level, hidden, logit) in enumerate(levels):
             if len(cells := (logit.float().sigmoid() > min_score).nonzero()):
@@ -57,7 +57,7 @@ class SparseYolo(Detector):
         return self._decode(self._levels(picture[None])[0], -1)
 
     def _people(self, levels: Levels, min_score: float) -> torch.Tensor:
-        """Not by Ultralytics' own suppression, which takes exactly 6 candidates for finished detections."""
+        """Suppresses overlapping boxes. Ultralytics' own call takes exactly 6 candidates for finished detections."""
         if (candidates := self._decode(levels, min_score)) is None:
             return torch.zeros(0, 5)
         scores, classes = candidates[4:].max(0)

@@ -22,7 +22,7 @@ def calibrate(encoder: ImageEncoder) -> None:
 
 
 def _centre_square(crop: np.ndarray, short_side: int, side: int) -> np.ndarray:
-    """Resize the short side and cut out the middle, computing only the pixels that are kept."""
+    """Resizes the short side and cuts out the middle, computing only the pixels that are kept."""
     height, width = crop.shape[:2]
     scaled = [int(short_side * length / min(height, width)) for length in (width, height)]
     left, top = (round((length - side) / 2) for length in scaled)

@@ -14,7 +14,7 @@ CELLS_STEP = 16  # candidates are padded to a multiple of this, so that few kern
 
 
 def _outputs(conv: nn.Conv2d, kept: slice) -> nn.Conv2d:
-    """A convolution that gives only these channels."""
+    """Returns a convolution that gives only these channels."""
     part = deepcopy(conv)
     for parameter in part.parameters():
         parameter.data = parameter.data[kept].clone()
@@ -63,7 +63,7 @@ class SparseHead(nn.Module):
         return F.linear(hidden.permute(1, 2, 0)[*cells.T].float(), weight.flatten(1), bias)
 
     def sides(self, scale: int, level: Tensor, cells: Tensor) -> Tensor:
-        """The branch is two 3x3 convolutions and a 1x1, so a cell depends on the 5x5 patch around it."""
+        """Returns the boxes' sides at these cells. The branch's convolutions see only a 5x5 patch around each."""
         first, second, last = self.locate[scale]
         padded = F.pad(cells, (0, 0, 0, -len(cells) % CELLS_STEP))
         offsets = torch.arange(-2, 3, device=level.device)

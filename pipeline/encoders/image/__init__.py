@@ -9,5 +9,5 @@ class ImageEncoder(Protocol):
     batch: int = 4  # crops at a time, on a CPU
 
     def __call__(self, crops: list[np.ndarray]) -> np.ndarray:
-        """RGB crops of any sizes -> crops x width"""
+        """Encodes RGB crops of any sizes, as crops x width."""
         ...

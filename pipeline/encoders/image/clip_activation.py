@@ -18,7 +18,7 @@ OPENAI_PROJECTION = "8f8bf3ac0818470c"  # how the SHA-256 of `visual.proj` in fp
 
 
 def _published(weights: Weights) -> bool | None:
-    """By open_clip's list of the published weights: their repository, or the name of their download."""
+    """Looks the activation up in open_clip's list of published weights, by their repository or file name."""
     for tag in open_clip.list_pretrained_tags_by_model(ARCHITECTURE):
         published = open_clip.get_pretrained_cfg(ARCHITECTURE, tag)
         repository = published["hf_hub"].strip("/")
@@ -34,7 +34,7 @@ def _configured(config: Path) -> bool:
 
 
 def uses_quick_gelu(weights: Weights, projection: torch.Tensor) -> bool:
-    """`projection` is the image tower's last matrix, by which a copy of the default weights is known under any name."""
+    """Says whether the weights need QuickGELU. By their last matrix, the default ones are known under any name."""
     if hashlib.sha256(projection.half().numpy().tobytes()).hexdigest().startswith(OPENAI_PROJECTION):
         return True
     if (published := _published(weights)) is not None:

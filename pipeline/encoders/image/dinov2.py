@@ -17,7 +17,7 @@ ACCEPTS = ("dinov2",)
 
 class Dinov2(TransformersImage):
     def load_processor(self) -> Any:
-        """A crop whose width is not given is square."""
+        """Loads the image processor. A crop whose width is not given is square."""
         with explained(f"{self.weights.name} has no usable preprocessor_config.json", "Complete its folder."):
             saved, _ = BitImageProcessor.get_image_processor_dict(self.weights.path)
             if "height" in (crop := saved.get("crop_size") or {}):

@@ -10,5 +10,5 @@ class Detector(Protocol):
     default_min_score: float = 0.5
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:
-        """RGB frames of one size -> for each, rows of x0, y0, x1, y1 in pixels, and the score."""
+        """Finds the people in RGB frames of one size: for each, rows of x0, y0, x1, y1 in pixels, and the score."""
         ...

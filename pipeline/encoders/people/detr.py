@@ -28,7 +28,7 @@ class Detr(TransformersDetector):
 
 
 def _probe(detector: Any) -> list[np.ndarray]:
-    """All queries, since the picture shows nobody."""
+    """Returns all the queries' outputs for a fixed picture, since that shows nobody."""
     picture = probe_picture(round(detector.size * SHORT_SIDE), detector.size)
     return [output.cpu().numpy() for output in detector.queries([picture])]
 

@@ -49,7 +49,7 @@ class Yolo(Detector):
             self.person = {name.lower(): number for number, name in self.yolo.names.items()}["person"]
 
     def candidates(self, picture: np.ndarray) -> torch.Tensor:
-        """For each cell of the head: its box as centre and extent, then its class scores."""
+        """Returns a column for each cell of the head: its box as centre and extent, then its class scores."""
         return self.yolo.model(torch.from_numpy(picture).permute(2, 0, 1)[None] / 255)[0][0]
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:
@@ -62,7 +62,7 @@ class Yolo(Detector):
 
 
 def _probe(detector: Any) -> list[np.ndarray]:
-    """All cells, since the picture shows nobody."""
+    """Returns all the cells' outputs for a fixed picture, since that shows nobody."""
     boxes, scores = np.split(detector.candidates(probe_picture(64, 96)).numpy(), [4])
     return [boxes, np.log(scores.clip(1e-30))]
 

@@ -12,16 +12,16 @@ class SpeechEncoder(Protocol):
     longest_s: float = math.inf  # of what it can be given at once
 
     def __call__(self, wave: np.ndarray) -> np.ndarray:
-        """Frames x width, for mono sound at 16 kHz. Frames past `(len(wave) - receptive) // hop + 1` are dropped."""
+        """Encodes mono at 16 kHz, as frames x width. Frames past `(len(wave) - receptive) // hop + 1` are dropped."""
         ...
 
 
 @runtime_checkable
 class Aligner(SpeechEncoder, Protocol):
     def alphabet(self) -> tuple[dict[str, int], int]:
-        """The number of each lower-case letter, and of `|` if that stands between words; and that of the blank."""
+        """Returns the number of each lower-case letter and of any `|` between words, and the blank's number."""
         ...
 
     def spell(self, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From one pass: the features, and each frame's log-probabilities of the letters."""
+        """Returns the features, and each frame's log-probabilities of the letters, from one pass."""
         ...

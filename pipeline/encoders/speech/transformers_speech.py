@@ -18,7 +18,7 @@ ACCEPTS = ("*",)
 
 
 def probe_sound(seconds: float) -> np.ndarray:
-    """A rising tone that swells and fades, in a little noise."""
+    """Returns a rising tone that swells and fades, in a little noise."""
     t = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
     tone = np.sin(2 * np.pi * (120 + 200 * t) * t) * np.sin(9 * t)
     return (0.3 * tone + 0.03 * np.random.default_rng(0).standard_normal(len(t))).astype(np.float32)
@@ -56,7 +56,7 @@ class TransformersSpeech(SpeechEncoder):
         return load_pretrained(AutoFeatureExtractor, self.weights)
 
     def geometry(self) -> tuple[int, int, int]:
-        """The hop, the samples of the first frame, and the number of layers; found by trying two lengths."""
+        """Finds the hop, the samples of the first frame and the number of layers, by trying two lengths."""
         short, long = (self._output(self.model, probe_sound(seconds)).hidden_states for seconds in (1, 5))
         added = long[-1].shape[1] - short[-1].shape[1]
         if added <= 0 or len({state.shape for state in long}) > 1:

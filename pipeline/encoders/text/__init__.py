@@ -9,13 +9,13 @@ from pipeline.encoders.text.subwords import Tokens
 
 class TextEncoder(Protocol):
     def tokenize(self, context: list[str] | None, utterance: list[str]) -> Tokens:
-        """Both are lists of words. The context is None for a turn that is read alone."""
+        """Tokenizes two lists of words. The context is None for a turn that is read alone."""
         ...
 
     def __call__(self, batch: list[Tokens]) -> list[np.ndarray]:
-        """For each text, tokens x width."""
+        """Encodes each text, as tokens x width."""
         ...
 
     def batching(self, tokens: Tokens) -> tuple[object, int]:
-        """What the texts of one batch must share, and how many make a batch on a CPU."""
+        """Returns what the texts of one batch must share, and how many make a batch on a CPU."""
         return None, 1

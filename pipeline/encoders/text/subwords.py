@@ -23,7 +23,7 @@ class Tokens:
 
 
 def _special_tokens(tokenizer: Any, texts: int) -> list[list[Piece]]:
-    """What the tokenizer puts before, between and after this many texts."""
+    """Returns what the tokenizer puts before, between and after this many texts."""
     encoded = tokenizer(*["a"] * texts, return_special_tokens_mask=True)
     each = len(tokenizer("a", add_special_tokens=False)["input_ids"])
     gaps: list[list[Piece]] = [[] for _ in range(texts + 1)]
@@ -60,7 +60,7 @@ class Subwords:
         ]
 
     def __call__(self, context: list[str] | None, utterance: list[str]) -> Tokens:
-        """For BERT, `[CLS] context [SEP] utterance [SEP]`, or `[CLS] utterance [SEP]` if the context is None.
+        """Tokenizes as the model expects: for BERT, `[CLS] context [SEP] utterance [SEP]`, or without the context.
 
         Past the limit the oldest context goes first, and the utterance is cut only once no context is left.
         """

@@ -18,7 +18,7 @@ ACCEPTS = ("*",)
 
 
 def _positions(model: Any) -> int:
-    """How many tokens the model can take. RoBERTa counts its positions from after its padding token's id."""
+    """Returns how many tokens the model can take. RoBERTa counts its positions from after its padding token's id."""
     count = getattr(model.config, "max_position_embeddings", 0) or 0
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if (padding := getattr(table, "padding_idx", None)) is not None:
@@ -59,7 +59,7 @@ class TransformersText(TextEncoder):
         return self.model(**tensors, attention_mask=mask, output_hidden_states=True).hidden_states
 
     def features(self, ids: Any, segments: Any, mask: torch.Tensor | None = None) -> np.ndarray:
-        """Texts x tokens x width"""
+        """Returns the mean of the chosen layers, as texts x tokens x width."""
         states = self._states(ids, segments, mask)
         return torch.stack([states[layer] for layer in self.layers]).float().mean(0).cpu().numpy()
 

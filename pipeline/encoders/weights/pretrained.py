@@ -17,7 +17,7 @@ UNUSED = ("masked_spec_embed", "mask_token", "pooler.", "num_batches_tracked")  
 
 
 def load_pretrained(kind: Any, weights: Weights, **settings: Any) -> Any:
-    """A config or a processor. Code that comes with the weights is never run."""
+    """Loads a config, a processor or a model. Code that comes with the weights is never run."""
     logging.disable_progress_bar()
     with explained(f"{weights.name} cannot be loaded", "Complete its folder, or choose another encoder."):
         return kind.from_pretrained(weights.path, trust_remote_code=False, **settings)
@@ -28,7 +28,7 @@ def load_config(weights: Weights) -> Any:
 
 
 def load_model(kind: Any, weights: Weights, part: Callable[[Any], Any] = lambda whole: whole, **settings: Any) -> Any:
-    """The `part` of a model that is used. Weights of it that the files lack would be random: that is refused."""
+    """Loads the `part` of a model that is used. It refuses one whose files lack weights, which would be random."""
     whole, info = load_pretrained(kind, weights, **{"dtype": torch.float32, **settings}, output_loading_info=True)
     used = part(whole)
     prefix = next(f"{name}." if name else "" for name, module in whole.named_modules() if module is used)
@@ -69,7 +69,7 @@ def _tower(model: Any) -> Any:
 
 
 def load_text_tower(weights: Weights, depth: int | None = None, **settings: Any) -> Any:
-    """With `depth`, a model of BERT's make is loaded up to that layer only."""
+    """Loads the part of a model that reads text. With `depth`, one of BERT's make is loaded up to that layer only."""
     make = MODEL_MAPPING.get(type(load_config(weights)), None)
     if depth is not None and inspect.isclass(make) and "add_pooling_layer" in inspect.signature(make).parameters:
         settings |= {"num_hidden_layers": max(depth, 1), "add_pooling_layer": False}

@@ -45,7 +45,7 @@ def local_revision(path: Path, root: Path) -> str:
 
 
 def had_revision(path: Path, root: Path, revision: str) -> bool:
-    """Older checkpoints carry a hash of every file that was in the folder, or of a file without its config."""
+    """Says whether local weights have this revision, also as an earlier release hashed their files."""
     return any(_revision(path, root, ignored) == revision for ignored in (HIDDEN + PAPERWORK, HIDDEN, PAPERWORK, ()))
 
 
@@ -53,13 +53,13 @@ STAND_INS = {"vision.detector": "facebook/detr-resnet-50", "vision.encoder": "fa
 
 
 def local_path(reference: str, root: Path) -> Path | None:
-    """Of a file, or of a folder with a config.json."""
+    """Returns the path that a reference names, if that is a file or a folder with a config.json."""
     path = root / Path(reference).expanduser()
     return path if (path.is_file() or (path / "config.json").is_file()) and not needs_no_weights(reference) else None
 
 
 def resolve(reference: str, root: Path, param: str) -> Weights:
-    """A family that needs no weights, a local path, or a hub name with an optional `@revision`."""
+    """Finds the weights of a family without any, of a local path, or of a hub name with an optional `@revision`."""
     if needs_no_weights(reference):
         return Weights(reference, NO_WEIGHTS, root)
     if path := local_path(reference, root):
@@ -87,7 +87,7 @@ def resolve(reference: str, root: Path, param: str) -> Weights:
 
 
 def whereabouts(reference: str, root: Path) -> str | None:
-    """Where `resolve` would find the weights, without downloading them."""
+    """Says where `resolve` would find the weights, without downloading them."""
     from pipeline.encoders.weights.hub import hub_state
 
     if needs_no_weights(reference):
@@ -109,14 +109,14 @@ def resolve_or_stand_in(reference: str, root: Path, param: str, allowed: bool) -
 
 
 def pinned(encoder: EncoderInfo) -> str:
-    """The value of a param that names these very weights."""
+    """Returns the value of a param that names these very weights."""
     if encoder.revision == NO_WEIGHTS or encoder.revision.startswith(PREFIX):
         return encoder.name
     return f"{encoder.name}@{encoder.revision}"
 
 
 def fetch_again(encoder: EncoderInfo, root: Path) -> Weights:
-    """The very weights that stored features or checkpoints were made with."""
+    """Finds the very weights that stored features or checkpoints were made with."""
     revision = encoder.revision
     with suppress(UnavailableError):
         weights = resolve(pinned(encoder), root, "the encoder")
