@@ -24,7 +24,7 @@ from pipeline.storage.feature_tables import read_words
 from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
-SILENT_DB = 20  # below the loud parts
+SILENT_DB = 20  # below the median of the voice, which one loud word hardly moves
 SYLLABLE_FRAMES = 11
 FEWEST_VOICED = 3  # frames
 
@@ -39,9 +39,11 @@ class Measure(NamedTuple):
 MEASURES = {
     "pitch_level": Measure("Pitch level", "semitones", "pitch", 0.3),
     "pitch_range": Measure("Pitch range", "semitones", "pitch", 0.5),
+    "pitch_peak": Measure("Pitch peak", "semitones", "pitch", 0.5),
     "pitch_rise": Measure("Pitch rise", "semitones", "pitch", 0.5),
     "loudness_level": Measure("Loudness level", "dB", "loudness", 1),
     "loudness_range": Measure("Loudness range", "dB", "loudness", 1),
+    "loudness_peak": Measure("Loudness peak", "dB", "loudness", 1),
     "loudness_rise": Measure("Loudness rise", "dB", "loudness", 1),
     "rate": Measure("Rate", "words a second", "timing", 0.15),
     "pauses": Measure("Number of pauses", "pauses", "timing", 0.25),
@@ -122,7 +124,8 @@ def _in_words(times: np.ndarray, word_times: Sequence[Sequence[float]]) -> np.nd
 def pause_numbers(heard: Arrays, word_times: Sequence[Sequence[float]]) -> np.ndarray:
     """Numbers the runs of frames that are silent or between words for `PAUSE_S` or more. Speech has the number 0."""
     loudness = heard["loudness_db"]
-    silent = np.isnan(heard["pitch_hz"]) & (loudness < np.percentile(loudness, 95) - SILENT_DB)
+    voiced = ~np.isnan(heard["pitch_hz"])
+    silent = ~voiced & (loudness < (np.median(loudness[voiced]) if voiced.any() else 0) - SILENT_DB)
     runs, _ = ndimage.label(silent | ~_in_words(heard["times"], word_times).any(0))
     return runs * (np.bincount(runs)[runs] * FRAME_S >= PAUSE_S)
 
@@ -134,8 +137,9 @@ def syllable_loudness(heard: Arrays) -> np.ndarray:
 
 def _shape(name: str, contour: np.ndarray) -> dict[str, float]:
     first, _, last = map(np.median, np.array_split(contour, 3))
-    low, level, high = np.percentile(contour, [5, 50, 95])
-    return {f"{name}_level": level, f"{name}_range": high - low, f"{name}_rise": last - first}
+    low, level, high, peak = np.percentile(contour, [5, 50, 95, 98])
+    shape = {"level": level, "range": high - low, "peak": peak - level, "rise": last - first}
+    return {f"{name}_{aspect}": value for aspect, value in shape.items()}
 
 
 def measures(heard: Arrays, line: SpokenLine) -> dict[str, float]:

@@ -40,6 +40,7 @@ def delivery(*options):
     [
         ({"semitones": 4}, "pitch", "pitch_level", 4),
         ({"decibels": 8}, "loudness", "loudness_level", 8),
+        ({"stress_db": 12}, "loudness", "loudness_peak", 11),
         ({"pause_s": 0.35}, "timing", "pause_s", 0.38),
     ],
 )
