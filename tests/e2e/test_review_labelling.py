@@ -144,6 +144,15 @@ def test_a_second_tab_catches_up_or_asks(bare, serve, page):
     assert server.files().labels("ann") == {"s0": 1, "s1": 0}
 
 
+def test_a_page_that_opens_while_the_params_are_half_written_recovers(bare, serve, page):
+    server = serve(bare.with_table(table_rows(3, label="")))
+    page.route(
+        "**/api/queue*", lambda route: route.fulfill(status=400, json={"error": "params.yaml is empty."}), times=1
+    )
+    open_as(page, "ann", server.url + LABEL)
+    at_line(page, 1)
+
+
 def test_a_server_that_hangs_or_dies_after_a_write_costs_no_key_and_doubles_none(bare, serve, page):
     server = serve(bare.with_table(table_rows(8, label="")))
     at_line(open_as(page, "ann", server.url + LABEL), 1)

@@ -55,7 +55,7 @@ class Page:
         return last["id"]
 
     def mine(self, labeller, id_):
-        said = dict(UNANSWERED)
+        said = UNANSWERED | {"labeller": labeller, "role": "answer"}
         for each in self.changes(labeller):
             said |= each["change"] if each["id"] == id_ else {}
         return said

@@ -22,7 +22,7 @@ const datasets = document.querySelector("#dataset");
 const links = document.querySelectorAll("nav a");
 
 let project = null;
-let shown = {}; // {subject, view, dataset, hasStatus}
+let shown = {}; // {subject, view, dataset, hasStatus, hasFailed, mayPass}
 
 const subject = () => JSON.stringify([url.tab(), url.get("data")]);
 const showNotices = whenChanged((texts) => fill(document.querySelector("#notices"), texts.map(notice)));
@@ -61,6 +61,7 @@ async function draw() {
     poll();
   } catch (error) {
     mine.hasFailed = true;
+    mine.mayPass = error.status && error.status !== 422; // as while DVC rewrites params.yaml, unlike a wrong address
     fill(main, emptyState("This cannot be shown yet", error.message));
   }
 }
@@ -82,7 +83,7 @@ const poll = oneAtATime(async () => {
   if (!status) return;
   showConnection("");
   if (asked !== shown || !status.versions) return;
-  if (asked.hasFailed && !asked.dataset) return draw();
+  if (asked.mayPass) return draw();
   if (!asked.view) return;
   asked.hasStatus = true;
   const { table, run } = asked.dataset.versions;
