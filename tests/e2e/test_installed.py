@@ -274,7 +274,7 @@ def test_a_stopped_run_is_stale_here_and_in_a_clone(shell, tmp_path):
         assert "the last run did not finish" in shell("deadpan stale", status=1)
         assert "Run `dvc repro`" in shell("deadpan compare HEAD", status=1)
         shell(f"git clone -q . {tmp_path} && cp params.yaml dvc.lock {tmp_path}")
-        assert "trained after it" in shell("python -m pipeline.cli stale", status=1, folder=tmp_path)
+        assert "train.patience (3, now 4)" in shell("python -m pipeline.cli stale", status=1, folder=tmp_path)
 
 
 @pytest.mark.slow
