@@ -47,7 +47,7 @@ def command(
     }
     if analysis.measures.count().any():
         texts["lines.csv"] = lines_csv(analysis)
-    files = {}
+    files: dict[str, bytes] = {}
     for block in blocks:
         if isinstance(block, Figure):
             files |= figure_files(block.name, block)

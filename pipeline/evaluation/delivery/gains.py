@@ -98,7 +98,7 @@ class Lines:
         has_one_question = self.truths.shape[1] == 1
         truths = self.truths[:, 0] if has_one_question else self.truths
         folds = [replace(fold, labels=truths[[self.position[id_] for id_ in fold.ids]]) for fold in system.folds]
-        classes = [0, 1] if not self.dataset.classes else self.dataset.classes
+        classes = self.dataset.classes or [0, 1]
         return replace(system, folds=folds, classes=classes, matches=matches, all_labels=None)
 
     def predictions(self, draws: Sequence[Outputs]) -> Predictions:
