@@ -9,9 +9,9 @@ data:
   - text
   - audio
   - video
+  on_bad_clip: mask  # a missing or broken clip: mask it, drop its sample, or fail
   # folders under raw/ whose samples join every training part, and no test part
   also_train: []
-  on_bad_clip: mask  # a missing or broken clip: mask it, drop its sample, or fail
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
   folds_from:       # the folder under raw/ whose official folds this dataset takes, if it is a part of that one
   # folders under raw/ whose samples are dropped from this dataset, to pre-train for them

@@ -56,11 +56,11 @@ class ReadingParams(Section):
 
     section = "data"
 
-    files: list[str] = Field(default_factory=list)
+    files: list[str] = []
     encoding: str = "auto"
-    columns: dict[Role, str | None] = Field(default_factory=dict)
+    columns: dict[Role, str | None] = {}
     on_missing_label: Literal["fail", "drop"] | None = None  # None fails, unless the description says otherwise
-    label_codes: list[str] = Field(default_factory=list)
+    label_codes: list[str] = []
     multi_label: bool | Literal["auto"] = "auto"
     test_labels: Literal["auto", "hidden", "real"] = "auto"
     clip_name: str | None = Field(default=None, min_length=1)
@@ -96,9 +96,7 @@ class ReadingParams(Section):
         """Returns the reading settings that are not at their defaults."""
         values = self.model_dump() | {"columns": self.mapped}
         defaults = {
-            name: field.get_default(call_default_factory=True)
-            for name, field in type(self).model_fields.items()
-            if name in Reading.model_fields
+            name: field.default for name, field in type(self).model_fields.items() if name in Reading.model_fields
         }
         return {name: values[name] for name, default in defaults.items() if values[name] != default}
 
@@ -111,7 +109,7 @@ class Reading(ReadingParams):
     turn_separator: str | None = Field(default=None, min_length=1)
     name_pattern: str | None = None
     transcripts: str | None = Field(default=None, min_length=1)
-    split_names: list[str] = Field(default_factory=list)
+    split_names: list[str] = []
     valence_scale: list[float] | None = None
     frame_rate: float | None = Field(default=None, ge=1, le=1000)
     keep_text: bool | None = None
