@@ -32,6 +32,7 @@ DATA = (
     ".github/workflows/reports.yml",
     "docs",
     "raw/demo",
+    "raw/written",
     "studies",
 )
 
@@ -82,7 +83,7 @@ def as_bytes(text: str) -> bytes:
 
 
 def installed_release() -> Release:
-    """Returns the files that an upgrade looks after. It never touches `raw/`."""
+    """Returns the files that an upgrade looks after. It changes no file in `raw/`."""
     return {name: as_text(path.read_bytes()) for name, path in project_files().items() if not name.startswith("raw/")}
 
 

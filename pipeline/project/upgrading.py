@@ -102,6 +102,7 @@ class _Planner:
         self._move_imports()
         self.plan.untracked = self._outputs_in_git()
         if self.former != [self.release]:
+            self._add_corpora()
             self.plan.changes[RECORD] = as_record(self.release)
         return self.plan
 
@@ -145,6 +146,14 @@ class _Planner:
             self.plan.done["left deleted"].append(name)
         else:
             self._change("added", name, self.sources[name].read_bytes())
+
+    def _add_corpora(self) -> None:
+        """Adds the release's folders of `raw/` that the project lacks, but for the demo, which it has always had."""
+        for name, source in self.sources.items():
+            if name.startswith("raw/") and not name.startswith("raw/demo/"):
+                corpus = self.folder.joinpath(*name.split("/")[:2])
+                if not corpus.exists() and self._is_plain(name):
+                    self._change("added", name, source.read_bytes())
 
     def _update(self, name: str) -> None:
         base, yours, new = self._base(name), self.yours[name], self.release[name]

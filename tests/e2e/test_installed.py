@@ -101,6 +101,7 @@ def test_the_wheels_commands_run(shell):
     assert "already" in shell("deadpan upgrade")
     assert "ok      device: cpu" in shell("deadpan doctor")
     assert len(shell("deadpan check raw/demo --json").splitlines()) == 90
+    assert "6000 samples" in shell("deadpan check raw/written")
     assert "nowhere does not exist" in shell("deadpan check nowhere", status=1)
 
 

@@ -63,6 +63,8 @@ def undo(printed):
 def test_an_untouched_project_becomes_a_new_one(old, release):
     old(release)
     assert f"to {pipeline.__version__}" in upgrade()
+    assert [path.name for path in Path("raw").iterdir()] == ["written"]
+    shutil.rmtree("raw")
     assert {name: template.as_text(content) for name, content in files().items()} | {template.RECORD: ""} == (
         installed_release() | {template.RECORD: ""}
     )
@@ -206,6 +208,7 @@ def test_an_upgrade_that_was_stopped_can_be_run_again(old, monkeypatch):
         patch.setattr(upgrading, "write_bytes", write_until_stopped)
         upgrade()
     upgrade()
+    shutil.rmtree("raw")
     wanted = installed_release() | {
         "params.yaml": (ROOT / "params.yaml").read_text().replace("epochs: 12", "epochs: 5")
     }
