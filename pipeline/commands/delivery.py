@@ -15,11 +15,11 @@ from pipeline.reports.document import Figure, Table, to_html
 from pipeline.reports.latex import comments, plain_table
 from pipeline.reports.paper import figure_files
 from pipeline.schema.sample import column_name
-from pipeline.storage.files import csv_text, stamped
+from pipeline.storage.files import stamped
 from pipeline.storage.paper_folder import add_files
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.delivery.analysis import analyse
-from pipeline.studies.delivery.exports import as_json, as_study, lines_csv
+from pipeline.studies.delivery.exports import as_json, as_study, effects_csv, gains_csv, lines_csv
 
 
 def command(
@@ -43,10 +43,11 @@ def command(
     texts = {
         "index.html": to_html("base.html", f"Delivery: {delivery.title}", blocks),
         "delivery.json": json.dumps(stamped(as_json(delivery)), indent=1),
+        "gains.csv": gains_csv(delivery),
         "rows.json": json.dumps(stamped({"study": study.as_json()})),
     }
     if analysis.measures.count().any():
-        texts["lines.csv"] = lines_csv(analysis)
+        texts |= {"lines.csv": lines_csv(analysis), "effects.csv": effects_csv(delivery)}
     files: dict[str, bytes] = {}
     for block in blocks:
         if isinstance(block, Figure):
@@ -55,7 +56,6 @@ def command(
             stem = block.name.replace(" ", "-")
             latex = plain_table(f"Delivery: {block.name}, for {delivery.title}.", block, f"tab:delivery-{stem}")
             texts[f"{stem}.tex"] = comments(caveats(delivery)) + latex
-            texts[f"{stem}.csv"] = csv_text([block.header, *block.rows])
     dataset = analysis.lines.dataset
     out = out or Path("reports/delivery") / column_name(f"{dataset.name} {dataset.task}")
     add_files(out, files | {name: text.encode() for name, text in texts.items()})

@@ -72,6 +72,8 @@ def test_the_page_the_tables_and_the_rows_for_a_paper(project):
     invoke(["paper"], catch_exceptions=False)
     scores = list(csv.DictReader((project.reports / "tables" / "delivery.csv").open()))
     voice = json.loads((folder / "delivery.json").read_text())["voice"]
+    gain = next(csv.DictReader((folder / "gains.csv").open()))
+    assert (gain["input"], gain["comparison"], float(gain["high"])) == ("voice", "beyond_swap", voice["high"])
     assert [float(row["mean"]) for row in scores[1:]] == [voice["auc"], voice["auc_swapped"]]
 
 

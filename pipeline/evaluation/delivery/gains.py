@@ -25,6 +25,8 @@ from pipeline.storage.results import FoldResult
 WORDS = "words"
 PROBE_SWAPS = 20
 PENALTIES = np.logspace(-2, 2, 9)
+# Of the inputs beside the words. Without the small one, a useless input would drag the control below the words alone.
+WEIGHTS = (0.25, 1)
 LENGTH_CUTS = (1 / 3, 2 / 3)
 
 Outputs = list[np.ndarray]  # for each fold, a row of Q scores for each test line
@@ -135,23 +137,26 @@ class Probe:
     lines: Lines
     blocks: Mapping[str, np.ndarray]  # N rows, by input
 
-    def _outputs(self, inputs: np.ndarray) -> Outputs:
+    def _outputs(self, candidates: list[np.ndarray]) -> Outputs:
+        """Each fold chooses its penalty, and one of these weightings of the inputs, by leaving out training lines."""
         truths = self.lines.truths
         outputs = []
         for fold in self.lines.folds:
             known = self.lines.rows(fold.train + fold.valid)
-            model = RidgeCV(PENALTIES).fit(inputs[known], truths[known])
+            fits = [(RidgeCV(PENALTIES).fit(inputs[known], truths[known]), inputs) for inputs in candidates]
+            model, inputs = max(fits, key=lambda fit: fit[0].best_score_)
             fitted = model.predict(inputs).reshape(truths.shape)[self.lines.rows(fold.test)]
             outputs.append(expit(4 * (fitted - 0.5)).round(9))  # so that equal inputs tie
         return outputs
 
     def __call__(self, given: Sequence[str], swapped: Sequence[str]) -> Predictions:
-        constant = np.ones((len(self.lines.samples), 1))  # for lines whose words never vary
+        words = np.c_[np.ones(len(self.lines.samples)), self.blocks[WORDS]]  # which has a column if no word varies
         draws = []
         for draw in range(PROBE_SWAPS if swapped else 1):
             rows = donors(self.lines.strata, draw)
-            blocks = [self.blocks[name][rows] if name in swapped else self.blocks[name] for name in (WORDS, *given)]
-            draws.append(self._outputs(np.hstack([constant, *blocks])))
+            blocks = [self.blocks[name][rows] if name in swapped else self.blocks[name] for name in given]
+            weighted = [np.hstack([words, *(weight * block for block in blocks)]) for weight in WEIGHTS]
+            draws.append(self._outputs(weighted))
         return self.lines.predictions(draws)
 
 

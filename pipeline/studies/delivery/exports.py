@@ -1,4 +1,4 @@
-"""An analysis for other programs: as JSON, as a study's rows for `deadpan paper`, and as a table of the lines."""
+"""An analysis for other programs: as JSON, as a study's rows for `deadpan paper`, and as CSV."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +13,7 @@ from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.references import cited_names
 from pipeline.reports.report_files import stored_answers, stored_folds, stored_probabilities
 from pipeline.schema import Json
-from pipeline.schema.delivery import Delivery
+from pipeline.schema.delivery import Delivery, Difference
 from pipeline.schema.provenance import Provenance
 from pipeline.schema.report_data import StudyData, StudyRow, StudySamples
 from pipeline.schema.report_scores import Score
@@ -75,6 +75,36 @@ def as_study(analysis: Analysis, resamples: int, stages: Mapping[str, Provenance
         rows=rows,
         samples=[StudySamples(**dict(scored.sample_clusters()), classes=scored.classes, folds=stored_folds(scored))],
     )
+
+
+def gains_csv(delivery: Delivery) -> str:
+    """Returns a row for each difference. `comparison` is `beyond_swap`, `lost`, or its key in a finding."""
+    fields = list(Difference.model_fields)
+    rows: list[list[object]] = [["system", "input", "comparison", *fields]]
+    for name, system in delivery.systems.items():
+        for input_, finding in (system.findings | system.resynthesised).items():
+            is_swapped = finding.auc_swapped is not None
+            differences = {
+                "beyond_swap": finding if is_swapped else None,
+                "matched": finding.matched if is_swapped else None,
+                "over_words": finding.over_words,
+                "over_words_matched": finding.over_words_matched,
+                "lost": system.lost.get(input_),
+            }
+            rows += [
+                [name, input_, comparison, *(getattr(difference, field) for field in fields)]
+                for comparison, difference in differences.items()
+                if difference
+            ]
+    return csv_text(rows)
+
+
+def effects_csv(delivery: Delivery) -> str:
+    header = ["label", "measure", "lines", "difference", "low", "high", "in_sds", "low_sds", "high_sds", "p_holm"]
+    rows = [
+        [one.label, one.measure, one.lines, *one.difference, *one.standardised, one.p_holm] for one in delivery.effects
+    ]
+    return csv_text([header, *rows])
 
 
 def lines_csv(analysis: Analysis) -> str:
