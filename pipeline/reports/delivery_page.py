@@ -26,6 +26,7 @@ TITLES = {
     "flat_timing": "Timing flattened",
     "no_words": "Words filtered out",
 }
+NOTABLE_POINTS = 2
 MANY_ALONE = 0.1  # of the lines
 THE_CONTROL = (
     "A voice or a face also tells who speaks and which source a file is from, and that alone can predict a label. So "
@@ -43,18 +44,17 @@ def _is_shown(difference: Difference) -> bool:
 
 
 def _sentence(name: str, finding: Finding) -> str:
-    subject = "All inputs together" if name == "all" else f"The {name}"
+    subject = "All input together" if name == "all" else f"The {name}"
     gain = f"{_points(finding)} points of AUC beyond the swap"
     if _is_shown(finding):
-        text = f"{subject}: a gain of {gain}."
+        text = f"{subject} helps: {gain}."
     elif finding.low > 0:
-        text = f"{subject}: a hint of a gain, {gain}, which does not survive Holm's correction."
+        text = f"{subject} may help: {gain}, which Holm's correction leaves in doubt."
     else:
-        text = f"{subject}: no gain is shown, with {gain}."
-    identity = finding.over_words.gain - finding.gain
-    if _is_shown(finding.over_words) and identity >= 1 and name != "all":
-        share = "All" if finding.gain <= 0 else f"{identity:.1f}"
-        text += f" {share} of its {finding.over_words.gain:.1f} points over the words alone survive the swap."
+        text = f"{subject} shows no gain of its own: {gain}."
+    surviving = finding.over_words.gain - finding.gain
+    if surviving >= NOTABLE_POINTS and name != "all":
+        text += f" Over the words alone it adds {finding.over_words.gain:.1f}, and another line's adds {surviving:.1f}."
     return text
 
 
@@ -118,7 +118,11 @@ def _plot(rows: Mapping[tuple[str, str], Mapping[str, Difference | None]], capti
         return {columns[key]: Score(mean=one.gain, low=one.low, high=one.high) for key, one in own.items() if one}
 
     shown = [Row(system, TITLES[input_], scores(own), group=system) for (system, input_), own in rows.items()]
-    return Figure(caption, score_plot(ResultsTable(shown, list(columns.values())), chance=0), name)
+    drawing = score_plot(ResultsTable(shown, list(columns.values())), chance=0)
+    limits = [limit for ax in drawing.axes for limit in ax.get_xlim()]
+    for ax in drawing.axes:
+        ax.set_xlim(min(limits), max(limits))
+    return Figure(caption, drawing, name)
 
 
 def _gain_plot(delivery: Delivery) -> Figure:
@@ -230,9 +234,8 @@ def delivery_blocks(delivery: Delivery) -> list[Block]:
     return [
         *map(Notice, caveats(delivery)),
         _gain_plot(delivery),
-        *map(Paragraph, sentences(delivery)),
-        Heading("The control"),
         Paragraph(THE_CONTROL),
+        *map(Paragraph, sentences(delivery)),
         *_gain_tables(delivery),
         *_resynthesis(delivery),
         *(_phonetics(delivery.effects) if delivery.effects else []),

@@ -57,7 +57,7 @@ def test_a_planted_label_is_put_down_to_its_part(project, planted, part, measure
 def test_the_page_the_tables_and_the_rows_for_a_paper(project):
     with_speech(project, {}, label=lambda n: int(n % 3 == 0), speaker=lambda n: ["=A<b>", "B", "C"][n % 3]).run()
     printed = invoke(["delivery"], catch_exceptions=False).stdout
-    assert "The voice: no gain is shown" in printed and "survive the swap" in printed
+    assert "The voice shows no gain of its own" in printed and "another line's adds" in printed
     assert "The audio features name the speaker" in printed
     folder = project.reports / "delivery" / "own_sarcasm"
     assert "<svg" in (folder / "index.html").read_text() and (folder / "gains.pdf").read_bytes().startswith(b"%PDF")

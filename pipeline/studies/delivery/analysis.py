@@ -136,10 +136,12 @@ def _probe_blocks(aligned: Store, lines: Lines, streams: Mapping[str, np.ndarray
     return words | {name: block for name, block in added.items() if block.size} | parts
 
 
-def _usable_models(workspace: Workspace, modalities: Sequence[str]) -> tuple[list[str], list[str]]:
+def _usable_models(workspace: Workspace, modalities: Sequence[str], wanted: bool) -> tuple[list[str], list[str]]:
     """Returns the trained models, or else a caveat that says why they are left out."""
     if "text" not in modalities:
         return [], ["data.modalities lacks text, so the words are only their number, and the models are left out."]
+    if not wanted:
+        return [], []
     try:
         names = trained_models(workspace, None)
         require_trained_on_stored_features(workspace, names)
@@ -181,7 +183,7 @@ def analyse(params: Params, workspace: Workspace, with_models: bool, with_resynt
             "data.modalities, and run `dvc repro`."
         )
     stores = {name: (modality, aligned) for name, modality in MODALITY_OF.items() if name in blocks}
-    models, left_out = _usable_models(workspace, dataset.modalities)
+    models, left_out = _usable_models(workspace, dataset.modalities, with_models)
     with ExitStack() as folders:
         for change in CHANGES if with_resynthesis else ():
             frames = resynthesised_frames(
@@ -193,7 +195,7 @@ def analyse(params: Params, workspace: Workspace, with_models: bool, with_resynt
         titles = {PROBE: "Linear probe"}
         inputs = [name for name in blocks if name != WORDS]
         arms = {PROBE: _arms(Probe(lines, blocks), titles[PROBE], inputs, report.resamples)}
-        for name in models if with_models else ():
+        for name in models:
             model = TrainedModel(name, lines, stores, runtime, workspace)
             titles[name] = model.title
             arms[name] = _arms(model, model.title, [one for one in inputs if one not in PARTS], report.resamples)
