@@ -71,8 +71,10 @@ def read_stamps(home: Path) -> dict[str, Provenance]:
     if (earlier := folder / "params.json").exists():
         return as_record(dict[str, Provenance], upgrade_stamps(read_json(earlier)), earlier)
     stamps = {path.stem: read_provenance(path) for path in sorted(folder.glob("*.json"))}
-    order = ("ingest", "split", *EXTRACTION, "train", "baselines", "report")
-    return dict(sorted(stamps.items(), key=lambda pair: order.index(pair[0].partition("@")[0])))
+    order = {
+        stage: place for place, stage in enumerate(("ingest", "split", *EXTRACTION, "train", "baselines", "report"))
+    }
+    return dict(sorted(stamps.items(), key=lambda pair: order.get(pair[0].partition("@")[0], len(order))))
 
 
 def write_reported(workspace: Workspace) -> None:

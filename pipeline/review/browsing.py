@@ -8,10 +8,10 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from pipeline.messages.errors import DeadpanError
+from pipeline.review.changed_answers import changed_since
 from pipeline.review.collection import Collection, searchable
 from pipeline.review.label_scheme import Value
 from pipeline.review.next_step import how_to_predict
-from pipeline.review.revisions import changed_since
 from pipeline.review.system_scores import SystemScores
 
 View = Literal["all", "confident", "versus", "everyone", "changed", "doubtful", "flagged"]

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from pipeline.api import Predictor
-from pipeline.encoders.fast import int8, onednn
+from pipeline.encoders.fast import onednn
+from pipeline.encoders.fast import onednn as int8
 from pipeline.extraction import int8_check
 from pipeline.extraction.extractor import load
 from pipeline.media.pictures import sample_frames, to_rgb

@@ -9,7 +9,7 @@ import torch
 
 from pipeline.cache.checks import has_passed, note_passed
 from pipeline.encoders.extraction.recipe import Recipe
-from pipeline.encoders.fast.int8 import collecting
+from pipeline.encoders.fast.onednn import collecting
 from pipeline.messages.errors import is_out_of_memory, warn
 from pipeline.provenance import provenance_of
 from pipeline.provenance.costs import hardware
