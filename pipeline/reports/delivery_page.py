@@ -58,9 +58,13 @@ def _sentence(name: str, finding: Finding) -> str:
     return text
 
 
-def _model_sentence(model: SystemFindings) -> str:
-    gains = [f"{_points(model.findings[name])} from the {name}" for name in ("voice", "face") if name in model.findings]
-    return f"{model.title} gains {joined(gains)} beyond the swap." if gains else ""
+def _model_sentences(model: SystemFindings) -> list[str]:
+    return [
+        f"{model.title} gets {finding.over_words.gain:+.1f} points from the {name}, and {_points(finding)} beyond the "
+        "swap."
+        for name, finding in model.findings.items()
+        if name in ("voice", "face")
+    ]
 
 
 def _resynthesis_sentence(probe: SystemFindings) -> str:
@@ -104,7 +108,7 @@ def sentences(delivery: Delivery) -> list[str]:
     texts = [f"On the words alone, a linear probe has an AUC of {interval(probe.words, 'auc')}."]
     texts += [_sentence(name, finding) for name, finding in probe.findings.items()]
     texts += [_resynthesis_sentence(probe)] if probe.lost else []
-    texts += filter(None, map(_model_sentence, models))
+    texts += [text for model in models for text in _model_sentences(model)]
     texts += [_effect_sentence(delivery.effects)] if delivery.effects else []
     return texts + giveaway_sentences([found for found in delivery.giveaways if found.modality != "text"])
 

@@ -34,9 +34,9 @@ def lines_with(labels, classes=(0, 1), multi_label=False, words=lambda n: 3):
     return Lines.of(folds, dataset, Relations(False, []))
 
 
-def voice_finding(rng, lines, in_voice=0.0, in_words=0.0):
-    """The voice tells the speaker and the format well. `in_voice` and `in_words` are added to their features."""
-    words = rng.normal(size=(COUNT, 20)) + np.c_[in_words]
+def voice_finding(rng, lines, in_voice=0.0):
+    """The voice tells the speaker and the format well. `in_voice` is added to its features."""
+    words = rng.normal(size=(COUNT, 20))
     voice = rng.normal(size=(5, 20))[SPEAKERS] + rng.normal(size=(2, 20))[FORMATS] + rng.normal(size=(COUNT, 20))
     probe = Probe(lines, {WORDS: as_block(words), "voice": as_block(voice + np.c_[in_voice])})
     return findings({"voice": run_arm(probe, ["voice"], ["voice"], 200)}, run_arm(probe, [], [], 200))["voice"]
@@ -53,9 +53,14 @@ def test_a_label_of_identity_gives_a_gain_over_the_words_and_none_beyond_the_swa
 
 
 def test_words_that_the_voice_only_repeats_are_no_delivery():
-    labels = np.random.default_rng(0).integers(2, size=COUNT)
-    finding = voice_finding(np.random.default_rng(1), lines_with(labels.tolist()), 2 * labels, 2 * labels)
-    assert finding.auc > 95 and finding.low <= 0
+    gains = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(2, size=COUNT)
+        words = as_block(rng.normal(size=(COUNT, 20)) + 0.4 * labels[:, None])
+        probe = Probe(lines_with(labels.tolist()), {WORDS: words, "voice": 2 * words})
+        gains.append(findings({"voice": run_arm(probe, ["voice"], ["voice"], 50)}, run_arm(probe, [], [], 50))["voice"])
+    assert np.mean([finding.gain for finding in gains]) < 3 and all(finding.low <= 0 for finding in gains)
 
 
 @pytest.mark.parametrize(
