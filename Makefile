@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
 
-.PHONY: repro check test lint defaults results install machine
+.PHONY: repro check test lint defaults results starter install machine
 
 repro: machine install
 	"$(BIN)/dvc" repro
@@ -27,6 +27,10 @@ defaults: install
 # Needs the corpora of `deadpan get`: see docs/results.md.
 results: install
 	"$(BIN)/python" -m scripts.results
+
+# After a change to raw/written or to the preset `starter`.
+starter: install
+	"$(BIN)/python" -m scripts.starter
 
 # Before gigabytes are downloaded.
 machine:

@@ -12,6 +12,7 @@ data:
   on_bad_clip: mask  # a missing or broken clip: mask it, drop its sample, or fail
   # folders under raw/ whose samples join every training part, and no test part
   also_train: []
+  also_train_weight: 1.0  # what each of their samples counts in the loss, where one of this dataset counts 1
   valence: own  # PC-MNet's warm-up target: own, none, or the folder under raw/ that has mustard++_text.csv
   folds_from:       # the folder under raw/ whose official folds this dataset takes, if it is a part of that one
   # folders under raw/ whose samples are dropped from this dataset, to pre-train for them
@@ -53,7 +54,7 @@ data:
     context_start:
     context_end:
 
-# also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, torr, finetuned
+# also: tfn, lmf, mult, misa, mag, hkt, ps2ri, dmd, dlf, mfmb, fmtl, mcl, mosarcation, icon, torr, finetuned, linear
 models:
 - cuci
 - pcmnet
@@ -115,6 +116,7 @@ text:
   third_encoder:       # a third encoder, used like the second
   third_layers: auto  # the third encoder's layers to average
   max_tokens: 128  # the most tokens that an encoder reads; the oldest context is dropped first
+  decoder_prompt: '"{line}" The tone of this line is'  # what a decoder language model reads in place of the bare line
 
 audio:
   aligner: facebook/wav2vec2-base-960h  # times the words; needs a CTC head that spells the language
@@ -148,6 +150,7 @@ align:
 baselines:
   # tables of other systems' answers, like [outside/gpt.csv]; each becomes a row: docs/other-systems.md
   predictions: []
+  starter: false  # adds a row for the model that comes with deadpan; its encoder is a download of 3.4 GB
   language_model:       # adds a row: a hub name or a path, like google/flan-t5-base, or the model's name on `server`
   prompt:       # a file with a prompt of your own
   examples: 0  # labelled lines from the fold's training part that come before the question
@@ -357,3 +360,8 @@ finetuned:
   lr_scale: 1.0
   text_lr: 2.0e-5  # the learning rate of text.dialogue_encoder
   dropout: 0.1
+
+linear:
+  lr_scale: 5.0
+  penalty: 0.3  # what the sum of the squared weights counts in the loss
+  dropout: 0.0

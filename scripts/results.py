@@ -11,6 +11,7 @@ import sys
 from contextlib import chdir
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from pipeline.reports.document import to_markdown
 from pipeline.reports.results_table import as_table
 from pipeline.stages import baselines, report, train
 from pipeline.stages.launching.preflight import check_params
-from pipeline.stages.launching.sequence import ALL, run_stages
+from pipeline.stages.launching.sequence import ALL, run_and_sign
 from pipeline.storage.files import write_text
 from pipeline.storage.workspace import Workspace
 from pipeline.studies.declaration import find
@@ -40,6 +41,7 @@ class Run(Section):
     params: dict[str, Any]
     preset: str | None = None
     study: str | None = None
+    transfer: bool = False  # of a study
 
 
 class Declaration(Section):
@@ -49,8 +51,12 @@ class Declaration(Section):
 
     def params_of(self, name: str) -> Params:
         run = self.runs[name]
-        preset = flatten(read_preset(run.preset).params) if run.preset else {}
-        return Params(with_defaults({})).overridden(self.every_run | preset | run.params)
+        return preset_params(run.preset).overridden(self.every_run | run.params)
+
+
+def preset_params(preset: str | None) -> Params:
+    """Returns the shipped params, with those of a preset."""
+    return Params(with_defaults({})).overridden(flatten(read_preset(preset).params) if preset else {})
 
 
 def runs_of(table: DeclaredTable) -> list[str]:
@@ -66,22 +72,35 @@ def _lacking(params: Params, root: Path) -> list[str]:
     return [path for path in paths if not (root / path).exists()]
 
 
-def _rerun(name: str, run: Run, params: Params, project: Workspace) -> Source:
+def new_workspace(name: str, params: Params, project: Workspace) -> Workspace:
+    """Returns an empty workspace with these params, which has the project's data and cache."""
     home = project.cache_folder / "results" / name
     shutil.rmtree(home, ignore_errors=True)
     write_text(home / "params.yaml", json.dumps(params.values))
-    workspace = project.writing_to(home)
-    if run.study:
-        path = find(run.study).absolute()
-        with chdir(home):
-            study(str(path), [])
-        return read_source(str(workspace.reports / "studies" / f"{path.stem}.json"))
-    run_stages(ALL, params, workspace)
+    return project.writing_to(home)
+
+
+def build(params: Params, workspace: Workspace) -> None:
+    """Runs every stage, without DVC."""
+    for name in ALL:
+        stage = import_module(f"pipeline.stages.{name}")
+        run_and_sign(name, stage.run, params.only(stage.SECTIONS), workspace)
     for model in params.models:
         train.run(model, params, workspace)
     baselines.run(params, workspace)
     report.run(params, workspace)
-    return read_source(str(home))
+
+
+def _rerun(name: str, run: Run, params: Params, project: Workspace) -> Source:
+    workspace = new_workspace(name, params, project)
+    if not run.study:
+        build(params, workspace)
+        return read_source(str(workspace.home))
+    path = find(run.study).absolute()
+    with chdir(workspace.home):
+        study(str(path), [], transfer=run.transfer)
+    (written,) = (workspace.reports / "studies").glob("*.json")
+    return read_source(str(written))
 
 
 def _markdown(table: DeclaredTable, read: Any, name: str, precision: str) -> str:

@@ -1,5 +1,5 @@
 # The runs behind docs/results.md and the README, and their tables. `make results` reruns them and rewrites the tables.
-# A run starts from the shipped params, and then takes `every_run`, its preset and its own params.
+# A run starts from the shipped params, and then takes its preset, `every_run` and its own params.
 
 every_run:
   runtime.precision: fp32  # what every machine can compute

@@ -23,6 +23,9 @@ TEXT = {
     "distilbert": ("DistilBertModel", {"dim": 16, "n_layers": 3, "n_heads": 2}, "BertTokenizer", {}),
     "gpt2": ("GPT2LMHeadModel", {"n_embd": 16, "n_layer": 3, "n_head": 2}, "GPT2Tokenizer", {}),
     "llama": ("LlamaForCausalLM", BODY, "GPT2Tokenizer", {}),
+    "qwen3": ("Qwen3ForCausalLM", BODY | {"num_key_value_heads": 1, "head_dim": 8}, "GPT2Tokenizer", {}),
+    "gemma2": ("Gemma2ForCausalLM", BODY | {"num_key_value_heads": 1, "head_dim": 8}, "GPT2Tokenizer", {}),
+    "opt": ("OPTForCausalLM", BODY | {"ffn_dim": 32, "word_embed_proj_dim": 16}, "GPT2Tokenizer", {}),
     "t5": ("T5ForConditionalGeneration", {"d_model": 16, "num_layers": 3, "d_ff": 16}, "T5Tokenizer", {"extra_ids": 0}),
 }
 SPEECH = {

@@ -25,14 +25,18 @@ class Output:
 
 
 def task_loss(logits: Tensor, targets: Targets) -> Tensor:
-    if targets.label.ndim == 2:
-        return F.binary_cross_entropy_with_logits(logits.float(), targets.label, pos_weight=targets.class_weights)
-    if targets.label.is_floating_point():
-        return F.l1_loss(logits.float().squeeze(-1), targets.label)
+    logits = logits.float()
+    label = targets.label
+    reduction = "mean" if targets.sample_weights is None else "none"
+    if label.ndim == 2:
+        loss = F.binary_cross_entropy_with_logits(logits, label, pos_weight=targets.class_weights, reduction=reduction)
+    elif label.is_floating_point():
+        loss = F.l1_loss(logits.squeeze(-1), label, reduction=reduction)
+    else:
+        loss = F.cross_entropy(logits, label, targets.class_weights, reduction=reduction)
     if targets.sample_weights is None:
-        return F.cross_entropy(logits.float(), targets.label, targets.class_weights)
-    losses = F.cross_entropy(logits.float(), targets.label, targets.class_weights, reduction="none")
-    return (losses * targets.sample_weights).mean()
+        return loss
+    return (loss.reshape(len(label), -1).mean(1) * targets.sample_weights).mean()
 
 
 class Model(nn.Module):

@@ -35,7 +35,7 @@ Transcribe = Annotated[bool, Option("--transcribe", help="Let Whisper find the l
 ContextTurns = Annotated[int, Option(min=0, max=50, help="How many earlier lines are a line's context.")]
 Language = Annotated[str | None, Option(help="The one that is spoken, like de or German. Default: it is detected.")]
 From = Annotated[
-    str | None, Option("--from", metavar="PACK", help="Use the models of a packed folder, or of its name on the hub.")
+    str | None, Option("--from", metavar="PACK", help="Use a packed folder, its name on the hub, or starter.")
 ]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Let the model code that comes with that pack run.")]
 

@@ -1,4 +1,4 @@
-"""Label a clip, or every line of an episode or a table, with the trained models."""
+"""Label a clip, or every line of an episode or a table, with the trained models or the starter model."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pipeline import starter
 from pipeline.commands.options import (
     AsJson,
     Context,
@@ -52,6 +53,7 @@ from pipeline.schema.dataset import Dataset
 from pipeline.schema.languages import language_option
 from pipeline.schema.sample import Sample
 from pipeline.storage.files import csv_text, write_text
+from pipeline.storage.workspace import Workspace
 
 FOR_ANY_TEXT = ("encoding", "keep_text")  # the reading options that subtitles have too
 
@@ -196,6 +198,12 @@ def predict(
     return None
 
 
+def _default_pack(trust: bool) -> str | None:
+    """Names the starter model if this folder is no project and has no models."""
+    here = Workspace.at(Path())
+    return None if trust or here.is_project or any(here.runs.glob("*/run.json")) else starter.NAME
+
+
 @with_reading_options
 def command(
     reading: Reading,
@@ -221,7 +229,7 @@ def command(
     from_: From = None,
     trust: Trust = False,
 ) -> None:
-    trained = project_or_pack(from_, trust)
+    trained = project_or_pack(_default_pack(trust) if from_ is None else from_, trust)
     query = Query(
         clip=clip,
         text=text,

@@ -238,6 +238,7 @@ def _describe(corpus: Corpus, format_: str, data: Data, folder: Path) -> Dataset
         valence=data.valence,
         folds_from=data.folds_from,
         also_train=data.also_train,
+        also_train_weight=data.also_train_weight,
         leave_out=data.leave_out,
         read_with=corpus.stated.as_options(),
         synthetic=corpus.synthetic,

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from pipeline.datasets.read_options import Reading, ReadingParams
 
@@ -20,6 +20,7 @@ class Data(ReadingParams):
     valence: str = Field(min_length=1)
     folds_from: str | None = Field(min_length=1)
     also_train: list[str]
+    also_train_weight: PositiveFloat = 1
     leave_out: list[str]
     leave_out_speakers: list[str] = Field(default_factory=list)
     text_features: str | None = Field(min_length=1)

@@ -20,7 +20,7 @@ OF_THE_CONTEXT = ("context_clip", "context_clip_sha256", "context_clip_format")
 
 
 def origin_of(data: Data, dataset: Dataset, benchmark: str) -> Origin:
-    settings = data.model_dump(exclude={"task", "modalities"})
+    settings = data.model_dump(exclude={"task", "modalities", "also_train_weight"})
     origin = Origin(settings=settings, benchmark=benchmark, asked=list(data.modalities), found=dataset.modalities)
     if data.also_train:
         origin["task"] = data.task
@@ -88,6 +88,7 @@ class PreviousManifest:
         warn(f"raw/{data.name} is not here, so its stored manifest and features are used")
         self.in_use = True
         given = {m: setting for m, setting in data.given.items() if m in modalities}
+        dataset.also_train_weight = data.also_train_weight
         return samples, replace(dataset, task=data.task, modalities=modalities, given=given), origin
 
     def _deleted(self, present: set[str]) -> set[str]:

@@ -162,6 +162,7 @@ DATA_PARAMS = (
     "valence",
     "folds_from",
     "also_train",
+    "also_train_weight",
     "leave_out",
 )
 LIBRARIES = ("torch", "torchaudio", "transformers", "ultralytics", "open_clip_torch", "av", "numpy", "scikit-learn")

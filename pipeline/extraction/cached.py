@@ -234,6 +234,7 @@ class Extraction:
             engine=loaded.engine if loaded else Engine(self.recipe.runtime),
             local=extractor.workers_from is None,
             keeps_pieces=self.sequel is not None,
+            fills_batches=not self.workspace.is_cache_temporary,
         )
         about: ResultInfo = loaded.meta if loaded else {}
         if "encoder" not in self.recipe.param:  # an aligner's results do not depend on the layers

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from pipeline.config.section import Layers, Section, Share
 
@@ -20,6 +20,14 @@ class Text(Section):
     third_encoder: str | None
     third_layers: Layers
     max_tokens: int = Field(ge=8, le=512)
+    decoder_prompt: str | None
+
+    @field_validator("decoder_prompt")
+    @classmethod
+    def _has_a_place_for_the_line(cls, prompt: str | None) -> str | None:
+        if prompt is not None and prompt.count("{line}") != 1:
+            raise ValueError("it must have {line} once, where the line goes")
+        return prompt
 
     @property
     def beside(self) -> list[tuple[str, str, Layers]]:

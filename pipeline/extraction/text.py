@@ -157,13 +157,18 @@ ALONE = "alone"  # a third view: the dialogue encoder's states of the line witho
 Views = dict[str, View]
 
 
+def as_record(views: Views) -> Arrays:
+    """Returns a sample's views as `features/text` holds them."""
+    return {f"{name}.{key}": array for name, view in views.items() for key, array in view.arrays.items()}
+
+
 def encoded_views(
     samples: list[Sample], params: Params, workspace: Workspace, log: StageLog, has_contexts: bool
 ) -> Iterator[Views]:
     text = params[Text]
 
     def completed(param: str, reference: str, layers: Layers, items: list[Item], label: str) -> Extraction:
-        settings = {"layers": layers, "max_tokens": text.max_tokens}
+        settings = {"layers": layers, "max_tokens": text.max_tokens, "decoder_prompt": text.decoder_prompt}
         recipe = make_recipe(param, resolve(reference, workspace.root, param), settings, params[Runtime])
         by_size = sorted(items, key=lambda item: len(str(item.inputs)))  # so that batches of one length fill soon
         return log.completed(check_int8(Extraction(TOKEN_STATES, recipe, workspace), items, log), by_size, label)

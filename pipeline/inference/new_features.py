@@ -8,8 +8,7 @@ from pathlib import Path
 
 from pipeline.cache.checks import has_passed, note_passed
 from pipeline.config.params import Params, validated, with_defaults
-from pipeline.encoders.extraction.recipe import layers_param
-from pipeline.encoders.weights.resolving import fetch_again, pinned
+from pipeline.encoders.weights.resolving import pinned_params
 from pipeline.extraction.extractor import load
 from pipeline.messages.errors import DeadpanError, silenced
 from pipeline.messages.progress import quiet
@@ -61,26 +60,13 @@ def without_turn_encoder(features: FeatureInfo) -> FeatureInfo:
     return features.model_copy(update={"params": params, "encoders": encoders})
 
 
-def pinned_params(features: FeatureInfo, runtime: Runtime, root: Path, text_only: bool) -> Params:
-    """Returns the params of the extraction, with each encoder at its revision and its layers."""
-    overrides: dict[str, object] = {"vision.stand_ins": "never"}
-    for param, encoder in features.encoders.items():
-        if text_only and not param.startswith("text."):
-            continue
-        fetch_again(encoder, root)
-        overrides[param] = pinned(encoder)
-        if encoder.layers:
-            overrides[layers_param(param)] = encoder.layers
-    return Params(features.params | {"runtime": runtime.model_dump()}).overridden(overrides)
-
-
 @contextmanager
 def extracted_into_scratch(
     samples: list[Sample], dataset: Dataset, params: Params, raw: Path, cache: Path | None
 ) -> Iterator[Workspace]:
     """Yields a temporary workspace with the samples' features."""
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Workspace(raw, cache or Path(folder) / "cache", Path(folder))
+        scratch = Workspace(raw, cache or Path(folder) / "cache", Path(folder), is_cache_temporary=not cache)
         write_manifest(scratch.features, samples, dataset)
         with quiet(len(samples) == 1):
             for stage in EXTRACTION:

@@ -14,17 +14,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pipeline import starter
 from pipeline.config.params import validated
 from pipeline.datasets.clip_checks import attach_clips, undecodable
 from pipeline.datasets.other_corpora import reading_of
 from pipeline.datasets.read_options import Reading
+from pipeline.encoders.weights.resolving import pinned_params
 from pipeline.inference import WHISPER
 from pipeline.inference.ensemble import packed_ensemble, project_ensemble
 from pipeline.inference.exported import line_vectors
 from pipeline.inference.input_warnings import input_warnings
 from pipeline.inference.new_features import (
     extracted_into_scratch,
-    pinned_params,
     require_encoders,
     require_same_extraction,
     runtime_for,
@@ -130,7 +131,7 @@ class Predictor:
 
     @classmethod
     def from_pretrained(cls, name: Path | str, *, trust_remote_code: bool = False, **options: Any) -> Self:
-        """Loads a folder that `deadpan pack` wrote, or one on the hub by name. `options` are those of `Predictor`."""
+        """Loads "starter", a folder that `deadpan pack` wrote, or one on the hub. `options` are `Predictor`'s."""
         return cls(open_pack(name, trust_remote_code), **options)
 
     @cached_property
@@ -139,6 +140,8 @@ class Predictor:
         found = [] if self.pack else changes_since_training(self.workspace, self.dataset)
         if self.dataset.synthetic:
             found.append("The models were trained on synthetic data, so their answers mean nothing.")
+        if self.pack and self.pack.folder == starter.FOLDER:
+            found.append(starter.NOTICE)
         for encoder in self.features.encoders.values():
             if encoder.stands_in_for:
                 found.append(f"{encoder.name} stands in for {encoder.stands_in_for}.")

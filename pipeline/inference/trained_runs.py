@@ -18,7 +18,8 @@ def trained_models(workspace: Workspace, wanted: Sequence[str] | None) -> list[s
     present = sorted(path.parent.name for path in workspace.runs.glob("*/run.json"))
     if not present:
         raise DeadpanError(
-            f"{workspace.runs} holds no trained model. Run `dvc repro` in the project, or name a pack with --from."
+            f"{workspace.runs} holds no trained model. Run `dvc repro` in the project, or name a pack with --from. "
+            "The one that comes with deadpan is called starter."
         )
     if missing := [name for name in wanted or () if name not in present]:
         raise DeadpanError(f"{missing[0]} is not in {workspace.runs}. Choose from {', '.join(present)}, or train it.")

@@ -76,20 +76,23 @@ class Engine:
                 self._halvings += 1
                 warn(f"out of GPU memory: going on with batches of {size // 2}")
 
-    def run(self, infer: Callable[[list[Any]], Sequence[Any]], items: list[Any], on_cpu: int | None) -> list[Any]:
+    def run(
+        self, infer: Callable[[list[Any]], Sequence[Any]], items: list[Any], on_cpu: int | None, fill: bool = True
+    ) -> list[Any]:
         """Returns `infer`'s output for each item, in batches of the size that fits the device now.
 
-        A short batch is filled up with its last item. Kernels round by shape, so an item's output then does not
-        depend on how many others there are, and a resumed or distributed run gives the same bytes.
+        With `fill`, a short batch is filled up with its last item. Kernels round by shape, so an item's output then
+        does not depend on how many others there are, and a resumed or distributed run gives the same bytes.
         """
         outputs: list[Any] = []
         while len(outputs) < len(items):
             halvings = self._halvings
             size = self.batch_size(on_cpu)
             batch = items[len(outputs) : len(outputs) + size]
+            filling = batch[-1:] * (size - len(batch)) if fill else []
             try:
                 with torch.inference_mode():
-                    outputs += list(infer(batch + batch[-1:] * (size - len(batch))))[: len(batch)]
+                    outputs += list(infer(batch + filling))[: len(batch)]
             except RuntimeError as error:
                 if not is_gpu_full(error):
                     raise

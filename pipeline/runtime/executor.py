@@ -91,6 +91,7 @@ class Steps:
     engine: "Engine"
     local: bool = False  # they need the loaded model, and so run in this process
     keeps_pieces: bool = False  # each result comes with the item's pieces, unless those are too large
+    fills_batches: bool = True  # see `Engine.run`
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,8 @@ class _Batches:
 
     def _run(self, slots: list[_Slot], on_cpu: int | None) -> None:
         values = [slot.piece.value for slot in slots if slot.piece]
-        for slot, output in zip(slots, self._steps.engine.run(self._steps.infer, values, on_cpu), strict=True):
+        outputs = self._steps.engine.run(self._steps.infer, values, on_cpu, self._steps.fills_batches)
+        for slot, output in zip(slots, outputs, strict=True):
             slot.output = output
             slot.piece = None
 

@@ -44,6 +44,7 @@ class Dataset:
     valence: str = "own"
     folds_from: str | None = None
     also_train: list[str] = field(default_factory=list)
+    also_train_weight: float = 1.0
     leave_out: list[str] = field(default_factory=list)
     read_with: list[str] = field(default_factory=list)  # what its description and params state, as options of `check`
     synthetic: bool = False

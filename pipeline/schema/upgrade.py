@@ -17,7 +17,13 @@ from pipeline.schema import Json
 Weights = dict[str, np.ndarray]
 
 EXTRACTION_BEFORE: dict[str, Json] = {
-    "text": {"second_encoder": None, "second_layers": "auto", "third_encoder": None, "third_layers": "auto"},
+    "text": {
+        "second_encoder": None,
+        "second_layers": "auto",
+        "third_encoder": None,
+        "third_layers": "auto",
+        "decoder_prompt": None,
+    },
     "audio": {
         "aligner": None,
         "second_encoder": None,
@@ -34,7 +40,7 @@ EXTRACTION_BEFORE: dict[str, Json] = {
     },
 }
 # The settings of an extractor that the cache keys of earlier releases lack.
-SETTINGS_ADDED = ("absolute_levels", "every_frame")
+SETTINGS_ADDED = ("absolute_levels", "every_frame", "decoder_prompt")
 # Release 0.1 kept no provenance in the cache. Its keys follow from the params,
 # and from the hash of an extractor with its family.
 CODE_OF_RELEASE_0_1 = (

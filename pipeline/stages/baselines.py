@@ -1,5 +1,6 @@
 """Fit the shortcuts, the probes and the SVMs on the models' folds, import tables, and ask the language model."""
 
+from pipeline import starter
 from pipeline.config.params import Params
 from pipeline.evaluation.baselines.baseline_params import Baselines, table_paths
 from pipeline.evaluation.baselines.baseline_systems import baselines, results_on_folds
@@ -25,6 +26,10 @@ def run(params: Params, workspace: Workspace) -> None:
     outside = imported_runs(table_paths(section, workspace.root), folds, dataset, [sample.id for sample in samples])
     if section.language_model:
         outside[section.language_model_row] = language_model_run(section, params[Runtime], folds, dataset, workspace)
+    if section.starter:
+        from pipeline.evaluation.baselines.starter_model import starter_run  # it imports PyTorch
+
+        outside[starter.NAME] = starter_run(params[Runtime], folds, dataset, workspace)
     fitted = baselines(Store(workspace.features / "aligned"), dataset.modalities)
     with new_folder(workspace.runs / "baselines") as folder:
         for name, baseline in progress(fitted.items(), "baselines", len(fitted), "baseline"):

@@ -5,7 +5,7 @@ from pipeline.extraction.language_fit import language_warnings
 from pipeline.extraction.settings import Text
 from pipeline.extraction.stage_log import StageLog
 from pipeline.extraction.subword_table import SubwordTable, unknown_token_warnings
-from pipeline.extraction.text import encoded_views, precomputed_views
+from pipeline.extraction.text import as_record, encoded_views, precomputed_views
 from pipeline.messages.errors import warn
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema.feature_stores import StageInfo
@@ -37,8 +37,7 @@ def run(params: Params, workspace: Workspace) -> StageInfo:
     with writing_store(workspace.features / "text") as store:
         for sample, views in zip(samples, each_sample, strict=True):
             table.add(sample.id, views)
-            arrays = {f"{name}.{key}": array for name, view in views.items() for key, array in view.arrays.items()}
-            store.add(sample.id, arrays)
+            store.add(sample.id, as_record(views))
         store.meta = log.info.as_stored()
     log.share("text", workspace, params[Runtime])
     for message in unknown_token_warnings(table.unknown_tokens):

@@ -30,6 +30,12 @@ def target_values(samples: list[Sample], dataset: Dataset) -> np.ndarray:
     return np.array([dataset.classes.index(label) for label in labels] if dataset.classes else labels)
 
 
+def corpus_weights(samples: list[Sample], dataset: Dataset) -> np.ndarray | None:
+    """Returns what each sample counts in a loss under `data.also_train_weight`, or None if all count 1."""
+    weights = np.array([dataset.also_train_weight if sample.corpus else 1.0 for sample in samples])
+    return weights if (weights != 1).any() else None
+
+
 def split_name(folds: list[Fold]) -> str:
     """Returns a name that is the same for any two splits whose folds test the same samples."""
     return "split-" + digest([sorted(sample.id for sample in fold.test) for fold in folds])[:8]

@@ -1,7 +1,7 @@
 """Where a run reads and writes."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.storage.files import sweep
@@ -12,6 +12,7 @@ class Workspace:
     raw: Path
     cache_folder: Path
     home: Path  # holds features/, runs/ and reports/
+    is_cache_temporary: bool = False  # no later run will add to its entries, or compare with them
 
     @staticmethod
     def at(folder: Path) -> "Workspace":
@@ -25,7 +26,7 @@ class Workspace:
         return main.writing_to(Path.cwd())
 
     def writing_to(self, home: Path) -> "Workspace":
-        return Workspace(self.raw, self.cache_folder, home)
+        return replace(self, home=home)
 
     @property
     def root(self) -> Path:

@@ -25,7 +25,7 @@ from pipeline.schema.checkpoint import CheckpointInfo, ModelInfo, RunInfo, Sizes
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.feature_tables import read_feature_info
-from pipeline.storage.folds import for_validation, read_folds, split_name, target_values
+from pipeline.storage.folds import corpus_weights, for_validation, read_folds, split_name, target_values
 from pipeline.storage.results import FoldResult, write_checkpoint, write_results
 from pipeline.storage.store import Store
 from pipeline.storage.workspace import Workspace
@@ -84,10 +84,13 @@ def training_parts(
 ) -> tuple[Part, Part]:
     train = _part(fold.train, dataset, shuffle)
     valid = _part(fold.valid, dataset, shuffle)
-    if not balance:
-        return train, valid
-    weights = balanced([fold.train, fold.valid], [train.labels, valid.labels], balance, dataset)
-    return replace(train, weights=weights[0]), replace(valid, weights=weights[1])
+    if balance:
+        weights = balanced([fold.train, fold.valid], [train.labels, valid.labels], balance, dataset)
+        train, valid = replace(train, weights=weights[0]), replace(valid, weights=weights[1])
+    if (by_corpus := corpus_weights(fold.train, dataset)) is not None:
+        both = by_corpus * (train.weights or 1)
+        train = replace(train, weights=(both / both.mean()).tolist())
+    return train, valid
 
 
 def describe(model: str, params: Params, store: Store) -> ModelInfo:

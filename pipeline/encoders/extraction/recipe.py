@@ -33,11 +33,14 @@ class Recipe:
     settings: Json = field(hash=False)  # the other params that decide its results
     runtime: Runtime
 
-    def layers(self, depth: int) -> list[int]:
-        """Returns the layers to average, for a model of this depth. Layer 0 is the embeddings."""
+    def layers(self, depth: int, auto: tuple[Fraction, Fraction] | None = None) -> list[int]:
+        """Returns the layers to average, for a model of this depth. Layer 0 is the embeddings.
+
+        `auto` is the stretch of the depth that this kind of model has in place of the param's own.
+        """
         wanted = self.settings.get("layers", "auto")
         if wanted == "auto":
-            below, last = (math.floor(share * depth) for share in AUTO_LAYERS[self.param])
+            below, last = (math.floor(share * depth) for share in auto or AUTO_LAYERS[self.param])
             return list(range(below + 1, last + 1)) or [min(below + 1, depth)]
         if max(wanted) > depth:
             raise DeadpanError(

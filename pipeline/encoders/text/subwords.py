@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from pipeline.messages.errors import DeadpanError
+
 NO_WORD = -1
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # ALBERT's vocabulary has no curly ones
 
@@ -44,6 +46,31 @@ class Subwords:
         self.limit = limit
         self._single = _special_tokens(tokenizer, 1)
         self._pair = _special_tokens(tokenizer, 2)
+
+    def put_into(self, prompt: str) -> None:
+        """From now on, sets each line into the `{line}` of this prompt, whose tokens count as special ones.
+
+        A context comes on a line before the prompt. The first token is never one of a word.
+        """
+
+        def special(text: str) -> list[Piece]:
+            return [(token, NO_WORD) for token in self.tokenizer(text, add_special_tokens=False)["input_ids"]]
+
+        before, _, after = prompt.partition("{line}")
+        start = self._single[0]
+        new_line = special("\n") or special(".")  # some tokenizers drop white space
+        self._single = [start + special(before) or new_line, special(after)]
+        self._pair = [start or new_line, new_line + special(before), special(after)]
+        if sum(map(len, self._pair)) >= self.limit:
+            raise DeadpanError(
+                f"text.decoder_prompt leaves no room for the line in {self.limit} tokens. "
+                "Shorten it, or raise text.max_tokens."
+            )
+
+    @property
+    def ending(self) -> int:
+        """How many special tokens follow the line."""
+        return len(self._single[-1])
 
     def _pieces(self, words: list[str], first_word: int) -> list[Piece]:
         words = [word.translate(_STRAIGHT_QUOTES) for word in words]

@@ -78,4 +78,7 @@ def _tune(plain: TransformersText, engine: Engine) -> TextEncoder:
 
 
 def load(recipe: Recipe, engine: Engine) -> TextEncoder:
-    return tuned_or_plain(recipe, engine, TransformersText, _tune, probe, start=engine)
+    from pipeline.encoders.text.decoder import Decoder, is_decoder
+
+    plain = Decoder if is_decoder(recipe.weights) else TransformersText
+    return tuned_or_plain(recipe, engine, plain, _tune, probe, start=engine)

@@ -6,9 +6,13 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
+from pipeline.config.params import Params
+from pipeline.encoders.extraction.recipe import layers_param
 from pipeline.encoders.weights import NO_WEIGHTS, OPEN_CLIP_CONFIG, UnavailableError, Weights
 from pipeline.encoders.weights.families import needs_no_weights
 from pipeline.messages.errors import is_out_of_memory, warn
+from pipeline.runtime.runtime_params import Runtime
+from pipeline.schema.checkpoint import FeatureInfo
 from pipeline.schema.feature_stores import EncoderInfo
 from pipeline.storage.file_hashes import Memo, file_sha256
 from pipeline.storage.files import digest
@@ -126,3 +130,16 @@ def fetch_again(encoder: EncoderInfo, root: Path) -> Weights:
         f"the model was trained on {encoder.name} at revision {revision}, which cannot be had "
         "here. Connect to huggingface.co, or restore those files, or train again with `dvc repro`."
     )
+
+
+def pinned_params(features: FeatureInfo, runtime: Runtime, root: Path, text_only: bool) -> Params:
+    """Returns the params of the extraction, with each encoder at its revision and its layers."""
+    overrides: dict[str, object] = {"vision.stand_ins": "never"}
+    for param, encoder in features.encoders.items():
+        if text_only and not param.startswith("text."):
+            continue
+        fetch_again(encoder, root)
+        overrides[param] = pinned(encoder)
+        if encoder.layers:
+            overrides[layers_param(param)] = encoder.layers
+    return Params(features.params | {"runtime": runtime.model_dump()}).overridden(overrides)

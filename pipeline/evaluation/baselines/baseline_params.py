@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from pipeline import starter
 from pipeline.config.section import Section
 from pipeline.encoders.weights.resolving import local_path, local_revision
 from pipeline.messages.errors import DeadpanError
@@ -24,6 +25,7 @@ class Baselines(Section):
     section = "baselines"
 
     predictions: list[str]
+    starter: bool
     language_model: str | None
     prompt: str | None
     examples: NonNegativeInt
@@ -80,7 +82,8 @@ def check_free_names(tables: Iterable[tuple[str, Path]], taken: Iterable[str]) -
 
 
 def check_table_names(section: Baselines, models: Iterable[str]) -> None:
-    check_free_names([(path.stem, path) for path in map(Path, section.predictions)], models)
+    taken = [*models, starter.NAME] if section.starter else models
+    check_free_names([(path.stem, path) for path in map(Path, section.predictions)], taken)
 
 
 def input_revisions(section: Baselines, root: Path) -> dict[str, str]:

@@ -27,7 +27,7 @@ from pipeline.evaluation.baselines.laughter import laugh_vectors
 from pipeline.schema.dataset import Dataset, Fold
 from pipeline.schema.sample import Sample
 from pipeline.storage.feature_tables import read_aligned_info
-from pipeline.storage.folds import target_values
+from pipeline.storage.folds import corpus_weights, target_values
 from pipeline.storage.results import FoldResult
 from pipeline.storage.store import Store
 from pipeline.storage.tensors import Arrays
@@ -81,9 +81,11 @@ class EachClass(BaseEstimator):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def fit(self, features: Any, flags: np.ndarray) -> Self:
+    def fit(self, features: Any, flags: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         self.models_ = [
-            (clone(self.estimator) if len(set(column)) > 1 else DummyClassifier()).fit(features, column)
+            (clone(self.estimator) if len(set(column)) > 1 else DummyClassifier()).fit(
+                features, column, sample_weight=sample_weight
+            )
             for column in flags.T
         ]
         return self
@@ -103,7 +105,7 @@ def _fitted(estimator: Any, features: Any, fold: Fold, dataset: Dataset) -> Any:
         estimator = EachClass(estimator)
     elif len(set(labels)) == 1:
         estimator = DummyClassifier() if dataset.classes else DummyRegressor()
-    return estimator.fit(features, labels)
+    return estimator.fit(features, labels, sample_weight=corpus_weights(fold.train, dataset))
 
 
 def _fit_and_test(encoder: Any, estimators: list[Any], fold: Fold, dataset: Dataset) -> Arrays:

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 import pipeline
+from pipeline import starter
 from pipeline.inference.packs import INFO_FILE
 from pipeline.messages.errors import DeadpanError, is_out_of_memory
 from pipeline.provenance.code import own_module
@@ -75,11 +76,15 @@ def _locate(name: str) -> Path:
     path = Path(name).expanduser()
     if is_pack(path):
         return path.absolute()
+    if name == starter.NAME:
+        return starter.FOLDER
     if path.exists():
         raise DeadpanError(f"{path} has no {INFO_FILE}. Name a folder that `deadpan pack FOLDER` wrote.")
     on_hub = HUB_NAME.fullmatch(name)
     if not on_hub:
-        raise DeadpanError(f"{name} does not exist. Name the folder of a pack, or one on the hub as OWNER/NAME.")
+        raise DeadpanError(
+            f"{name} does not exist. Name the folder of a pack, one on the hub as OWNER/NAME, or {starter.NAME}."
+        )
     from pipeline.encoders.weights.hub import downloading, explain_failure
 
     try:

@@ -13,7 +13,7 @@ from pipeline.schema.checkpoint import FeatureInfo, PackInfo
 # The models of a release. A clone has no other copy of the code to tell them from its owner's by.
 RELEASED_MODELS = (
     *("cuci", "pcmnet", "tfn", "lmf", "mult", "misa", "mag", "hkt", "ps2ri", "dmd", "dlf", "mfmb", "fmtl", "mcl"),
-    *("mosarcation", "icon", "torr", "finetuned"),
+    *("mosarcation", "icon", "torr", "finetuned", "linear"),
 )
 ALWAYS_INSTALLED = {"models", "pipeline", "torch", "numpy", "pydantic"}
 EXTRA_OF_FAMILY = {"pipeline.encoders.speech.egemaps": "egemaps", "pipeline.encoders.speech.prosody": "prosody"}

@@ -13,9 +13,9 @@ from PIL import Image
 
 from pipeline.config.params import Params
 from pipeline.encoders.speech.prosody import FRAME_S, HOP, contours
+from pipeline.encoders.weights.resolving import pinned_params
 from pipeline.extraction.people import chosen_boxes, overlaps, speaker_among
 from pipeline.extraction.settings import Vision
-from pipeline.inference.new_features import pinned_params
 from pipeline.inference.predictor import Predictor
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import Sound, read_sound

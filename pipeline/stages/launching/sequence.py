@@ -27,6 +27,13 @@ from pipeline.storage.workspace import Workspace
 ALL = ("ingest", "split", *EXTRACTION)
 
 
+def run_and_sign(name: str, run: Callable[[Params, Workspace], Any], params: Params, workspace: Workspace) -> None:
+    """Runs a stage. One that extracts then runs on the fixed input too, by which a checkpoint knows its features."""
+    info = run(params, workspace)
+    if name in EXTRACTION:
+        extract_fixed_input(name, run, params, info, workspace)
+
+
 def launch(run: Callable[[Params, Workspace], Any], sections: Iterable[str], name: str = "") -> None:
     """Runs a stage as DVC starts it, and leaves a receipt under `name`, which is DVC's name for the stage.
 
@@ -46,9 +53,7 @@ def launch(run: Callable[[Params, Workspace], Any], sections: Iterable[str], nam
         built = {path: content_hash(workspace.home / path) for path in stages[name].inputs}
         if name == "report":
             require_finished(workspace.home, [stage for stage in stages if stage != name])
-        info = run(params, workspace)
-        if name in EXTRACTION:
-            extract_fixed_input(name, run, params, info, workspace)
+        run_and_sign(name, run, params, workspace)
         if name == "report":
             write_reported(workspace)
         receipt = stamp.model_copy(update={"inputs": stamp.inputs | built, "params": stages[name].params})

@@ -1,0 +1,12 @@
+"""The linear model's settings. `model.py` describes the model."""
+
+from pydantic import NonNegativeFloat
+
+from models import ModelConfig
+
+
+class Config(ModelConfig):
+    title = "Linear"
+    views = ("utterance",)
+
+    penalty: NonNegativeFloat
