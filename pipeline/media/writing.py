@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.media.decoding import SAMPLE_RATE
 
 _WEBM = "libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "1M", "g": "24"}, "libopus"
-_MP4 = "libx264", {"crf": "28"}, "aac"
+_MP4 = "libx264", {"crf": "28", "x264-params": "cpu-independent=1"}, "aac"  # with AVX-512, the bytes vary otherwise
 CLOCK = Fraction(1, 24_000)
 
 

@@ -39,7 +39,8 @@ def test_690_samples_and_three_seeds(project, capsys):
     changes = {cells[1]: cells[2:5] for cells in table[:5]}
     assert list(changes) == ["Accuracy", "Weighted F1", "Macro F1", "AUC", "Matched AUC"]
     for before, after, change in changes.values():
-        assert " to " in change and abs(float(change.split()[0]) - float(after) + float(before)) < 0.11
+        was, now, difference = (float(cell.split()[0]) for cell in (before, after, change))
+        assert " ± " in before and " to " in change and abs(difference - now + was) < 0.11
 
     capsys.readouterr()
     evaluate(write_table(project.folder / "b" / "new.csv", rows(515, 2)), "auto", Reading(), None, as_json=True)

@@ -68,10 +68,13 @@ def test_a_worker_that_is_killed_gives_a_message():
 
 
 def test_workers_give_the_bytes_of_a_run_without_them(tmp_path, tiny):
+    own = Project(tmp_path, tiny).with_table(table_rows(33), clips=True).raw / "own"
+    (own / "s7.mp4").write_bytes((own / "s7.mp4").read_bytes()[:-2000])
+
     def extracted(workers):
-        project = Project(tmp_path / str(workers), tiny).with_table(table_rows(33), clips=True)
-        (project.raw / "own" / "s7.mp4").write_bytes((project.raw / "own" / "s7.mp4").read_bytes()[:-2000])
-        project.set({"runtime.workers": workers}).extract()
+        project = Project(tmp_path / str(workers), tiny)
+        (project.raw / "own").symlink_to(own)
+        project.set({"data.name": "own", "runtime.workers": workers}).extract()
         return [project.store(name).fingerprint for name in ("audio", "vision", "aligned")], project.rows("boxes")
 
     assert extracted(2) == extracted(1)

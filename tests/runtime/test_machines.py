@@ -80,9 +80,7 @@ def test_importing_ultralytics_sets_no_thread_limit(module, limit):
 
 def test_one_fold_gets_all_cores(cores, project, monkeypatch):
     threads, train = [], fold_training.train_fold
-    monkeypatch.setattr(
-        fold_training, "train_fold", lambda job, **given: threads.append(given["threads"]) or train(job, 1)
-    )
+    monkeypatch.setattr(fold_training, "train_fold", lambda job, count, _: threads.append(count) or train(job, 1))
     project.with_table(table_rows(20, split=lambda n: "test" if n < 4 else "train")).run()
     project.set({"models": ["lmf"], "runtime.workers": "auto"}).train()
     assert threads == [16]
@@ -124,11 +122,11 @@ def test_a_gpu_is_tried_before_it_is_used_and_without_tf32(no_cuda, monkeypatch)
 
 
 def test_a_model_without_a_deterministic_kernel_trains_and_says_so(project, monkeypatch, capsys):
-    def on_a_gpu(trainer):
+    def on_a_gpu(trainer, log_epoch):
         if not tried:
             tried.append(torch.use_deterministic_algorithms(True))
             torch.zeros(2).put_(torch.tensor([0]), torch.ones(1))
-        return real(trainer)
+        return real(trainer, log_epoch)
 
     tried, real = [], fit.Trainer.fit
     monkeypatch.setattr(fit.Trainer, "fit", on_a_gpu)
