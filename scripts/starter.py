@@ -11,7 +11,7 @@ from pipeline.config.params import Params
 from pipeline.inference.packs import INFO_FILE
 from pipeline.inference.packs.packing import write_pack
 from pipeline.messages.errors import without_traceback
-from pipeline.storage.files import write_json
+from pipeline.storage.files import read_json, write_json
 from pipeline.storage.workspace import Workspace
 from scripts.results import build, new_workspace, preset_params
 
@@ -24,6 +24,8 @@ def main(params: Params, target: Path) -> None:
     info = write_pack(packed, workspace.home, None, refitted=True)
     shutil.rmtree(target / "runs", ignore_errors=True)
     shutil.copytree(packed / "runs", target / "runs")
+    for path in target.glob("runs/*/run.json"):
+        write_json(path, read_json(path) | {"title": starter.NAME.title()})
     files = [name for name in info.files if name.startswith("runs/")]
     write_json(target / INFO_FILE, info.model_copy(update={"files": files}).model_dump())
     print(f"Wrote {target}. `python -m scripts.results {starter.NAME}` scores it again.")

@@ -44,6 +44,8 @@ def about_the_run(report: ReportData) -> Paragraph:
             f" {added} samples of {', '.join(report.dataset.also_train)} join each training part, and {barred} are "
             "left out because they overlap what is held out."
         )
+        if (weight := report.params.get("data.also_train_weight", 1)) != 1:
+            text += f" Each of them counts {weight:g} in the loss."
     return Paragraph(text)
 
 

@@ -5,7 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
+from models.common.base import task_loss
+from models.common.batch import Targets
 from pipeline.api import Predictor, Query
 from pipeline.commands.evaluate import evaluate
 from pipeline.datasets.read_options import Reading
@@ -65,6 +68,32 @@ def test_models_and_baselines_learn_from_it(project):
     project.with_table(own).set({"models": ["lmf"], "train": {"lr": 5e-3, "epochs": 4}, "data.also_train": ["more"]})
     metrics = project.build().report("metrics.json")
     assert metrics["lmf"]["auc"] > 95 and metrics["probe_text"]["auc"] > 95
+
+
+@pytest.mark.parametrize(("weight", "follows_the_other"), [(1, True), (0.01, False)])
+def test_its_weight_decides_whose_labels_models_and_baselines_follow(project, weight, follows_the_other):
+    def telling(n):
+        return f"{('zzz', '!!!')[n % 2]} {n}"
+
+    own = table_rows(50, text=telling, split=lambda n: "test" if n >= 30 else "train")
+    corpus(project, "more", table_rows(120, text=lambda n: telling(n + 101), id=lambda n: f"e{n}"))
+    settings = {
+        "models": ["linear"],
+        "linear.penalty": 0,
+        "data.also_train": ["more"],
+        "data.also_train_weight": weight,
+    }
+    metrics = project.with_table(own).set(settings).build().report("metrics.json")
+    for system in ("linear", "probe_text"):
+        assert metrics[system]["auc"] < 20 if follows_the_other else metrics[system]["auc"] > 80
+
+
+@pytest.mark.parametrize("label", [[0, 1], [0.5, -1.0], [[0.0, 1.0], [1.0, 1.0]]], ids=["class", "number", "several"])
+def test_a_samples_weight_counts_in_every_kind_of_loss(label):
+    label = torch.tensor(label)
+    logits = torch.tensor([[0.3, -0.2], [1.0, 2.0]])[:, : 1 if label.ndim == 1 and label.is_floating_point() else 2]
+    weighted = task_loss(logits, Targets(label, label, label, sample_weights=torch.tensor([2.0, 0.0])))
+    torch.testing.assert_close(weighted, task_loss(logits[:1], Targets(label[:1], label, label)))
 
 
 def test_corpora_may_differ_in_modalities_and_be_absent_later(project):

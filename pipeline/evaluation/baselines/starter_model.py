@@ -1,6 +1,7 @@
 """The starter model as an outside system, for `baselines.starter`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -47,6 +48,7 @@ def starter_run(runtime: Runtime, folds: Sequence[Fold], dataset: Dataset, works
             f"the starter model has learned from {len(seen):,} of the test samples, like {next(iter(seen))}. "
             "Set baselines.starter to false."
         )
+    workspace = replace(Workspace.at(starter.FOLDER), cache_folder=workspace.cache_folder)
     network = Network(info, workspace.root).eval()
     network.load(weights)
     params = pinned_params(info.features, runtime, workspace.root, text_only=True)
