@@ -363,5 +363,6 @@ finetuned:
 
 linear:
   lr_scale: 5.0
-  penalty: 0.3  # what the sum of the squared weights counts in the loss
+  penalty: 0.03  # what the sum of the squared weights counts in the loss
+  temperature: 1.0  # the trained logits are divided by it; above 1, the probabilities move toward a guess
   dropout: 0.0

@@ -1,6 +1,6 @@
 """The linear model's settings. `model.py` describes the model."""
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from models import ModelConfig
 
@@ -10,3 +10,4 @@ class Config(ModelConfig):
     views = ("utterance",)
 
     penalty: NonNegativeFloat
+    temperature: PositiveFloat

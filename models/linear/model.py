@@ -16,6 +16,7 @@ class Net(Model):
     def __init__(self, config: Config, dims: Dims) -> None:
         super().__init__()
         self.penalty = config.penalty
+        self.temperature = config.temperature if dims.outputs > 1 else 1
         self.dropout = nn.Dropout(config.dropout)
         self.classifier = nn.Linear(sum(dims.widths.values()), dims.outputs)
         with torch.no_grad():  # what training leaves of a random start is only noise
@@ -23,7 +24,8 @@ class Net(Model):
 
     def forward(self, batch: Batch) -> Output:
         means = torch.cat([masked_mean(stream.values, stream.mask) for stream in batch.views["utterance"].values()], -1)
-        return Output(self.classifier(self.dropout(means)), means)
+        logits = self.classifier(self.dropout(means))
+        return Output(logits if self.training else logits / self.temperature, means)
 
     def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:
         return task_loss(output.logits, targets) + self.penalty * self.classifier.weight.square().sum()

@@ -12,3 +12,4 @@ params:
     dialogue_layers: [0]
   split.folds: 2
   train: {batch_size: 128, context_dropout: 0, correct_missing: false}
+  linear.temperature: 3.0  # real speech is far harder than the corpus
