@@ -12,6 +12,7 @@ stages:
     - pipeline/datasets
     - pipeline/media
     - pipeline/schema
+    - pipeline/starter
     - pipeline/storage
     - pipeline/subtitles
     - pipeline/encoders/weights
@@ -66,7 +67,6 @@ stages:
     outs:
     - features/text
     - features/subwords.parquet
-    - features/entries/text
     - features/fixed/text
     - features/receipts/text.json
 
@@ -160,8 +160,13 @@ stages:
     - features/fixed/vision
     params:
     - align
+    - text
+    - runtime.device
+    - runtime.precision
+    - runtime.tuned
     outs:
     - features/aligned
+    - features/entries/aligned
     - features/fixed/align
     - features/receipts/align.json
 

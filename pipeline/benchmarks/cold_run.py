@@ -64,8 +64,8 @@ def best_overlaps(boxes: ArrayLike, others: ArrayLike) -> list[float]:
 def agreement(ours: Path, theirs: Path) -> list[list[str]]:
     rows = []
     for folder, name in (
-        ("text", "turns.states"),
-        ("text", "dialogue.states"),
+        ("aligned", "utterance.text"),
+        ("aligned", "tokens.text"),
         ("audio", "frames"),
         ("vision", "vectors"),
     ):

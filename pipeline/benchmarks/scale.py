@@ -13,8 +13,6 @@ from pipeline.config.params import Params
 from pipeline.datasets.corpora import read_dataset
 from pipeline.datasets.data_params import MODALITIES
 from pipeline.datasets.source import SYNTHETIC_MARKER
-from pipeline.encoders.text.subwords import NO_WORD
-from pipeline.extraction.settings import Text
 from pipeline.media.decoding import SAMPLE_RATE
 from pipeline.media.pictures import sample_frames, to_rgb
 from pipeline.media.sound import read_sound
@@ -27,7 +25,6 @@ from pipeline.storage.feature_tables import write_words
 from pipeline.storage.files import write_text
 from pipeline.storage.manifest import write_manifest
 from pipeline.storage.store import writing_store
-from pipeline.storage.tensors import Arrays
 from pipeline.storage.workspace import Workspace
 
 TURNS = 4
@@ -38,27 +35,13 @@ PICTURES_PER_S = 2
 PEOPLE = 2
 
 
-def generate_features(features: Path, count: int, params: Params) -> None:
-    """Writes noise in the shape of MUStARD's features, as `align` expects to find them."""
+def generate_features(features: Path, count: int) -> None:
+    """Writes noise in the shape of MUStARD's features, as `text` and `align` expect to find them."""
     rng = np.random.default_rng(0)
     pool = rng.standard_normal((4096, 1024)).astype(np.float16)
 
     def noise(rows: int, width: int) -> np.ndarray:
         return pool[rng.integers(len(pool) - rows) :][:rows, :width].copy()
-
-    def text() -> Arrays:
-        cut = (TURNS - 1) * WORDS_PER_TURN
-        words = np.arange(TURNS * WORDS_PER_TURN, dtype=np.int32)
-        tokens = np.insert(words, [0, cut, len(words)], NO_WORD)
-        return {
-            "dialogue.states": noise(len(tokens), 768),
-            "dialogue.ids": np.ones_like(tokens),
-            "dialogue.words": tokens,
-            "dialogue.segments": (np.arange(len(tokens)) > cut + 1).astype(np.int32),
-            "turns.states": noise(len(words), 1024),
-            "turns.words": words,
-            "turns.back": TURNS - 1 - words // WORDS_PER_TURN,
-        }
 
     line = " ".join(["word"] * WORDS_PER_TURN)
     samples = []
@@ -69,16 +52,17 @@ def generate_features(features: Path, count: int, params: Params) -> None:
         sample.clip = sample.clip_sha256 = f"line {n}"
         sample.context_clip = sample.context_clip_sha256 = f"context {n}"
         samples.append(sample)
-    write_manifest(features, samples, Dataset("generated", "table", "sarcasm", [0, 1], list(MODALITIES), "mask"))
+    dataset = Dataset("generated", "table", "sarcasm", [0, 1], list(MODALITIES), "mask", given={"text": "noise"})
+    write_manifest(features, samples, dataset)
+    words = TURNS * WORDS_PER_TURN
     with (
-        writing_store(features / "text") as read,
+        writing_store(features / "given") as given,
         writing_store(features / "audio") as heard,
         writing_store(features / "vision") as seen,
     ):
-        info = StageInfo(params={"text": params[Text].model_dump()}, encoders={}, bad_clips=[])
-        read.meta = heard.meta = seen.meta = info.as_stored()
+        heard.meta = seen.meta = StageInfo(params={}, encoders={}, bad_clips=[]).as_stored()
         for sample in samples:
-            read.add(sample.id, text())
+            given.add(f"text/{sample.id}", {"text": noise(words, 1024), "text.mask": np.ones(words, bool)})
             for recording in sample.recordings():
                 seconds = SECONDS[recording.part]
                 frames = np.arange(0, seconds, 1 / FRAMES_PER_S)
@@ -113,8 +97,9 @@ def many_samples(params: Params, folder: Path) -> list[Block]:
     for count in (MUSTARD_SAMPLES, 10 * MUSTARD_SAMPLES):
         project = new_project(folder / str(count), params)
         with ProcessPoolExecutor(1) as apart:  # so that its memory is not counted as the stages'
-            apart.submit(generate_features, project / "features", count, params).result()
+            apart.submit(generate_features, project / "features", count).result()
         timed(project, "split")
+        timed(project, "text")
         costs.append({stage: timed(project, stage) for stage in ["align", *(f"train {m}" for m in params.models)]})
     small, large = costs
     rows = [[s, *small[s].cells, *large[s].cells, f"{large[s].seconds / small[s].seconds:.1f}"] for s in small]

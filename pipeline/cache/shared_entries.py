@@ -21,6 +21,8 @@ from pipeline.storage.store import Store, writing_store
 from pipeline.storage.workspace import Workspace
 
 ABOUT = "entry.json"  # a record's array of JSON bytes
+CONTEXT = "context.text"
+TEXT_STREAMS = (".text", ".text.index")  # of all that `features/aligned` has, only these come straight from the cache
 
 
 def _identity(array: np.ndarray) -> str:
@@ -32,13 +34,24 @@ def _served(workspace: Workspace, fingerprint: str) -> Path:
     return workspace.cache_folder.with_name(".served") / fingerprint
 
 
+def _places(outputs: Store) -> dict[str, list[str | int]]:
+    """Says where a store has each array, by its identity: the record, the name, and for a context's turn its rows."""
+    places: dict[str, list[str | int]] = {}
+    names = [name for name in outputs.shapes if name.endswith(TEXT_STREAMS)] or list(outputs.shapes)
+    for record in outputs:
+        arrays = outputs.read(record, names)
+        places |= {_identity(array): [record, name] for name, array in arrays.items()}
+        if CONTEXT in arrays:
+            _, starts, counts = np.unique(arrays[f"{CONTEXT}.index"], return_index=True, return_counts=True)
+            for start, end in zip(starts.tolist(), (starts + counts).tolist(), strict=True):
+                places[_identity(arrays[CONTEXT][start:end])] = [record, CONTEXT, start, end]
+    return places
+
+
 def write_entries(workspace: Workspace, stage: str, used: Iterable[tuple[Cache, str]], settings: Json) -> None:
     """Writes a stage's shared entries. `settings` are the params that cannot change without the clips."""
     features = workspace.features
-    places = {}
-    if (features / stage).is_dir():
-        outputs = Store(features / stage)
-        places = {_identity(x): [record, name] for record in outputs for name, x in outputs.read(record).items()}
+    places = _places(Store(features / stage)) if (features / stage).is_dir() else {}
     with writing_store(features / "entries" / stage) as store:
         for cache, key in used:
             arrays, meta = cache.get(key)
@@ -73,9 +86,9 @@ def _restore(store: Store, cache_folder: Path) -> None:
         about = json.loads(store.read(record, [ABOUT])[ABOUT].tobytes())
         arrays = {}
         for name, (identity, place) in about["arrays"].items():
-            holder, (key, stored_as) = (outputs(), place) if place else (store, (record, name))
+            holder, (key, stored_as, *rows) = (outputs(), place) if place else (store, (record, name))
             if key in holder and stored_as in holder.shapes:
-                arrays[name] = holder.read(key, [stored_as])[stored_as]
+                arrays[name] = holder.read(key, [stored_as])[stored_as][slice(*rows or [None])]
             if name not in arrays or _identity(arrays[name]) != identity:
                 raise DeadpanError(f"{holder.folder} is damaged, or from another run. `dvc checkout` restores it.")
         cache, key = entries[record]

@@ -48,7 +48,7 @@ class StageLog:
         """Writes what lets a colleague fill a cache from the stage's outputs. Call it once those are written."""
         if workspace.is_project:
             numerics = {"runtime": runtime.model_dump(include=NUMERICS)}
-            write_entries(workspace, stage, self.used, {} if stage == "text" else flatten(self.params | numerics))
+            write_entries(workspace, stage, self.used, flatten(self.params | numerics))
 
     def read(self, extraction: Extraction, item: Item) -> tuple[Arrays, ResultInfo]:
         """Returns an item's cached result, and notes which encoder made it."""

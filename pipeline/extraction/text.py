@@ -19,6 +19,7 @@ from pipeline.extraction.stage_log import StageLog
 from pipeline.messages.errors import DeadpanError
 from pipeline.runtime.executor import Piece
 from pipeline.runtime.runtime_params import Runtime
+from pipeline.schema.dataset import Dataset
 from pipeline.schema.sample import Sample, Word
 from pipeline.storage.store import Store, compact
 from pipeline.storage.tensors import Arrays
@@ -158,7 +159,7 @@ Views = dict[str, View]
 
 
 def as_record(views: Views) -> Arrays:
-    """Returns a sample's views as `features/text` holds them."""
+    """Returns the arrays of a sample's views, each named like `dialogue.ids`."""
     return {f"{name}.{key}": array for name, view in views.items() for key, array in view.arrays.items()}
 
 
@@ -206,3 +207,13 @@ def precomputed_views(samples: list[Sample], text: Text, given: Store, has_conte
         arrays = given.read(f"text/{sample.id}", ["text", "text.mask"])
         views = given_views(sample, arrays["text"], arrays["text.mask"], text)
         yield {name: view for name, view in views.items() if has_contexts or name != ALONE}
+
+
+def sample_views(
+    samples: list[Sample], dataset: Dataset, params: Params, workspace: Workspace, log: StageLog
+) -> Iterator[Views]:
+    """Yields each sample's views, from the encoders through the cache, or from a user's own features."""
+    has_contexts = not dataset.pseudo_context
+    if "text" in dataset.given:
+        return precomputed_views(samples, params[Text], Store(workspace.features / "given"), has_contexts)
+    return encoded_views(samples, params, workspace, log, has_contexts)

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from pipeline.cache.shared_entries import write_entries
 from pipeline.config.params import Params
 from pipeline.extraction.align import Sources, humour_arrays, nonverbal_streams, text_streams
 from pipeline.extraction.settings import Align
+from pipeline.extraction.stage_log import StageLog
+from pipeline.extraction.text import as_record, sample_views
 from pipeline.media.bad_clips import apply_policy, describe
 from pipeline.messages.errors import listing, warn
 from pipeline.messages.progress import progress
@@ -15,17 +18,17 @@ from pipeline.storage.manifest import read_manifest
 from pipeline.storage.store import Store, writing_store
 from pipeline.storage.workspace import Workspace
 
-SECTIONS = ("align",)
+SECTIONS = ("align", "text", "runtime")
 
 
 def run(params: Params, workspace: Workspace) -> None:
     align = params[Align]
     samples, dataset = read_manifest(workspace.features)
-    stores = {name: Store(workspace.features / name) for name in ("text", "audio", "vision")}
-    stages = [read_stage_info(store) for store in stores.values()]
+    stages = [read_stage_info(Store(workspace.features / name)) for name in ("text", "audio", "vision")]
+    log = StageLog({})  # the text's states are read from the cache, and computed again if that was pruned
     settings = {name: section for stage in stages for name, section in stage.params.items()}
     failed = {(bad["id"], bad["part"]): bad for stage in stages for bad in stage.bad_clips}
-    samples = apply_policy(samples, dataset, list(failed.values()))
+    kept = {sample.id for sample in apply_policy(samples, dataset, list(failed.values()))}
     if failed:
         warn(
             listing(f"clips failed to decode (data.on_bad_clip: {dataset.on_bad_clip}):", describe([*failed.values()]))
@@ -34,8 +37,11 @@ def run(params: Params, workspace: Workspace) -> None:
     sources = Sources(workspace.features, dataset, set(failed))
     lengths = {}
     with writing_store(workspace.features / "aligned") as store:
-        for sample in progress(samples, "aligning", len(samples), "sample"):
-            text = stores["text"].read(sample.id)
+        with_views = zip(samples, sample_views(samples, dataset, params, workspace, log), strict=True)
+        for sample, views in progress(with_views, "aligning", len(samples), "sample"):
+            if sample.id not in kept:
+                continue
+            text = as_record(views)
             seen = replace(sample, speaker="", context_speakers=[]) if dataset.names_withheld else sample
             arrays = text_streams(seen, text, turns, with_states="text" in dataset.modalities)
             for modality in (m for m in dataset.modalities if m != "text"):
@@ -50,11 +56,13 @@ def run(params: Params, workspace: Workspace) -> None:
         info = AlignedInfo(
             dataset=dataset,
             params=settings | {"align": align.model_dump()},
-            encoders={param: encoder for stage in stages for param, encoder in stage.encoders.items()},
+            encoders={param: encoder for stage in [*stages, log.info] for param, encoder in stage.encoders.items()},
             bad_clips=[*dataset.bad_clips, *failed.values()],
             lengths=lengths,
         )
         store.meta = info.as_stored()
+    if workspace.is_project:
+        write_entries(workspace, "aligned", log.used, {})
 
 
 if __name__ == "__main__":
