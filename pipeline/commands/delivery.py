@@ -58,7 +58,7 @@ def command(
             texts[f"{stem}.tex"] = comments(caveats(delivery)) + latex
     dataset = analysis.lines.dataset
     out = out or Path("reports/delivery") / column_name(f"{dataset.name} {dataset.task}")
-    add_files(out, files | {name: text.encode() for name, text in texts.items()})
+    add_files(out, files | {name: text.encode() for name, text in texts.items()}, "delivery")
 
     for caveat in caveats(delivery):
         warn(caveat)

@@ -54,6 +54,13 @@ def _put(folder: Path, contents: Mapping[str, bytes], old: Mapping[str, str]) ->
     return new
 
 
+def _remove_unedited(folder: Path, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+    """Removes the files that were written before and are no longer, unless the user has changed them."""
+    for name in old.keys() - new.keys():
+        if (folder / name).is_file() and file_sha256(folder / name) == old[name]:
+            (folder / name).unlink()
+
+
 def _archived(reports: Path) -> dict[str, bytes]:
     if not zipfile.is_zipfile(reports / ARCHIVE):
         return {}
@@ -78,20 +85,25 @@ def update_paper(reports: Path) -> bool:
     paper = reports / "paper"
     old = _written(paper, list(contents))
     new = _put(paper, contents, old)
-    for name in old.keys() - new.keys():
-        if (paper / name).is_file() and file_sha256(paper / name) == old[name]:
-            (paper / name).unlink()
+    _remove_unedited(paper, old, new)
     if new != old or not (paper / WRITTEN).exists():
         write_text(paper / WRITTEN, json.dumps(new, indent=1))
     return True
 
 
-def add_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """Writes a command's files into any folder of the user's, and keeps those that the user has changed."""
+def add_files(folder: Path, contents: Mapping[str, bytes], set_name: str | None = None) -> None:
+    """Writes a command's files into any folder of the user's, and keeps those that the user has changed.
+
+    With a `set_name`, they replace the last set of that name as a whole, so that none of its files stays out of date.
+    """
     if folder.exists() and not folder.is_dir():
         raise DeadpanError(f"{folder} is a file. Name a folder to write into.")
-    old = json.loads((folder / ADDED).read_bytes()) if (folder / ADDED).exists() else {}
+    record = folder / (f".{set_name}.json" if set_name else ADDED)
+    old = json.loads(record.read_bytes()) if record.exists() else {}
     for name, content in contents.items():
         if name not in old and (folder / name).exists() and (folder / name).read_bytes() != content:
             raise DeadpanError(f"{folder / name} exists, and deadpan did not write it. Choose another name or folder.")
-    write_text(folder / ADDED, json.dumps(old | _put(folder, contents, old), indent=1))
+    new = _put(folder, contents, old)
+    if set_name:
+        _remove_unedited(folder, old, new)
+    write_text(record, json.dumps(old | new, indent=1))

@@ -93,6 +93,12 @@ def test_resynthesis_takes_away_the_planted_part_from_the_probe_and_a_model(proj
     assert delivery("--resynthesis", "--probe-only")["systems"] == {"probe": found["systems"]["probe"]}
     assert [entry.stat().st_ino for entry in entries[1:]] == written and entries[0].exists()
 
+    (folder,) = (project.folder / "reports" / "delivery").iterdir()
+    assert (folder / "resynthesis.tex").exists()
+    (folder / "notes.txt").write_text("mine")
+    delivery("--probe-only")
+    assert not (folder / "resynthesis.tex").exists() and (folder / "notes.txt").exists()
+
 
 def test_dialogues_with_pictures_for_each_model(demo, tmp_path):
     found = delivery("--out", str(tmp_path))
