@@ -25,6 +25,8 @@ from pipeline.reports.declared.table_file import DeclaredTable, declared_tables
 from pipeline.reports.declared.tables import fill
 from pipeline.reports.document import to_markdown
 from pipeline.reports.results_table import as_table
+from pipeline.runtime.devices import choose
+from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages import baselines, report, train
 from pipeline.stages.launching.preflight import check_params
 from pipeline.stages.launching.sequence import ALL, run_and_sign
@@ -130,7 +132,7 @@ def main(wanted: list[str], declaration: Path = DECLARATION) -> None:
         if lacking := sorted({path for run in runs for path in _lacking(params[run], project.root)}):
             warn(f"the table {name} stays as it is, for lack of {', '.join(lacking)}. `deadpan get` lists the corpora.")
             continue
-        precisions = " and ".join(sorted({params[run].values["runtime"]["precision"] for run in runs}))
+        precisions = " and ".join(sorted({choose(params[run][Runtime])[1] for run in runs}))
         text = _markdown(tables[name], read, name, precisions)
         for page in PAGES:
             before, start, rest = page.read_text(encoding="utf-8").partition(f"<!-- table: {name} -->\n")

@@ -19,6 +19,17 @@ runs:
       data.folds_from: mustard
       data.valence: mustard
       vision.detector: facebook/detr-resnet-50
+  starter:
+    params: &starter
+      data.name: mustard_pp
+      data.modalities: [text]
+      models: [linear]
+      baselines.starter: true
+      split.protocol: kfold
+      train.seeds: [0]
+      runtime.precision: auto  # as `predict` runs it
+  starter_friends:
+    params: {<<: *starter, split.protocol: speaker_independent}
 
   # These need the trimmed sound, which its publishers have withdrawn.
   friends_sound:
@@ -77,6 +88,10 @@ tables:
       Models: [cuci, pcmnet]
       Baselines: [probe_all, probe_text, probe_audio, probe_video]
       Shortcuts: [speaker_only, format_only, laugh_only]
+  starter:
+    columns: {All: starter, Friends: starter_friends}
+    metrics: {f1_weighted: F1, auc: AUC, auc_matched: matched AUC, ece: ECE}
+    rows: [{system: starter, name: Starter}, {system: probe_text, name: "Linear probe on BERT, fitted on real lines"}]
   friends_sound:
     columns: {"": friends_sound}
     metrics: *scores
