@@ -41,9 +41,7 @@ runs:
   by_show:
     params: {data.name: mustard_pp_audio, data.modalities: [text, audio], split.protocol: by_show}
   mustard_sound:
-    params:
-      <<: &sound {data.name: mustard_audio, data.modalities: [text, audio], data.valence: mustard_pp}
-      models: [cuci, pcmnet, fmtl, mcl, mosarcation, icon]
+    params: &sound {data.name: mustard_audio, data.modalities: [text, audio], data.valence: mustard_pp}
   mustard_strongest: {preset: strongest, params: *sound}
   sentiment:
     params: {<<: *sound, data.task: sentiment, train.seeds: [0]}
@@ -118,7 +116,6 @@ tables:
       - {system: cuci, from: mustard_strongest}
       - {system: pcmnet, from: mustard_strongest}
       - {system: probe_all, from: mustard_strongest}
-      Rivals, untuned: [fmtl, mcl, mosarcation, icon]
       Baselines: [probe_all, probe_text, probe_audio, svm_all]
       Shortcuts: [shortcuts_all, speaker_only, format_only, probe_context]
   other_tasks:
