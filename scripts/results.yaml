@@ -33,25 +33,28 @@ runs:
 
   # These need the trimmed sound, which its publishers have withdrawn.
   friends_sound:
-    params: &friends {data.name: mustard_pp_audio, data.modalities: [text, audio], split.protocol: speaker_independent}
+    params: &friends
+      <<: &sound_pp {data.name: mustard_pp_audio, data.modalities: [text, audio], runtime.precision: auto}
+      split.protocol: speaker_independent
   friends_strongest: {preset: strongest, params: *friends}
   robustness: {study: robustness, params: *friends}
   cuci_ablations: {study: cuci_ablations, params: *friends}
   pcmnet_ablations: {study: pcmnet_ablations, params: *friends}
   by_show:
-    params: {data.name: mustard_pp_audio, data.modalities: [text, audio], split.protocol: by_show}
+    params: {<<: *sound_pp, split.protocol: by_show}
   mustard_sound:
-    params: &sound {data.name: mustard_audio, data.modalities: [text, audio], data.valence: mustard_pp}
+    params: &sound {<<: *sound_pp, data.name: mustard_audio, data.valence: mustard_pp}
   mustard_strongest: {preset: strongest, params: *sound}
+  pcmnet_paper: {preset: pcmnet_paper, params: {<<: *sound, train.seeds: [0]}}
+  mustard_split:
+    params: &split {<<: *sound, split.protocol: fixed, models: [cuci]}
+  cuci_paper: {preset: cuci_paper, params: {<<: *split, train.seeds: [0]}}
+  friends_torr:
+    params: {<<: *friends, models: [torr]}
   sentiment:
     params: {<<: *sound, data.task: sentiment, train.seeds: [0]}
   emotion:
-    params:
-      data.name: mustard_pp_audio
-      data.modalities: [text, audio]
-      data.task: implicit_emotion
-      split.protocol: fixed
-      train.seeds: [0]
+    params: {<<: *sound_pp, data.task: implicit_emotion, split.protocol: fixed, train.seeds: [0]}
 
 # As in paper.yaml (docs/paper.md), with the names of the runs as the sources.
 tables:
@@ -101,6 +104,8 @@ tables:
       - {system: pcmnet, from: friends_strongest}
       - {system: probe_all, from: friends_strongest}
       - {system: svm_all, from: friends_strongest}
+      A rival, on the default features:
+      - {system: torr, from: friends_torr}
       Shortcuts: [chance, probe_context, format_only]
   robustness: {columns: {"": robustness}, metrics: [f1_weighted]}
   cuci_ablations: {columns: {"": cuci_ablations}, metrics: [f1_weighted, auc_matched]}
@@ -118,6 +123,20 @@ tables:
       - {system: probe_all, from: mustard_strongest}
       Baselines: [probe_all, probe_text, probe_audio, svm_all]
       Shortcuts: [shortcuts_all, speaker_only, format_only, probe_context]
+  pcmnet_paper:
+    columns: {"": mustard_sound}
+    metrics: &published [f1_macro, accuracy, auc, auc_matched]
+    spread: interval
+    rows:
+    - {system: pcmnet, from: pcmnet_paper, name: The paper's recipe}
+    - {system: pcmnet, name: The defaults}
+  cuci_paper:
+    columns: {"": mustard_split}
+    metrics: *published
+    spread: interval
+    rows:
+    - {system: cuci, from: cuci_paper, name: The paper's recipe}
+    - {system: cuci, name: The defaults}
   other_tasks:
     columns: {Sentiment: sentiment, Emotion: emotion}
     metrics: [f1_weighted]

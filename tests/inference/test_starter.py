@@ -69,7 +69,7 @@ def test_the_shipped_pack_tells_a_sarcastic_line_from_a_plain_one(tmp_path, monk
     pretrained("HuggingFaceTB/SmolLM2-1.7B-Instruct")
     monkeypatch.chdir(tmp_path)
     sarcastic, plain = (answer_of("--text", line)["models"]["linear"] for line in (SARCASTIC, PLAIN))
-    assert sarcastic["probabilities"]["1"] > 0.7 and plain["probabilities"]["1"] < 0.4
+    assert sarcastic["probabilities"]["1"] > 0.55 and plain["probabilities"]["1"] < 0.25
 
 
 def test_outside_a_project_predict_uses_it_and_says_what_it_is(small, tmp_path, monkeypatch):

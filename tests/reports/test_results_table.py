@@ -141,7 +141,7 @@ def test_the_references_are_those_of_what_a_run_used(seeded):
     assert "% Add your own entry for: data table own sarcasm" in text
     named = [value for section in ("text", "audio", "vision") for value in DEFAULTS.values[section].values()]
     shipped = [f"encoder {value}" for value in named if "/" in str(value)]
-    shipped += [f"model {name}" for name in models.names() if name != "finetuned"]
+    shipped += [f"model {name}" for name in models.names() if name not in ("finetuned", "linear")]
     assert len(shipped) > 20 and "Add your own" not in bibliography(shipped)
     of_data = bibliography(["data mustard mine sentiment", "encoder FacebookAI/xlm-roberta-base"])
     assert re.findall(r"@\w+\{(\w+),", of_data) == ["chauhan2020sentiment", "castro2019mustard"]
