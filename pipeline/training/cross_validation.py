@@ -1,6 +1,7 @@
 """Cross-validation: plans a model's folds, and trains those that the cache does not hold."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
@@ -199,6 +200,8 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
         shared = missing[0].workspace.cache_folder
         finished = on_cluster(runtime.scheduler, train, missing, shared, codes)
     else:
+        # A worker whose memory has grown is replaced between two folds, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         side_by_side = Parallel(at_once, return_as="generator_unordered", batch_size=1)
         finished = side_by_side(delayed(train)(job) for job in missing)
     try:
