@@ -44,7 +44,6 @@ runs:
     params: {<<: *sound_pp, split.protocol: by_show}
   mustard_sound:
     params: &sound {<<: *sound_pp, data.name: mustard_audio, data.valence: mustard_pp}
-  mustard_strongest: {preset: strongest, params: *sound}
   pcmnet_paper: {preset: pcmnet_paper, params: {<<: *sound, train.seeds: [0]}}
   mustard_split:
     params: &split {<<: *sound, split.protocol: fixed, models: [cuci]}
@@ -116,11 +115,7 @@ tables:
     metrics: *scores
     spread: interval
     rows:
-      The defaults: [cuci, pcmnet]
-      strongest:
-      - {system: cuci, from: mustard_strongest}
-      - {system: pcmnet, from: mustard_strongest}
-      - {system: probe_all, from: mustard_strongest}
+      Models: [cuci, pcmnet]
       Baselines: [probe_all, probe_text, probe_audio, svm_all]
       Shortcuts: [shortcuts_all, speaker_only, format_only, probe_context]
   pcmnet_paper:

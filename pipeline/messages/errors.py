@@ -57,7 +57,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drops the warnings about work on inputs that are not the user's."""
+    """Drops the warnings of work that is repeated, or whose inputs are not the user's."""
     before, logger.disabled = logger.disabled, True
     try:
         yield

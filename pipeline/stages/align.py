@@ -9,7 +9,7 @@ from pipeline.extraction.settings import Align
 from pipeline.extraction.stage_log import StageLog
 from pipeline.extraction.text import as_record, sample_views
 from pipeline.media.bad_clips import apply_policy, describe
-from pipeline.messages.errors import listing, warn
+from pipeline.messages.errors import listing, silenced, warn
 from pipeline.messages.progress import progress
 from pipeline.schema.feature_stores import AlignedInfo
 from pipeline.stages.launching.sequence import launch
@@ -36,7 +36,8 @@ def run(params: Params, workspace: Workspace) -> None:
     turns = settings["text"]["context_turns"]
     sources = Sources(workspace.features, dataset, set(failed))
     lengths = {}
-    with writing_store(workspace.features / "aligned") as store:
+    # The text stage has already said what there is to say about its encoders.
+    with silenced(), writing_store(workspace.features / "aligned") as store:
         with_views = zip(samples, sample_views(samples, dataset, params, workspace, log), strict=True)
         for sample, views in progress(with_views, "aligning", len(samples), "sample"):
             if sample.id not in kept:

@@ -106,7 +106,7 @@ def test_the_two_sides_take_turns_and_the_best_rounds_are_compared(project, monk
     monkeypatch.setattr(cold_run, "timed", timed)
     text = to_markdown("", cold_run.extraction(project.params, project.workspace, project.folder / "bench", True, 3))
     assert started == ["tuned", "plain", "plain", "tuned", "tuned", "plain", "exact"]
-    assert "4.00 (4.00 to 10.00 in 3 rounds)" in text.replace("\\", "") and "Cosine of pooled text" in text
+    assert "4.00 (4.00 to 10.00 in 3 rounds)" in text.replace("\\", "") and "pooled aligned tokens.text" in text
 
 
 def test_feeding_is_measured_on_every_frame_without_an_encoder(project):

@@ -100,7 +100,8 @@ def change_params(folder, finished, rng):
 def test_a_run_that_stops_in_each_stage_in_turn(finished, repro, tmp_path, edit):
     lab = shutil.copytree(finished.folder, tmp_path / "lab")
     edit(lab, finished, random.Random(int(os.environ.get("DEADPAN_TEST_SEED", 0))))
-    cold = shutil.copytree(lab, tmp_path / "cold", ignore=shutil.ignore_patterns("features", "runs", "lock.json"))
+    cold = shutil.copytree(lab, tmp_path / "cold", ignore=shutil.ignore_patterns("features", "lock.json"))
+    shutil.rmtree(cold / "runs")
     repro(cold, stop_in="")
     expected, before = answers(cold), answers(lab)
     assert list(expected) == list(CALLS) and not [name for name in CALLS if before[name] == expected[name]]
