@@ -97,14 +97,12 @@ tables:
     metrics: *scores
     spread: interval
     rows:
-      The defaults: [cuci, pcmnet, probe_all, svm_all]
+      The defaults: [cuci, pcmnet, {system: torr, from: friends_torr}, probe_all, svm_all]
       strongest:
-      - {system: cuci, from: friends_strongest}
-      - {system: pcmnet, from: friends_strongest}
-      - {system: probe_all, from: friends_strongest}
-      - {system: svm_all, from: friends_strongest}
-      A rival, on the default features:
-      - {system: torr, from: friends_torr}
+      - {system: cuci, from: friends_strongest, name: "CUCI-Net, strongest"}
+      - {system: pcmnet, from: friends_strongest, name: "PC-MNet, strongest"}
+      - {system: probe_all, from: friends_strongest, name: "Linear probe, strongest"}
+      - {system: svm_all, from: friends_strongest, name: "SVM, strongest"}
       Shortcuts: [chance, probe_context, format_only]
   robustness: {columns: {"": robustness}, metrics: [f1_weighted]}
   cuci_ablations: {columns: {"": cuci_ablations}, metrics: [f1_weighted, auc_matched]}
