@@ -47,7 +47,7 @@ runs:
   pcmnet_paper: {preset: pcmnet_paper, params: {<<: *sound, train.seeds: [0]}}
   mustard_split:
     params: &split {<<: *sound, split.protocol: fixed, models: [cuci]}
-  cuci_paper: {preset: cuci_paper, params: {<<: *split, train.seeds: [0]}}
+  cuci_paper: {preset: cuci_paper, params: {<<: *split, train.seeds: [0], train.epochs: 12}}
   friends_torr:
     params: {<<: *friends, models: [torr]}
   sentiment:
