@@ -45,9 +45,7 @@ runs:
   mustard_sound:
     params: &sound {<<: *sound_pp, data.name: mustard_audio, data.valence: mustard_pp}
   pcmnet_paper: {preset: pcmnet_paper, params: {<<: *sound, train.seeds: [0]}}
-  mustard_split:
-    params: &split {<<: *sound, split.protocol: fixed, models: [cuci]}
-  cuci_paper: {preset: cuci_paper, params: {<<: *split, train.seeds: [0], train.epochs: 12}}
+  cuci_paper: {preset: cuci_paper, params: {<<: *sound, train.seeds: [0], train.epochs: 20, runtime.workers: 1}}
   friends_torr:
     params: {<<: *friends, models: [torr]}
   sentiment:
@@ -124,7 +122,7 @@ tables:
     - {system: pcmnet, from: pcmnet_paper, name: The paper's recipe}
     - {system: pcmnet, name: The defaults}
   cuci_paper:
-    columns: {"": mustard_split}
+    columns: {"": mustard_sound}
     metrics: *published
     spread: interval
     rows:
