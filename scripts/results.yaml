@@ -45,7 +45,9 @@ runs:
   mustard_sound:
     params: &sound {<<: *sound_pp, data.name: mustard_audio, data.valence: mustard_pp}
   pcmnet_paper: {preset: pcmnet_paper, params: {<<: *sound, train.seeds: [0]}}
-  cuci_paper: {preset: cuci_paper, params: {<<: *sound, train.seeds: [0], train.epochs: 20, runtime.workers: 1}}
+  mustard_friends:
+    params: &one_split {<<: *sound, split.protocol: speaker_independent, models: [cuci]}
+  cuci_paper: {preset: cuci_paper, params: {<<: *one_split, train.seeds: [0], train.epochs: 30}}
   friends_torr:
     params: {<<: *friends, models: [torr]}
   sentiment:
@@ -122,7 +124,7 @@ tables:
     - {system: pcmnet, from: pcmnet_paper, name: The paper's recipe}
     - {system: pcmnet, name: The defaults}
   cuci_paper:
-    columns: {"": mustard_sound}
+    columns: {"": mustard_friends}
     metrics: *published
     spread: interval
     rows:
