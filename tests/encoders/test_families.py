@@ -111,6 +111,39 @@ CALLS = {
 }
 
 
+@pytest.mark.parametrize("runtime", [EXACT, ROUNDED], ids=["fp32", "bf16"])
+@pytest.mark.parametrize(
+    ("param", "name"),
+    [
+        *(("text.turn_encoder", name) for name in zoo.TEXT),
+        *(("audio.encoder", name) for name in zoo.SPEECH),
+        *(("vision.encoder", name) for name in zoo.IMAGE),
+    ],
+)
+def test_an_encoder_gives_the_same_bytes_once_its_check_is_remembered(saved, param, name, runtime):
+    asked, call = recipe(param, saved(name), runtime, layers=[1, 2]), CALLS[param.partition(".")[0]]
+    checked, remembered = (load.__wrapped__(asked).encoder for _ in range(2))
+    np.testing.assert_array_equal(call(remembered), call(checked))
+
+
+@pytest.mark.parametrize("spells_first", [True, False])
+def test_a_model_that_also_times_the_words_gives_the_chosen_layers_at_every_load(tiny, spells_first):
+    folder, wave = tiny["audio.encoder"], tone(1.0)
+    expected = load(recipe("audio.encoder", folder, UNTUNED, layers=[2])).encoder(wave)
+    for _ in ("checked", "remembered"):
+        encoder = load.__wrapped__(recipe("audio.encoder", folder, layers=[2])).encoder
+        calls = [encoder, lambda wave, encoder=encoder: encoder.spell(wave)[0]]
+        for call in 2 * (calls[::-1] if spells_first else calls):
+            np.testing.assert_allclose(call(wave), expected, atol=1e-5)
+
+
+def test_a_detector_gives_the_same_boxes_once_its_check_is_remembered(tiny):
+    asked = recipe("vision.detector", tiny["vision.detector"], detector_size=64)
+    (checked,), (remembered,) = (load.__wrapped__(asked).encoder(CROPS[1:], 0.1) for _ in range(2))
+    assert len(checked) > 0
+    np.testing.assert_array_equal(remembered, checked)
+
+
 @pytest.mark.parametrize(
     ("param", "owner", "name", "change", "cause"),
     [

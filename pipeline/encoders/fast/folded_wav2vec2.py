@@ -23,11 +23,12 @@ def fold(model: Any, engine: Engine) -> Any:
     return model
 
 
-def _sharing_weights(module: Any) -> Any:
-    """Returns a copy of a module whose children can be replaced without changing the original's."""
-    twin = copy.copy(module)
-    twin._modules = dict(module._modules)
-    return twin
+def _sharing_weights(model: Any) -> Any:
+    """Returns a copy of a model that shares only its innermost modules, which hold the weights.
+
+    Each model hooks its layers to record their states, so a layer that two shared would be recorded twice.
+    """
+    return copy.deepcopy(model, {id(module): module for module in model.modules() if not list(module.children())})
 
 
 def up_to_layer(model: Any, layer: int) -> Any:
@@ -36,6 +37,5 @@ def up_to_layer(model: Any, layer: int) -> Any:
     norms_its_last_state = config.model_type == "wav2vec2-conformer" or getattr(config, "do_stable_layer_norm", False)
     depth = layer + 1 if norms_its_last_state else max(layer, 1)
     lower = _sharing_weights(model.base_model)
-    lower.encoder = _sharing_weights(lower.encoder)
     lower.encoder.layers = lower.encoder.layers[:depth]
     return lower
