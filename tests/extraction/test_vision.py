@@ -100,6 +100,16 @@ def test_clip_untuned_is_the_librarys_call(seeded):
     np.testing.assert_allclose(ours, plain.clip(seeded["encoder"].path)(WIDE), atol=1e-4)
 
 
+def test_yolo_and_clip_give_the_same_bytes_once_their_checks_are_remembered(seeded):
+    def after_a_load():
+        load.cache_clear()
+        return *detect(seeded["detector"], [WIDE], FAST, 448), *encode(seeded["encoder"], [WIDE], FAST)
+
+    for checked, remembered in zip(after_a_load(), after_a_load(), strict=True):
+        assert len(checked) > 0
+        np.testing.assert_array_equal(remembered, checked)
+
+
 def test_a_frame_alone_and_with_one_of_another_shape(seeded):
     (alone,), (_, together, _) = (
         detect(seeded["detector"], f, FAST, 448) for f in ([NARROW], [WIDE, NARROW, NARROW // 2])
