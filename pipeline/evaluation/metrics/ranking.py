@@ -11,22 +11,23 @@ def ordered_pairs(
 
     N, N, N, R N -> R, R. A tie counts half.
     """
-    order = np.lexsort((scores, groups))
-    labels = labels[order]
-    scores = scores[order]
-    groups = groups[order]
-    weights = weights[:, order]
-    new_group = np.r_[True, groups[1:] != groups[:-1]]
-    levels = np.flatnonzero(new_group | np.r_[True, scores[1:] != scores[:-1]])  # runs of tied samples
-    positives = np.add.reduceat(weights * (labels == 1), levels, axis=1)
-    negatives = np.add.reduceat(weights * (labels == 0), levels, axis=1)
+    levels = np.unique(scores, return_inverse=True)[1]
+    group_start = np.unique(groups, return_inverse=True)[1] * len(scores)
+    keys = group_start + levels  # order the samples by group, and then by score
+    is_positive = labels == 1
+    negatives = np.flatnonzero(labels == 0)
+    negatives = negatives[keys[negatives].argsort()]
+    running = np.zeros((len(negatives) + 1, len(weights)))
+    weights.T[negatives].cumsum(0, out=running[1:])
+    positives = weights.T[is_positive]
 
-    firsts = np.flatnonzero(new_group[levels])
-    group_of = new_group[levels].cumsum() - 1
-    before = negatives.cumsum(1) - negatives
-    lower = before - before[:, firsts[group_of]]
-    right = (positives * (lower + negatives / 2)).sum(1)
-    return right, (positives * np.add.reduceat(negatives, firsts, axis=1)[:, group_of]).sum(1)
+    def pairs_below(limits: np.ndarray) -> np.ndarray:
+        """Counts the pairs of each positive with the negatives whose keys are under its limit."""
+        return np.einsum("nr,nr->r", positives, running[keys[negatives].searchsorted(limits[is_positive])])
+
+    in_earlier_groups = pairs_below(group_start)
+    right = (pairs_below(keys) + pairs_below(keys + 1)) / 2 - in_earlier_groups
+    return right, pairs_below(group_start + len(scores)) - in_earlier_groups
 
 
 def share(right: np.ndarray, pairs: np.ndarray) -> np.ndarray:

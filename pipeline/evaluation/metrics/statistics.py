@@ -7,6 +7,7 @@ samples. All seeds share each resample, since they saw the same samples. R resam
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import stats
@@ -23,19 +24,20 @@ Weights = list[np.ndarray]  # R N for each fold
 Measure = Callable[[Predictions, Weights, Weights], list[Scores]]  # each seed's, under the samples' and pairs' weights
 
 
-def _resample_counts(size: int, resamples: int, seed: list[int]) -> np.ndarray:
-    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), resamples)
+@lru_cache(maxsize=12)  # every system of a run has the same folds and clusters
+def _resample_counts(size: int, resamples: int, seed: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(seed).multinomial(size, np.full(size, 1 / size), resamples).astype(np.int32)
 
 
 def _sample_weights(fold: FoldPredictions, number: int, resamples: int) -> np.ndarray:
     """Returns a row of ones, for the data as they are, and then a row for each bootstrap resample."""
-    return np.vstack([np.ones(len(fold.ids)), _resample_counts(len(fold.ids), resamples, [0, number])])
+    return np.vstack([np.ones(len(fold.ids)), _resample_counts(len(fold.ids), resamples, (0, number))])
 
 
 def _cluster_weights(system: Predictions, clusters: list[str], resamples: int) -> list[np.ndarray]:
     """Returns how often each resample draws each sample's cluster, as R N for each fold."""
     names, cluster_of = np.unique(clusters, return_inverse=True)
-    drawn = _resample_counts(len(names), resamples, [2])[:, cluster_of]
+    drawn = _resample_counts(len(names), resamples, (2,))[:, cluster_of].astype(float)
     ends = np.cumsum([len(fold.ids) for fold in system.folds])
     return np.split(drawn, ends[:-1], axis=1)
 
