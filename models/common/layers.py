@@ -4,7 +4,7 @@ B batch, L length, Q queries, K keys, D width.
 """
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from models.common.batch import LENGTH_STEP, Stream
 
 SMALL_START = 0.03
-ROWS_STEP = 32  # `on_filled` computes a multiple of this many rows, so that few kernels are generated
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
@@ -55,22 +54,17 @@ def close_gaps(stream: Stream) -> Stream:
     return _rows(stream, _filled_first(stream.mask))
 
 
-def compacted(stream: Stream) -> tuple[Stream, Tensor]:
-    """Closes the stream's gaps, and returns it with where each row stood (B L). A CPU also cuts the empty end off."""
-    longest = stream.mask.shape[1]
-    if stream.mask.is_cpu:  # a GPU would have to wait for the count
-        longest = max(int(stream.mask.sum(1).max()), 1)
-    order = _filled_first(stream.mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
-    return _rows(stream, order), order
+def filled_rows(mask: Tensor) -> Tensor:
+    """Returns the positions (B L) of the rows that hold something, then of others. A CPU cuts the empty end off."""
+    longest = mask.shape[1]
+    if mask.is_cpu:  # a GPU would have to wait for the count
+        longest = max(int(mask.sum(1).max()), 1)
+    return _filled_first(mask)[:, : math.ceil(longest / LENGTH_STEP) * LENGTH_STEP]
 
 
-def on_filled(layer: Callable[[Tensor], Tensor], x: Tensor, mask: Tensor) -> Tensor:
-    """Applies a layer that maps each row alone. A CPU skips most of the padding, which may then hold anything."""
-    if not x.is_cpu:  # a GPU would have to wait for the count
-        return layer(x)
-    rows = _filled_first(mask.reshape(1, -1))[0, : math.ceil(max(int(mask.sum()), 1) / ROWS_STEP) * ROWS_STEP]
-    y = layer(x.flatten(0, 1).index_select(0, rows))
-    return y.new_zeros(mask.numel(), y.shape[1]).index_copy_(0, rows, y).unflatten(0, mask.shape)
+def compacted(stream: Stream) -> Stream:
+    """Closes the stream's gaps. A CPU also cuts the empty end off."""
+    return _rows(stream, filled_rows(stream.mask))
 
 
 def last_row(x: Tensor, mask: Tensor) -> Tensor:
@@ -98,6 +92,20 @@ def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequ
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
+class Visible(NamedTuple):
+    """Which keys each query may read."""
+
+    bias: Tensor  # B 1 Q K, added to the scores
+    has_keys: Tensor  # B Q 1
+
+
+def visible(mask: Tensor) -> Visible:
+    """Prepares a mask of B K or B Q K for `Attention`."""
+    mask = mask[:, None] if mask.ndim == 2 else mask
+    has_keys = mask.any(-1, keepdim=True)
+    return Visible(torch.where(mask | ~has_keys, 0, -torch.inf)[:, None], has_keys)
+
+
 class Attention(nn.Module):
     """Multi-head attention that gives zeros for a sample without keys, where `nn.MultiheadAttention` gives NaN."""
 
@@ -107,15 +115,14 @@ class Attention(nn.Module):
         self.query, self.value, self.out = (nn.Linear(width, width) for _ in range(3))
         self.key = nn.Linear(width, width, bias=False)  # the softmax would cancel a bias
 
-    def forward(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, queries: Tensor, keys: Tensor, mask: Tensor | Visible) -> Tensor:
         """Lets the queries (B Q D) read the keys (B K D), under a mask of B K or B Q K. Returns B Q D."""
-        mask = mask[:, None] if mask.ndim == 2 else mask
+        bias, has_keys = mask if isinstance(mask, Visible) else visible(mask)
         q, k, v = (
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for x in (self.query(queries), self.key(keys), self.value(keys))
         )
-        has_keys = mask.any(-1, keepdim=True)
-        read = F.scaled_dot_product_attention(q, k, v, (mask | ~has_keys)[:, None])
+        read = F.scaled_dot_product_attention(q, k, v, bias)
         return self.out(read.transpose(1, 2).flatten(2)) * has_keys
 
 

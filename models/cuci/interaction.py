@@ -5,9 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.batch import Stream, Streams
-from models.common.layers import Attention, SelfAttention, masked_max, masked_mean, masked_softmax
+from models.common.layers import Attention, masked_max, masked_mean, masked_softmax
+from models.common.packing import Packed
 from models.cuci import Config
-from models.cuci.structure import CONTEXT, UTTERANCE
+from models.cuci.structure import CONTEXT, UTTERANCE, SelfAttention
 
 
 class Guided(nn.Module):
@@ -17,20 +18,20 @@ class Guided(nn.Module):
         super().__init__()
         self.read = nn.Sequential(nn.Linear(config.width, config.width), nn.Linear(config.width, config.width))
         self.dropout, self.norm = nn.Dropout(config.dropout), nn.LayerNorm(config.width)
-        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+        self.refine = SelfAttention(config)
 
-    def forward(self, stream: Stream, guidance: Tensor) -> Stream:
-        guided = self.norm(stream.values + self.dropout(self.read(guidance))[:, None])
-        return stream.holding(stream.values + self.refine(guided, stream.mask))
+    def forward(self, stream: Packed, guidance: Tensor) -> Packed:
+        guided = self.norm(stream.values + stream.layout.spread(self.dropout(self.read(guidance))))
+        return stream.holding(stream.values + self.refine(guided, stream.layout))
 
 
 class Unguided(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+        self.refine = SelfAttention(config)
 
-    def forward(self, stream: Stream, guidance: None) -> Stream:
-        return stream.holding(stream.values + self.refine(stream.values, stream.mask))
+    def forward(self, stream: Packed, guidance: None) -> Packed:
+        return stream.holding(stream.values + self.refine(stream.values, stream.layout))
 
 
 class CrossModal(nn.Module):
@@ -38,15 +39,18 @@ class CrossModal(nn.Module):
         super().__init__()
         self.readers = nn.ModuleDict({m: Attention(config.width, config.heads) for m in others})
         self.gate = nn.Linear(2 * config.width, config.width) if len(others) == 2 else None
-        self.refine = SelfAttention(config.width, config.heads, config.dropout)
+        self.refine = SelfAttention(config)
 
-    def forward(self, stream: Stream, streams: Streams) -> Stream:
-        r = [read(stream.values, streams[m].values, streams[m].mask) for m, read in self.readers.items()]  # Eq. 10, 11
+    def forward(self, stream: Packed, streams: dict[str, Packed]) -> Packed:
+        r = [  # Eq. 10, 11
+            read(stream.values, streams[m].values, stream.layout.sees(streams[m].layout))
+            for m, read in self.readers.items()
+        ]
         mixed = r[0]
         if self.gate is not None:
             beta = self.gate(torch.cat(r, -1)).sigmoid()
             mixed = beta * r[0] + (1 - beta) * r[1]  # Eq. 12
-        return stream.holding(stream.values + self.refine(mixed, stream.mask))  # Eq. 13
+        return stream.holding(stream.values + self.refine(mixed, stream.layout))  # Eq. 13
 
 
 class InteractionLayer(nn.Module):
@@ -56,7 +60,7 @@ class InteractionLayer(nn.Module):
         others = {m: [other for other in modalities if other != m] for m in modalities}
         self.crossings = nn.ModuleDict({m: CrossModal(config, others[m]) for m in modalities if others[m]})
 
-    def forward(self, streams: Streams, guidance: Tensor | None) -> Streams:
+    def forward(self, streams: dict[str, Packed], guidance: Tensor | None) -> dict[str, Packed]:
         guided = {m: guide(streams[m], guidance) for m, guide in self.guides.items()}
         return guided | {m: cross(guided[m], guided) for m, cross in self.crossings.items()}
 

@@ -8,16 +8,46 @@ can be supervised; without text, the first modality present is the anchor.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.backbone import Backbone
 from models.common.base import Dims, Model, Output, task_loss
-from models.common.batch import Batch, Streams, Targets
-from models.common.layers import Attention, compacted, masked_max, start_small
+from models.common.batch import Batch, Stream, Streams, Targets
+from models.common.layers import Attention, filled_rows, masked_max, start_small
+from models.common.packing import Packed, layouts
 from models.cuci import Config
 from models.cuci.cue import Cue
 from models.cuci.interaction import AdaptiveAggregation, EqualAggregation, Guided, InteractionLayer
 from models.cuci.structure import Branch, Encoded, gate_loss, prior_loss, relation
+
+
+class Inputs:
+    """The streams without their empty rows, packed, and the way back to a row for each sample."""
+
+    def __init__(self, tokens: Streams, from_the_line: bool) -> None:
+        """Positions that count `from_the_line` do not tell the context's length."""
+        kept = {m: filled_rows(stream.mask) for m, stream in tokens.items()}
+        self._masks = {m: stream.mask.gather(1, kept[m]) for m, stream in tokens.items()}
+        self._indices = {m: stream.index.gather(1, kept[m]) for m, stream in tokens.items()}
+        self.packed = {}
+        self.positions = {}
+        for m, layout in layouts(self._masks).items():
+            values, index = tokens[m].values, tokens[m].index
+            starts = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
+            rows = F.embedding(layout.pack(starts + kept[m]), values.flatten(0, 1))
+            self.packed[m] = Packed(rows, layout.pack(self._indices[m]), layout)
+            self.positions[m] = layout.pack(kept[m] - from_the_line * index.argmax(1, keepdim=True))
+
+    def present(self, modality: str) -> Tensor:
+        return self._masks[modality].any(1)
+
+    def padded(self, modality: str, streams: dict[str, Packed]) -> Stream:
+        packed = streams[modality]
+        return Stream(packed.layout.unpack(packed.values), self._masks[modality], self._indices[modality])
+
+    def all_padded(self, streams: dict[str, Packed]) -> Streams:
+        return {modality: self.padded(modality, streams) for modality in streams}
 
 
 class Net(Model):
@@ -69,56 +99,47 @@ class Net(Model):
         """Returns the primary branch, and then the structure-preserving one unless they are shared."""
         return [branch for branch in self.branches if isinstance(branch, Branch)]
 
-    def _inputs(self, batch: Batch) -> tuple[Streams, dict[str, Tensor]]:
-        """Returns the streams without their empty nonverbal rows, and the position of each remaining one."""
+    def _tokens(self, batch: Batch) -> Streams:
         tokens = batch.views["tokens"]
-        inputs = dict(tokens)
-        positions = {}
-        if self.backbone is not None:
-            inputs["text"] = tokens["text"].holding(self.backbone(batch))
-        for modality in tokens.keys() - {"text"}:
-            inputs[modality], positions[modality] = compacted(tokens[modality])
-            if self.config.line_first:  # counted from the utterance, they do not tell the context's length
-                positions[modality] = positions[modality] - tokens[modality].index.argmax(1, keepdim=True)
-        return inputs, positions
+        return tokens if self.backbone is None else tokens | {"text": tokens["text"].holding(self.backbone(batch))}
 
     def forward(self, batch: Batch) -> Output:
-        inputs, positions = self._inputs(batch)
-        projected = [branch.project(inputs) for branch in self._branches()]
-        r = relation(projected[-1][self.anchor])
-        encoded = [branch(streams, positions, r) for branch, streams in zip(self.branches, projected, strict=True)]
+        inputs = Inputs(self._tokens(batch), self.config.line_first)
+        projected = [branch.project(inputs.packed) for branch in self._branches()]
+        r = relation(inputs.padded(self.anchor, projected[-1]))
+        encoded = [branch(own, inputs.positions, r) for branch, own in zip(self.branches, projected, strict=True)]
         primary = encoded[0]
         structure = encoded[-1]
 
-        guidance = self.cue(structure.streams) if self.cue is not None else None
+        guidance = self.cue(inputs.all_padded(structure.streams)) if self.cue is not None else None
         streams = primary.streams
         for layer in self.layers:
             streams = layer(streams, guidance)
-        z, alpha = self.aggregate(streams)
+        z, alpha = self.aggregate(inputs.all_padded(streams))
 
         analysis = {"modality_weights": alpha}
         internals = {}
         if self.prior is not None:
             routers = [
-                (logits, inputs[m].present[:, None]) for branch in encoded for m, logits in branch.routing.items()
+                (logits, inputs.present(m)[:, None]) for branch in encoded for m, logits in branch.routing.items()
             ]
             internals["prior"] = self.prior(r).squeeze(-1)
             internals["routing"] = torch.cat([logits for logits, _ in routers], 1)
             internals["routed"] = torch.cat([present.expand_as(logits) for logits, present in routers], 1)
             for modality, logits in primary.routing.items():
-                is_absent = ~inputs[modality].present[:, None]
+                is_absent = ~inputs.present(modality)[:, None]
                 analysis[f"routing_{modality}"] = logits.sigmoid().masked_fill(is_absent, torch.nan)
         if self.warmup_heads:
-            internals["alone"] = self._each_modality_alone(encoded)
+            internals["alone"] = self._each_modality_alone(inputs, encoded)
         return Output(self.classifier(z), z, analysis, internals)
 
-    def _each_modality_alone(self, encoded: list[Encoded]) -> Tensor:
+    def _each_modality_alone(self, inputs: Inputs, encoded: list[Encoded]) -> Tensor:
         """Returns the warm-up's logits from each nonverbal encoder alone: encoders x B x outputs."""
         logits = [
-            head(masked_max(branch.streams[modality].values, branch.streams[modality].mask))
+            self.warmup_heads[modality](masked_max(stream.values, stream.mask))
             for branch in encoded
-            for modality, head in self.warmup_heads.items()
-            if modality in branch.streams
+            for modality, stream in inputs.all_padded(branch.streams).items()
+            if modality in self.warmup_heads
         ]
         return torch.stack(logits)
 

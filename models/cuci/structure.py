@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.common.batch import Stream, Streams
-from models.common.layers import SelfAttention, masked_mean, mean_of_known, mlp, with_positions
+from models.common.batch import Stream
+from models.common.layers import Attention, masked_mean, mean_of_known, mlp, with_positions
+from models.common.packing import Layout, Packed
 from models.cuci import Config
 
 CONTEXT, UTTERANCE = 0, 1
@@ -33,13 +34,25 @@ def prior_loss(prior: Tensor, sarcasm: Tensor) -> Tensor:
     return mean_of_known(losses, ~sarcasm.isnan())
 
 
+class SelfAttention(nn.Module):
+    """LayerNorm(x + Attention(x)), within each sample of a layout."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.attention = Attention(config.width, config.heads)
+        self.dropout, self.norm = nn.Dropout(config.dropout), nn.LayerNorm(config.width)
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        return self.norm(x + layout.dropped(self.dropout, self.attention(x, x, layout.sees(layout))))
+
+
 class SingleExpert(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.expert = mlp(config.width, config.ffn_width, config.width)
 
-    def forward(self, x: Tensor, mask: Tensor, guide: Tensor) -> tuple[Tensor, Tensor]:
-        return self.expert(x), x.new_zeros(len(x), 0)
+    def forward(self, x: Tensor, layout: Layout, guide: Tensor) -> tuple[Tensor, Tensor]:
+        return self.expert(x), guide.new_zeros(len(guide), 0)
 
 
 class DualExperts(nn.Module):
@@ -49,23 +62,23 @@ class DualExperts(nn.Module):
         self.discrepant = copy.deepcopy(self.consistent)
         self.router = nn.Linear(2 * config.width, 1)
 
-    def forward(self, x: Tensor, mask: Tensor, guide: Tensor) -> tuple[Tensor, Tensor]:
-        logit = self.router(torch.cat([masked_mean(x, mask), guide], -1))
-        rho = logit.sigmoid()[..., None]
+    def forward(self, x: Tensor, layout: Layout, guide: Tensor) -> tuple[Tensor, Tensor]:
+        logit = self.router(torch.cat([layout.mean(x), guide], -1))
+        rho = layout.spread(logit.sigmoid())
         return rho * self.consistent(x) + (1 - rho) * self.discrepant(x), logit  # Eq. 1
 
 
 class EncoderLayer(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.attention = SelfAttention(config.width, config.heads, config.dropout)
+        self.attention = SelfAttention(config)
         self.experts = (DualExperts if config.dual_experts else SingleExpert)(config)
         self.dropout, self.norm = nn.Dropout(config.dropout), nn.LayerNorm(config.width)
 
-    def forward(self, x: Tensor, mask: Tensor, guide: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.attention(x, mask)
-        update, logit = self.experts(x, mask, guide)
-        return self.norm(x + self.dropout(update)), logit
+    def forward(self, x: Tensor, layout: Layout, guide: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.attention(x, layout)
+        update, logit = self.experts(x, layout, guide)
+        return self.norm(x + layout.dropped(self.dropout, update)), logit
 
 
 class NonverbalEncoder(nn.Module):
@@ -74,10 +87,10 @@ class NonverbalEncoder(nn.Module):
         self.guide = nn.Linear(3 * config.width, config.width) if config.dual_experts else nn.Identity()
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(depth))
 
-    def forward(self, stream: Stream, positions: Tensor, r: Tensor) -> tuple[Stream, Tensor]:
+    def forward(self, stream: Packed, positions: Tensor, r: Tensor) -> tuple[Packed, Tensor]:
         x, guide, logits = with_positions(stream.values, positions), self.guide(r), []
         for layer in self.layers:
-            x, logit = layer(x, stream.mask, guide)
+            x, logit = layer(x, stream.layout, guide)
             logits.append(logit)
         return stream.holding(x), torch.cat(logits, 1)
 
@@ -87,7 +100,7 @@ class Projection(nn.Module):
         super().__init__()
         self.linear = nn.Linear(inputs, width)
 
-    def forward(self, stream: Stream) -> Stream:
+    def forward(self, stream: Packed) -> Packed:
         return stream.holding(self.linear(stream.values))
 
 
@@ -96,12 +109,12 @@ class ProjectionWithRoles(Projection):
         super().__init__(inputs, width)
         self.roles = nn.Embedding(2, width)
 
-    def forward(self, stream: Stream) -> Stream:
+    def forward(self, stream: Packed) -> Packed:
         return stream.holding(self.linear(stream.values) + self.roles(stream.index))
 
 
 class Encoded(NamedTuple):
-    streams: Streams
+    streams: dict[str, Packed]
     routing: dict[str, Tensor]  # of each nonverbal modality: the routers' logits, B layers
 
 
@@ -115,10 +128,10 @@ class Branch(nn.Module):
         self.projections = nn.ModuleDict({m: projection(width, config.width) for m, width in widths.items()})
         self.encoders = nn.ModuleDict({m: NonverbalEncoder(config, depths[m]) for m in widths if m in depths})
 
-    def project(self, streams: Streams) -> Streams:
+    def project(self, streams: dict[str, Packed]) -> dict[str, Packed]:
         return {m: projection(streams[m]) for m, projection in self.projections.items()}
 
-    def forward(self, projected: Streams, positions: dict[str, Tensor], r: Tensor) -> Encoded:
+    def forward(self, projected: dict[str, Packed], positions: dict[str, Tensor], r: Tensor) -> Encoded:
         streams = dict(projected)
         routing = {}
         for modality, encoder in self.encoders.items():

@@ -55,7 +55,7 @@ class TextEncoder(nn.Module):
         self.summarise = RecurrentSummary(config)
 
     def forward(self, stream: Stream) -> Tensor:
-        utterance, _ = compacted(Stream(stream.values, stream.where(1), stream.index))
+        utterance = compacted(Stream(stream.values, stream.where(1), stream.index))
         x = self.gru(self.dropout(utterance.values), utterance.mask)
         x = self.narrow(x)
         x = gated_attention(x, x, utterance.mask)

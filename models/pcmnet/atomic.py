@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.common.batch import Stream
-from models.common.layers import masked_mean, masked_softmax, mlp, on_filled
+from models.common.layers import masked_softmax, mlp
+from models.common.packing import Packed
 
 
 class Polarity(nn.Module):
@@ -31,15 +31,14 @@ class DotProductAttention(nn.Module):
         super().__init__()
         self.query, self.key = (nn.Linear(width, width, bias=False) for _ in range(2))
 
-    def scores(self, query: Stream, key: Stream, conflict: Tensor) -> Tensor:
-        q, k = on_filled(self.query, query.values, query.mask), on_filled(self.key, key.values, key.mask)
+    def scores(self, query: Packed, key: Packed, conflict: Tensor) -> Tensor:
+        q, k = self.query(query.values), self.key(key.values)
         return q @ k.mT / math.sqrt(q.shape[-1])
 
-    def forward(self, query: Stream, key: Stream, conflict: Tensor) -> Tensor:
+    def forward(self, query: Packed, key: Packed, conflict: Tensor) -> Tensor:
         """Lets the query's rows read the key's, and pools them: mean(softmax(S + mask) H_k + H_T)"""
-        weights = masked_softmax(self.scores(query, key, conflict), key.mask[:, None])
-        read = masked_mean(weights, query.mask)[:, None] @ key.values
-        return read.squeeze(1) + masked_mean(query.values, query.mask)
+        weights = masked_softmax(self.scores(query, key, conflict), query.layout.same_sample(key.layout))
+        return query.layout.mean(weights @ key.values + query.values)
 
 
 class PolarityAttention(DotProductAttention):
@@ -47,5 +46,5 @@ class PolarityAttention(DotProductAttention):
         super().__init__(width)
         self.alpha_mic = nn.Parameter(torch.tensor(1.0))
 
-    def scores(self, query: Stream, key: Stream, conflict: Tensor) -> Tensor:
+    def scores(self, query: Packed, key: Packed, conflict: Tensor) -> Tensor:
         return super().scores(query, key, conflict) + self.alpha_mic * conflict

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.batch import Streams
-from models.common.layers import Attention, masked_mean, masked_softmax
+from models.common.layers import Attention, masked_softmax
+from models.common.packing import Packed
 from models.pcmnet import Config
 from models.pcmnet.atomic import Polarity, contradiction
 
@@ -50,7 +51,9 @@ class ContextGraph(nn.Module):
         self.layers = nn.ModuleList(RelationalLayer(width) for _ in range(config.context_layers))
         self.dropout = nn.Dropout(config.dropout)
 
-    def nodes(self, utterance: Streams, context: Streams, s_comp: Tensor, turns: int) -> tuple[Tensor, Tensor]:
+    def nodes(
+        self, utterance: dict[str, Packed], context: Streams, s_comp: Tensor, turns: int
+    ) -> tuple[Tensor, Tensor]:
         """Returns a node for the utterance and for each turn (B N D), and which of them exist."""
         back = torch.arange(1, turns + 1, device=s_comp.device)[:, None]
         in_turn = {m: stream.mask[:, None] & (stream.index[:, None] == back) for m, stream in context.items()}
@@ -58,13 +61,13 @@ class ContextGraph(nn.Module):
         anchors = (rows / rows.sum(-1, keepdim=True).clamp(min=1)) @ context[self.anchor].values
         read = [reader(anchors, context[m].values, in_turn[m]) for m, reader in self.readers.items()]
         history = self.history(torch.cat([anchors, *read], -1))
-        pooled = torch.cat([masked_mean(stream.values, stream.mask) for stream in utterance.values()], -1)
+        pooled = torch.cat([stream.mean() for stream in utterance.values()], -1)
         target = self.target(pooled) + self.prior(s_comp)
         exists = torch.stack([mask.any(-1) for mask in in_turn.values()]).any(0)
         return torch.cat([target[:, None], history], 1), F.pad(exists, (1, 0), value=True)
 
     def forward(
-        self, utterance: Streams, context: Streams, speakers: Tensor, s_comp: Tensor, polarity: Polarity
+        self, utterance: dict[str, Packed], context: Streams, speakers: Tensor, s_comp: Tensor, polarity: Polarity
     ) -> Tensor:
         h, exists = self.nodes(utterance, context, s_comp, speakers.shape[1] - 1)
         edges = relations(speakers, exists)

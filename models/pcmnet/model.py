@@ -13,8 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.common.base import Dims, Model, Output, task_loss
-from models.common.batch import Batch, Stream, Streams, Targets
-from models.common.layers import masked_mean, mean_of_known, mlp, on_filled
+from models.common.batch import Batch, Streams, Targets
+from models.common.layers import masked_mean, mean_of_known, mlp
+from models.common.packing import Packed, layouts
 from models.pcmnet import Config
 from models.pcmnet.atomic import DotProductAttention, Polarity, PolarityAttention, contradiction
 from models.pcmnet.composition import BipartiteGraphs, TripartiteGraph
@@ -23,15 +24,15 @@ from models.pcmnet.fusion import Fusion, contrastive_loss
 
 
 class Encoder(nn.Sequential):
-    """Step 1, an MLP. Dropout sees the padded shape, so a seed drops the same units on any device."""
+    """Step 1, an MLP."""
 
     def __init__(self, inputs: int, width: int, dropout: float) -> None:
         super().__init__(*mlp(inputs, width, width, dropout))
 
-    def forward(self, stream: Stream) -> Stream:
+    def forward(self, stream: Packed) -> Packed:
         first, activation, dropout, second = self
-        hidden = on_filled(lambda rows: activation(first(rows)), stream.values, stream.mask)
-        return stream.holding(on_filled(second, dropout(hidden), stream.mask))
+        assert isinstance(dropout, nn.Dropout)
+        return stream.holding(second(stream.layout.dropped(dropout, activation(first(stream.values)))))
 
 
 class Net(Model):
@@ -63,12 +64,16 @@ class Net(Model):
                 if name.endswith(".bias"):
                     nn.init.zeros_(parameter)
 
-    def encode(self, streams: Streams) -> Streams:
-        return {m: encoder(streams[m]) for m, encoder in self.encoders.items()}
+    def encode(self, streams: Streams) -> dict[str, Packed]:
+        return {
+            m: self.encoders[m](Packed(layout.pack(streams[m].values), layout.pack(streams[m].index), layout))
+            for m, layout in layouts({m: streams[m].mask for m in self.encoders}).items()
+        }
 
     def forward(self, batch: Batch) -> Output:
-        h = self.encode(batch.views["utterance"])  # step 1
-        p = {m: on_filled(self.polarity, stream.values, stream.mask) for m, stream in h.items()}  # step 2
+        utterance = batch.views["utterance"]
+        h = self.encode(utterance)  # step 1
+        p = {m: self.polarity(stream.values) for m, stream in h.items()}  # step 2
         conflict = {k: contradiction(p[self.query], p[k]) for k in self.keys}
 
         evidence = {"atomic": [attend(h[self.query], h[k], conflict[k]) for k, attend in self.atomic.items()]}  # step 3
@@ -78,17 +83,21 @@ class Net(Model):
         evidence["graph"] = [side for pair in sides for side in pair]
 
         if self.context is not None:  # step 5
-            context = self.encode(batch.views["context"])
+            turns = batch.views["context"]
+            context = {m: turns[m].holding(own.layout.unpack(own.values)) for m, own in self.encode(turns).items()}
             evidence["context"] = [self.context(h, context, batch.speakers, s_comp, self.polarity)]
 
         fused, weights = self.fusion([torch.cat(evidence[name], -1) for name in self.evidence])  # step 6
         z = self.contrast(torch.cat([query - key for query, key in sides], -1)).float()  # step 7
 
-        pooled = torch.stack([masked_mean(p[m], stream.mask) for m, stream in h.items()], 1)
-        pooled = masked_mean(pooled, torch.stack([stream.present for stream in h.values()], 1))
+        pooled = torch.stack([stream.layout.mean(p[m]) for m, stream in h.items()], 1)
+        pooled = masked_mean(pooled, torch.stack([utterance[m].present for m in h], 1))
         analysis = {f"fusion_{name}": weights[:, i] for i, name in enumerate(self.evidence)}
         analysis |= {"valence": self.probe(pooled).float().tanh().squeeze(-1), "congruity": s_comp}
-        internals = {"z": z} | {f"contradiction_{k}": c for k, c in conflict.items()}
+        internals = {"z": z}
+        if not self.training:  # for `explain`
+            padded = {m: stream.layout.unpack(p[m]) for m, stream in h.items()}
+            internals |= {f"contradiction_{k}": contradiction(padded[self.query], padded[k]) for k in self.keys}
         return Output(self.classifier(fused), fused, analysis, internals)
 
     def loss(self, output: Output, targets: Targets, epoch: int, epochs: int) -> Tensor:

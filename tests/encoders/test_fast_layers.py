@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from models.common.layers import ROWS_STEP, Bidirectional, mlp, on_filled
+from models.common.layers import Bidirectional
 from pipeline.encoders.fast import tuned_or_plain
 from pipeline.runtime.batching import Engine
 from tests.tiny_encoders import recipe
@@ -29,18 +29,6 @@ def test_a_gru_gives_the_states_and_gradients_of_torchs_packed_one(lengths, roun
     torch.testing.assert_close(
         with_gradients(found, x, *own.parameters()), with_gradients(due, x, *packed.parameters()), atol=1e-4, rtol=1e-4
     )
-
-
-@pytest.mark.parametrize(("filled", "computed"), [(0, ROWS_STEP), (ROWS_STEP + 1, 2 * ROWS_STEP), (120, 120)])
-def test_padding_is_skipped_and_no_filled_row_changes(filled, computed):
-    torch.manual_seed(0)
-    layer, x, seen = mlp(5, 4, 3), torch.randn(3, 40, 5, requires_grad=True), []
-    mask = (torch.randperm(120) < filled).view(3, 40)
-    due = layer(x) * mask[..., None]
-    layer.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    found = on_filled(layer, x, mask) * mask[..., None]
-    torch.testing.assert_close(*(with_gradients(each, x, *layer.parameters()) for each in (found, due)))
-    assert seen == [computed]
 
 
 def test_a_tuned_path_is_checked_once_for_a_machine_and_its_libraries(tiny, monkeypatch):

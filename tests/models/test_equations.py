@@ -11,6 +11,7 @@ import models
 from models.common.base import Output
 from models.common.batch import Stream, Targets
 from models.common.layers import Attention
+from models.common.packing import Layout, Packed
 from models.cuci import cue, interaction, structure
 from models.lmf.model import LowRankFusion
 from models.mag.model import AdaptationGate
@@ -32,6 +33,11 @@ def config(name, **changes):
 def stream(rows, index=None, mask=None):
     index = list(range(len(rows))) if index is None else index
     return Stream(tensor([rows], dtype=torch.float), tensor([mask or [True] * len(rows)]), tensor([index]))
+
+
+def packed(*arguments, **options):
+    given = stream(*arguments, **options)
+    return Packed(given.values, given.index, Layout(given.mask))
 
 
 def plain(module):
@@ -66,7 +72,7 @@ def test_cuci_eq_1_experts_start_alike_and_are_mixed_by_rho():
     assert experts.consistent[0].weight is not experts.discrepant[0].weight
     plain(experts).router.weight.data = tensor([[LN3 / 10, 0, 0, 0]])
     experts.discrepant[-1].weight.data *= -1
-    mixed, logit = experts(tensor([[[10.0, 20]]]), tensor([[True]]), torch.zeros(1, 2))
+    mixed, logit = experts(tensor([[[10.0, 20]]]), Layout(tensor([[True]])), torch.zeros(1, 2))
     close(logit.sigmoid(), 0.75)
     close(mixed, [5, 10])
 
@@ -97,14 +103,14 @@ def test_cuci_eq_6_the_context_queries_the_utterance():
 
 
 def test_cuci_eq_9_guidance():
-    close(plain(interaction.Guided(config("cuci")))(stream([[1, 0]]), tensor([[0.0, 5]])).values, [1 - 1, 0 + 1])
+    close(plain(interaction.Guided(config("cuci")))(packed([[1, 0]]), tensor([[0.0, 5]])).values, [1 - 1, 0 + 1])
 
 
 def test_cuci_eq_10_to_13_gated_responses():
     cross = plain(interaction.CrossModal(config("cuci"), ["audio", "video"]))
     cross.gate.bias.data = tensor([LN3, -LN3])
-    cross.refine.forward = lambda x, mask: x
-    close(cross(stream([[1, 1]]), {"audio": stream([[4, 4]]), "video": stream([[8, 8]])}).values, [1 + 5, 1 + 7])
+    cross.refine.forward = lambda x, layout: x
+    close(cross(packed([[1, 1]]), {"audio": packed([[4, 4]]), "video": packed([[8, 8]])}).values, [1 + 5, 1 + 7])
 
 
 def test_cuci_eq_14_and_15_aggregation():
@@ -129,7 +135,7 @@ def test_pcmnet_contradiction():
 
 
 def test_pcmnet_attention_goes_to_the_contradiction():
-    arguments = stream([[1, 0]]), stream([[0, 4], [0, 8]]), tensor([[[LN3, 0]]])
+    arguments = packed([[1, 0]]), packed([[0, 4], [0, 8]]), tensor([[[LN3, 0]]])
     close(plain(atomic.PolarityAttention(2))(*arguments), [1, 5])
     close(plain(atomic.DotProductAttention(2))(*arguments), [1, 6])
 
@@ -137,11 +143,11 @@ def test_pcmnet_attention_goes_to_the_contradiction():
 def test_pcmnet_graph():
     graph = plain(composition.Graph(config("pcmnet", window=1), 2, 1))
     graph.types.data.zero_()
-    parts = [stream([[0, 0]] * 3), stream([[0, 0]] * 2, mask=[True, False])]
+    parts = [packed([[0, 0]] * 3), packed([[0, 0]] * 2, mask=[True, False])]
     polarities = [tensor([[[1.0, 0], [0, 1], [-1, 0]]]), tensor([[[1.0, 0], [0, 1]]])]
     edges = [[1, 1, 0, 0, 0], [1, 1, 1, 0.5, 0], [0, 1, 1, 1, 0], [0, 0.5, 1, 1, 0], [0, 0, 0, 0, 0]]
     close(torch.cat(graph.adjacency(parts, polarities).times(list(torch.eye(5)[None].split([3, 2], 1))), 1), edges)
-    text, other = graph([stream([[3, 0]]), stream([[0, 6]])], [tensor([[[1.0, 0]]]), tensor([[[0.0, 1]]])])
+    text, other = graph([packed([[3, 0]]), packed([[0, 6]])], [tensor([[[1.0, 0]]]), tensor([[[0.0, 1]]])])
     close(torch.cat([text, other]), [[2, 2], [1, 4]])  # [[1, .5], [.5, 1]] / 1.5
 
 

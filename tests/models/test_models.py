@@ -42,7 +42,8 @@ def without_gradient(net, samples, labels):
     for epoch in (0, 1):  # PC-MNet's two phases
         net.model.loss(net(batch(net, samples)), targets(labels), epoch, 3).backward()
     assert all(p.grad.isfinite().all() for p in net.parameters() if p.grad is not None)
-    return {name for name, p in net.named_parameters() if p.grad is None or not p.grad.any()}
+    idle = {name for name, p in net.named_parameters() if p.grad is None or not p.grad.any()}
+    return idle - {"model.contrast.3.bias"}  # PC-MNet's centring cancels it, but for rounding
 
 
 @pytest.mark.parametrize("name", models.names())
