@@ -16,6 +16,8 @@ from pipeline.schema.provenance import Provenance
 from pipeline.storage.files import as_record, digest, read_json, write_json
 from pipeline.storage.workspace import Workspace
 
+worker_peaks: list[int] = []  # the `peak_bytes` of workers that are not this process's children
+
 
 class StageCost(BaseModel):
     seconds: float  # by the clock
@@ -35,13 +37,15 @@ def hardware() -> str:
     return f"{name}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB{gpu}"
 
 
+def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _peak_gb() -> float:
     living = []
     with suppress(psutil.Error):  # a worker has just ended
         living = [child.memory_info().rss for child in psutil.Process().children()]
-    unit = 1 if sys.platform == "darwin" else 1024
-    ended = [resource.getrusage(who).ru_maxrss * unit for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return max(*living, *ended) / 1e9
+    return max(*living, *worker_peaks, peak_bytes(), peak_bytes(resource.RUSAGE_CHILDREN)) / 1e9
 
 
 def _path(workspace: Workspace, stage: str, receipt: Provenance) -> Path:

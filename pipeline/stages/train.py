@@ -5,6 +5,8 @@ from functools import partial
 
 from pipeline.config.params import Params
 from pipeline.messages.errors import warn
+from pipeline.runtime.fold_workers import start_fork_server
+from pipeline.runtime.runtime_params import Runtime
 from pipeline.stages.launching.sequence import launch
 from pipeline.storage.files import new_folder
 from pipeline.storage.folds import read_fold
@@ -18,6 +20,8 @@ SECTIONS = ("model", "train", "runtime")  # and the model's own
 
 
 def run(model: str, params: Params, workspace: Workspace) -> None:
+    if params[Runtime].side_by_side > 1 and not params[Runtime].scheduler:
+        start_fork_server()  # it imports PyTorch while this process does
     jobs = plan(model, params, workspace, keep_weights=True)
     messages = cautions(model, params)
     for message in messages:

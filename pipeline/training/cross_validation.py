@@ -1,7 +1,6 @@
 """Cross-validation: plans a model's folds, and trains those that the cache does not hold."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
@@ -10,7 +9,6 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 import models
@@ -20,6 +18,7 @@ from pipeline.messages.errors import DeadpanError
 from pipeline.messages.progress import progress
 from pipeline.provenance.code import confirm_loaded
 from pipeline.runtime.cluster import numerics_for, on_cluster
+from pipeline.runtime.fold_workers import side_by_side
 from pipeline.runtime.runtime_params import Runtime
 from pipeline.schema import Json
 from pipeline.schema.checkpoint import CheckpointInfo, ModelInfo, RunInfo, Sizes, TrainingLog
@@ -171,7 +170,7 @@ def _is_done(job: FoldJob) -> bool:
     return result_of(job).log.batch_size == train_settings(job.info).batch_size
 
 
-def _train(side_by_side: int, job: FoldJob) -> None:
+def _train(at_once: int, job: FoldJob) -> None:
     """Trains a job unless it is done, since a cluster repeats even the finished jobs of a worker that it has lost."""
     from pipeline.training.fold_training import train_fold
 
@@ -180,7 +179,7 @@ def _train(side_by_side: int, job: FoldJob) -> None:
     import_module(f"models.{job.info.model}.model")
     confirm_loaded(job.code)
     with live_curves(job) as log_epoch:
-        train_fold(job, max(1, job.runtime.cores // side_by_side), log_epoch)
+        train_fold(job, max(1, job.runtime.cores // at_once), log_epoch)
 
 
 def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
@@ -200,10 +199,7 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
         shared = missing[0].workspace.cache_folder
         finished = on_cluster(runtime.scheduler, train, missing, shared, codes)
     else:
-        # A worker whose memory has grown is replaced between two folds, which loses nothing.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        side_by_side = Parallel(at_once, return_as="generator_unordered", batch_size=1)
-        finished = side_by_side(delayed(train)(job) for job in missing)
+        finished = side_by_side(train, missing, at_once, runtime.device == "cpu" and runtime.workers == "auto")
     try:
         return sum(1 for _ in progress(finished, label, len(missing), "fold"))
     except BrokenExecutor as error:

@@ -147,6 +147,8 @@ class TextImputation(nn.Module):
     def forward(self, batch: Batch) -> Batch:
         streams = batch.views[self.view]
         text = streams["text"]
+        if text.mask.is_cpu and text.present.all():  # a GPU would have to wait for the answer
+            return batch
         inputs, has_inputs = self._means(batch, self.others)
         imputed = inputs @ self.down @ self.up + self.bias
         is_first = torch.arange(text.mask.shape[1], device=text.mask.device) == 0
