@@ -26,10 +26,13 @@ def figure_files(stem: str, figure: Figure) -> dict[str, bytes]:
     files = {}
     for title in titles:
         title.set(visible=False, in_layout=False)
+    layout = drawing.get_layout_engine()
     for suffix, metadata in UNDATED.items():
         out = io.BytesIO()
         drawing.savefig(out, format=suffix, dpi=DPI, metadata=metadata)
         files[f"{stem}.{suffix}"] = out.getvalue()
+        drawing.set_layout_engine(None)  # the first format's layout serves for all
+    drawing.set_layout_engine(layout)
     for title in titles:
         title.set(visible=True, in_layout=True)
     return files

@@ -28,8 +28,11 @@ def as_block(values: np.ndarray) -> np.ndarray:
 
     NaN becomes the mean. No label is read, and all lines are treated alike, so that any two can be swapped.
     """
-    known = np.ma.masked_invalid(values)
-    standard = ((known - known.mean(0)) / known.std(0)).filled(0).clip(-MOST_SDS, MOST_SDS)
+    known = np.isfinite(values)
+    counts = known.sum(0).clip(1)
+    centred = np.where(known, values - values.sum(0, where=known) / counts, 0)
+    deviations = np.sqrt(np.square(centred).sum(0) / counts)
+    standard = (centred / np.where(deviations > 0, deviations, 1)).clip(-MOST_SDS, MOST_SDS)
     standard = standard[:, standard.any(0)]
     standard /= np.sqrt(standard.shape[1])
     return PCA(COMPONENTS, random_state=0).fit_transform(standard) if min(standard.shape) > COMPONENTS else standard

@@ -17,13 +17,14 @@ def ordered_pairs(
     is_positive = labels == 1
     negatives = np.flatnonzero(labels == 0)
     negatives = negatives[keys[negatives].argsort()]
+    negative_keys = keys[negatives]
     running = np.zeros((len(negatives) + 1, len(weights)))
     weights.T[negatives].cumsum(0, out=running[1:])
     positives = weights.T[is_positive]
 
     def pairs_below(limits: np.ndarray) -> np.ndarray:
         """Counts the pairs of each positive with the negatives whose keys are under its limit."""
-        return np.einsum("nr,nr->r", positives, running[keys[negatives].searchsorted(limits[is_positive])])
+        return np.einsum("nr,nr->r", positives, running[negative_keys.searchsorted(limits[is_positive])])
 
     in_earlier_groups = pairs_below(group_start)
     right = (pairs_below(keys) + pairs_below(keys + 1)) / 2 - in_earlier_groups

@@ -81,9 +81,8 @@ def per_class(labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, 
     if labels.ndim == 1:
         labels = np.eye(classes)[labels]
         predictions = np.eye(classes)[predictions]
-    hits = weights @ (labels * predictions).astype(float)
-    support = weights @ labels.astype(float)
-    predicted = weights @ predictions.astype(float)
+    counts = np.hstack([labels * predictions, labels, predictions]).T.astype(float) @ weights.T
+    hits, support, predicted = np.split(counts.T, 3, axis=1)  # stored by column, which makes a sum over C quick
     return {
         "hits": hits,
         "support": support,
