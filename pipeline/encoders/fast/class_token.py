@@ -14,9 +14,12 @@ def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     return layer
 
 
+@torch.no_grad()
 def scaled(layer: nn.Linear, factors: Tensor) -> nn.Linear:
-    """Returns a copy of the layer with each output multiplied by its factor."""
-    return linear(layer.weight * factors[:, None], layer.bias * factors)
+    """Multiplies each of the layer's outputs by its factor, in place, and returns the layer."""
+    layer.weight.mul_(factors[:, None])
+    layer.bias.mul_(factors)
+    return layer
 
 
 class Block(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD
 from torch import nn
 
-from pipeline.encoders.fast.class_token import Block, ClassToken, linear
+from pipeline.encoders.fast.class_token import Block, ClassToken, linear, scaled
 from pipeline.encoders.fast.onednn import pack_linears
 from pipeline.encoders.fast.square_crops import SquareCrops
 from pipeline.runtime.batching import Engine
@@ -17,11 +17,8 @@ BATCH = 16
 
 def _quick_gelu_mlp(up: nn.Linear, down: nn.Linear) -> nn.Module:
     """Builds the MLP with SiLU, since QuickGELU(x) is SiLU(1.702 x) / 1.702 and the factor fits in the weights."""
-    return nn.Sequential(
-        linear(up.weight * QUICK_GELU, up.bias * QUICK_GELU),
-        nn.SiLU(inplace=True),
-        linear(down.weight / QUICK_GELU, down.bias),
-    )
+    down.weight.div_(QUICK_GELU)
+    return nn.Sequential(scaled(up, torch.tensor([QUICK_GELU])), nn.SiLU(inplace=True), down)
 
 
 def _block(block: Any, quick_gelu: bool) -> Block:

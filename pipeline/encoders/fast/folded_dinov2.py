@@ -19,8 +19,8 @@ def _block(layer: Any, heads: int) -> Block:
     parts: tuple[Any, ...] = query, key, value
     biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in parts]
     qkv = linear(torch.cat([part.weight for part in parts]), torch.cat(biases))
-    name, last = [(name, module) for name, module in layer.mlp.named_children() if isinstance(module, nn.Linear)][-1]
-    setattr(layer.mlp, name, scaled(last, layer.layer_scale2.lambda1))
+    *_, last = (module for module in layer.mlp.children() if isinstance(module, nn.Linear))
+    scaled(last, layer.layer_scale2.lambda1)
     return Block(heads, (layer.norm1, layer.norm2), qkv, scaled(out, layer.layer_scale1.lambda1), layer.mlp)
 
 

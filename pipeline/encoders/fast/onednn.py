@@ -137,7 +137,9 @@ class PackedLinear(nn.Module):
 
 def pack_linears(model: nn.Module, engine: Engine, rows: int) -> None:
     """Packs a model's linear layers for inputs of about `rows` rows. In fp32, the library's own are as fast."""
-    for parent in list(model.modules()) if can_fuse(engine) else ():
+    # Nothing here holds on to a replaced layer, so that the next one is packed into its memory.
+    parents = [module for module in model.modules() if type(module) is not nn.Linear]
+    for parent in parents if can_fuse(engine) else ():
         for name, child in list(parent.named_children()):
             if type(child) is not nn.Linear:
                 continue
