@@ -1,7 +1,7 @@
 """YOLOv8, rearranged to give the same people with less work. It decodes a box only where a person scores."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from pipeline.encoders.fast.onednn import FusedConv, can_fuse
 from pipeline.encoders.people import Detector
 from pipeline.runtime.batching import Engine
 
-CELLS_STEP = 16  # candidates are padded to a multiple of this, so that few kernels are generated
+CELLS_PER_FRAME = 8  # decoded in one call, whose fixed shape keeps a box from depending on the other frames
 
 
 def _outputs(conv: nn.Conv2d, kept: slice) -> nn.Conv2d:
@@ -67,20 +67,19 @@ class SparseHead(nn.Module):
 
     def logits(self, scale: int, hidden: Tensor, cells: Tensor) -> Tensor:
         weight, bias = (parameter.float() for parameter in self.classes[scale].parameters())
-        return F.linear(hidden.permute(1, 2, 0)[*cells.T].float(), weight.flatten(1), bias)
+        return F.linear(hidden.permute(0, 2, 3, 1)[*cells.T].float(), weight.flatten(1), bias)
 
     def sides(self, scale: int, level: Tensor, cells: Tensor) -> Tensor:
-        """Returns the boxes' sides at these cells. The branch's convolutions see only a 5x5 patch around each."""
+        """Returns the boxes' sides at these cells (frame, row, column), each from the 5x5 patch around it."""
         first, second, last = self.locate[scale]
-        padded = F.pad(cells, (0, 0, 0, -len(cells) % CELLS_STEP))
         offsets = torch.arange(-2, 3, device=level.device)
-        y = padded[:, 0, None, None] + offsets[:, None]
-        x = padded[:, 1, None, None] + offsets
-        height, width = level.shape[1:]
+        frame, y, x = cells.T[..., None, None]
+        y, x = y + offsets[:, None], x + offsets
+        height, width = level.shape[2:]
         inside = ((y >= 0) & (y < height) & (x >= 0) & (x < width))[:, None]
-        patches = level.permute(1, 2, 0)[y.clamp(0, height - 1), x.clamp(0, width - 1)].permute(0, 3, 1, 2) * inside
-        hidden = first.act(F.conv2d(patches, first.conv.weight, first.conv.bias)) * inside[..., 1:-1, 1:-1]
-        return last(second.act(F.conv2d(hidden, second.conv.weight, second.conv.bias))).flatten(1)[: len(cells)]
+        patches = level.permute(0, 2, 3, 1)[frame, y.clamp(0, height - 1), x.clamp(0, width - 1)].permute(0, 3, 1, 2)
+        hidden = first.act(F.conv2d(patches * inside, first.conv.weight, first.conv.bias)) * inside[..., 1:-1, 1:-1]
+        return last(second.act(F.conv2d(hidden, second.conv.weight, second.conv.bias))).flatten(1)
 
 
 def rearrange(layers: nn.Sequential, person: int) -> SparseHead:
@@ -104,7 +103,14 @@ def fuse_activations(model: nn.Module) -> None:
 NMS_IOU = 0.7  # both are the defaults of `YOLO.predict`
 MAX_BOXES = 300
 
-Levels = list[list[torch.Tensor]]  # what `SparseHead` gives for one frame
+
+class Cells(NamedTuple):
+    """The cells of a batch at which a person scores, on the CPU."""
+
+    places: Tensor  # frame, row, column
+    strides: Tensor  # in pixels
+    sides: Tensor  # of their boxes, as distributions
+    logits: Tensor  # of the classes
 
 
 class SparseYolo(Detector):
@@ -125,27 +131,33 @@ class SparseYolo(Detector):
         if can_fuse(engine):
             fuse_activations(self.model)
 
-    def _levels(self, pictures: np.ndarray) -> list[Levels]:
+    def _cells(self, pictures: np.ndarray, min_score: float) -> Cells:
+        """Runs the model. The device is waited for once for each scale, however many frames there are."""
         scales = self.model(self.engine.tensor(pictures).to(self.engine.dtype).permute(0, 3, 1, 2))
-        return [[[x[number] for x in scale] for scale in scales] for number in range(len(pictures))]
+        step = CELLS_PER_FRAME * len(pictures)
+        found = []
+        for scale, (level, hidden, logit) in enumerate(scales):
+            places = (logit.float().sigmoid() > min_score).nonzero()
+            calls = F.pad(places, (0, 0, 0, step - len(places) % step)).split(step)
+            sides = torch.cat([self.head.sides(scale, level, cells) for cells in calls])[: len(places)]
+            logits = torch.cat([self.head.logits(scale, hidden, cells) for cells in calls])[: len(places)]
+            found.append((places, torch.full((len(places),), self.strides[scale]), sides.float(), logits))
+        return Cells(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
 
-    def _decode(self, levels: Levels, min_score: float) -> torch.Tensor | None:
-        """Decodes the boxes of the cells that score, in fp32: in bf16 a coordinate past 512 moves by 4 pixels."""
-        candidates = []
-        for scale, (level, hidden, logit) in enumerate(levels):
-            if len(cells := (logit.float().sigmoid() > min_score).nonzero()):
-                distances = self.distances(self.head.sides(scale, level, cells).float().cpu().T[None])
-                boxes = dist2bbox(distances, cells.flip(1).cpu().T[None] + 0.5, dim=1)[0] * self.strides[scale]
-                scores = self.head.logits(scale, hidden, cells).sigmoid().cpu().T
-                candidates.append(torch.cat([boxes, scores]))
-        return torch.cat(candidates, 1) if candidates else None
+    def _decode(self, cells: Cells, frame: int) -> Tensor | None:
+        """Decodes a frame's boxes in fp32: in bf16 a coordinate past 512 moves by 4 pixels."""
+        places, strides, sides, logits = (column[cells.places[:, 0] == frame] for column in cells)
+        if not len(places):
+            return None
+        boxes = dist2bbox(self.distances(sides.T[None]), places[:, [2, 1]].T[None] + 0.5, dim=1)[0] * strides
+        return torch.cat([boxes, logits.sigmoid().T])
 
-    def candidates(self, picture: np.ndarray) -> torch.Tensor | None:
-        return self._decode(self._levels(picture[None])[0], -1)
+    def candidates(self, picture: np.ndarray) -> Tensor | None:
+        return self._decode(self._cells(picture[None], -1), 0)
 
-    def _people(self, levels: Levels, min_score: float) -> torch.Tensor:
+    def _people(self, candidates: Tensor | None, min_score: float) -> Tensor:
         """Suppresses overlapping boxes. Ultralytics' own call takes exactly 6 candidates for finished detections."""
-        if (candidates := self._decode(levels, min_score)) is None:
+        if candidates is None:
             return torch.zeros(0, 5)
         scores, classes = candidates[4:].max(0)
         boxes = box_convert(candidates[:4].T, "cxcywh", "xyxy")
@@ -154,7 +166,8 @@ class SparseYolo(Detector):
 
     def __call__(self, frames: list[np.ndarray], min_score: float) -> list[np.ndarray]:
         boxed = np.stack([self.letterbox(image=frame) for frame in frames])
-        found = [self._people(levels, min_score) for levels in self._levels(boxed)]
+        cells = self._cells(boxed, min_score)
+        found = [self._people(self._decode(cells, frame), min_score) for frame in range(len(frames))]
         for rows in found:
             rows[:, :4] = scale_boxes(boxed.shape[1:3], rows[:, :4], frames[0].shape[:2])
         return [rows.numpy() for rows in found]
