@@ -7,12 +7,16 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from pathlib import Path
+from threading import Event, Thread
 
 import numpy as np
+import psutil
 from numpy.typing import ArrayLike
 
 from pipeline.benchmarks.rounds import in_turns, ratio
@@ -118,16 +122,47 @@ def environment_of(project: Path) -> dict[str, str]:
     return os.environ | {"DVC_ROOT": str(project), "PYTHONPATH": str(ROOT)}
 
 
+@contextmanager
+def sampled(read: Callable[[], list[float]]) -> Iterator[list[float]]:
+    """Yields a list that fills with what `read` returns, five times a second."""
+    readings: list[float] = []
+    ended = Event()
+
+    def watch() -> None:
+        while not ended.wait(0.2):
+            readings.extend(read())
+
+    watcher = Thread(target=watch)
+    watcher.start()
+    try:
+        yield readings
+    finally:
+        ended.set()
+        watcher.join()
+
+
+def _descendants_bytes(pid: int) -> list[float]:
+    """Returns the memory of a process's workers. The kernel's own count leaves out those of a fork server."""
+    try:
+        return [child.memory_info().rss for child in psutil.Process(pid).children(recursive=True)]
+    except psutil.Error:  # one has just ended
+        return []
+
+
 def timed(project: Path, stage: str, package: str = "pipeline.stages") -> Cost:
     """Runs a stage in a process of its own, and returns its time and the peak memory of its largest process."""
     module, *arguments = stage.split()
     start = time.perf_counter()
     command = [sys.executable, "-m", f"{package}.{module}", *arguments]
-    with subprocess.Popen(command, cwd=project, env=environment_of(project), stdout=sys.stderr) as process:
+    with (
+        subprocess.Popen(command, cwd=project, env=environment_of(project), stdout=sys.stderr) as process,
+        sampled(partial(_descendants_bytes, process.pid)) as sizes,
+    ):
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise DeadpanError(f"the stage {stage} failed, as shown above. Correct that, and run again.")
-    cost = Cost(time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+    peak = max([usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), *sizes])
+    cost = Cost(time.perf_counter() - start, peak / 1e9)
     print(f"{stage}: {cost.seconds:.1f} s, {cost.peak_gb:.2f} GB", file=sys.stderr)
     return cost
 

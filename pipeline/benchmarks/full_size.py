@@ -5,15 +5,23 @@ import shutil
 import string
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from threading import Event, Thread
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from pipeline.benchmarks.cold_run import BENCHMARKS, Cost, cold, fastest, new_project, precisions, speed_up, timed
+from pipeline.benchmarks.cold_run import (
+    BENCHMARKS,
+    Cost,
+    cold,
+    fastest,
+    new_project,
+    precisions,
+    sampled,
+    speed_up,
+    timed,
+)
 from pipeline.config.params import Params, with_defaults
 from pipeline.datasets.clip_index import is_media
 from pipeline.datasets.source import SYNTHETIC_MARKER
@@ -100,25 +108,13 @@ def save_text_and_speech(folder: Path) -> dict[str, str]:
     return {param: str(folder / name) for param, name in names.items()}
 
 
-@contextmanager
-def _gpu_load() -> Iterator[list[float]]:
-    """Yields a list that fills with the busiest GPU's load in percent, five times a second, if there is a GPU."""
-    loads: list[float] = []
-    ended = Event()
-
-    def watch() -> None:
-        query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
-        while shutil.which(query[0]) and not ended.wait(0.2):
-            answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-            loads.extend(sorted(float(word) for word in answer.split() if word.isdecimal())[-1:])
-
-    watcher = Thread(target=watch)
-    watcher.start()
-    try:
-        yield loads
-    finally:
-        ended.set()
-        watcher.join()
+def _gpu_load() -> list[float]:
+    """Returns the busiest GPU's load in percent, if there is a GPU."""
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
+    if not shutil.which(query[0]):
+        return []
+    answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    return sorted(float(word) for word in answer.split() if word.isdecimal())[-1:]
 
 
 def full_size(params: Params, clips: Path, folder: Path, reference: bool, count: int) -> list[Block]:
@@ -139,7 +135,7 @@ def full_size(params: Params, clips: Path, folder: Path, reference: bool, count:
     loads = {}
 
     def watched(project: Path, stage: str) -> Cost:
-        with _gpu_load() as loads[stage]:
+        with sampled(_gpu_load) as loads[stage]:
             return timed(project, stage)
 
     def fingerprint() -> str:
