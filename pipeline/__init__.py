@@ -11,4 +11,6 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")  # what its loading threads allocate is never used again
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+# Each length of a clip leaves its CPU kernels there. The default of 1,024 doubles the memory, and gains no time.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS is deterministic only with this
