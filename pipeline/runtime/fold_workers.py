@@ -1,5 +1,6 @@
 """The processes that train folds side by side on this machine."""
 
+import gc
 import multiprocessing
 import sys
 import tempfile
@@ -38,9 +39,8 @@ def _pool(count: int) -> Iterator[Executor]:
 
     # A worker whose memory has grown is replaced between two folds, which loses nothing.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-    pool = ProcessPoolExecutor(
-        count, context=multiprocessing.get_context("forkserver") if start_fork_server() else None
-    )
+    context = multiprocessing.get_context("forkserver") if start_fork_server() else None
+    pool = ProcessPoolExecutor(count, context=context, initializer=gc.freeze)  # a collection would copy shared pages
     try:
         yield pool
     finally:
