@@ -13,6 +13,7 @@ from pipeline.media.probing import probe
 
 GAP_S = 0.03  # a longer jump in the timestamps is filled with silence
 CANCELLED = 0.05  # of two channels' power that is left in their mean; unrelated ones leave half
+GATHERED_SAMPLES = 1 << 15  # that are resampled in one call
 STANDARD_RMS = 0.05  # of full scale: -26 dB, the usual level of recorded speech
 FAINTEST_PEAK = 1e-7  # under one step of 24-bit sound; lossy codecs decode silence to less
 DITHER_PEAK = 1e-4  # three steps of 16-bit sound
@@ -41,6 +42,7 @@ class _Mixer:
         self._channel = channel
         self._source = ("", "", 0)
         self._resampler = av.AudioResampler()
+        self._gathered = av.AudioFifo()
         self._powers = np.zeros(3)  # of stereo: left, right, and their mean
         self.is_16_bit = False
 
@@ -54,17 +56,30 @@ class _Mixer:
         rows = samples.astype(np.float64) - (128 if samples.dtype == np.uint8 else 0)
         self._powers += np.square([*rows, rows.mean(0)]).sum(1)
 
-    def __call__(self, frame: av.AudioFrame | None) -> Iterator[np.ndarray]:
-        """Yields the mono samples that a frame completes. None flushes the rest at the end of the sound."""
-        if frame and (source := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._source:
-            yield from self._waves(None)
+    def so_far(self) -> Iterator[np.ndarray]:
+        """Yields the mono samples that the frames gathered so far complete."""
+        if frame := self._gathered.read():
+            if frame.layout.nb_channels == 2:
+                self._measure(frame)
+            yield from self._waves(frame)
+
+    def rest(self) -> Iterator[np.ndarray]:
+        yield from self.so_far()
+        yield from self._waves(None)
+
+    def add(self, frame: av.AudioFrame) -> Iterator[np.ndarray]:
+        """Gathers a frame, and yields mono samples now and then. A call for each would take longer than decoding."""
+        if (source := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._source:
+            yield from self.rest()
             layout = "mono" if self._channel is None else frame.layout
             self._source = source
             self.is_16_bit = frame.format.bits == 16
             self._resampler = av.AudioResampler("fltp", layout, SAMPLE_RATE, options=NORMALISED_MIX)
-        if frame and frame.layout.nb_channels == 2:
-            self._measure(frame)
-        yield from self._waves(frame)
+            self._gathered = av.AudioFifo()
+        frame.pts = None  # the queue would refuse a gap
+        self._gathered.write(frame)
+        if self._gathered.samples >= GATHERED_SAMPLES:
+            yield from self.so_far()
 
     def better_channel(self) -> int | None:
         """Returns the louder of two channels that cancel each other in their mix, or None if the mix will do."""
@@ -86,12 +101,13 @@ def _joined(frames: Timed, span: Span, longest_gap_s: float, mixer: _Mixer) -> t
             end_s = max(time_s, 0.0)
             start_s = end_s if time_s + length_s > span[0] - LEAD_S else None
         if GAP_S < time_s - end_s < longest_gap_s:
+            pieces += mixer.so_far()
             pieces.append(np.zeros(round((time_s - end_s) * SAMPLE_RATE), np.float32))
             end_s = time_s
         end_s += length_s
         if start_s is not None:
-            pieces += mixer(frame)
-    return np.nan_to_num(np.concatenate([*pieces, *mixer(None)]), posinf=0, neginf=0), start_s or 0.0
+            pieces += mixer.add(frame)
+    return np.nan_to_num(np.concatenate([*pieces, *mixer.rest()]), posinf=0, neginf=0), start_s or 0.0
 
 
 def read_sound(path: Path, span: Span | None = None) -> Sound:
