@@ -286,7 +286,7 @@ def executor_for(runtime: Runtime, with_workers: bool) -> Iterator[Executor]:
     """Starts the device's threads, and `with_workers` also the processes, unless there is only one core."""
     import torch
 
-    from pipeline.runtime.devices import choose, streams
+    from pipeline.runtime.devices import choose, return_freed_memory, streams
 
     count = streams(runtime, choose(runtime)[0])
     worker_count = runtime.side_by_side if runtime.side_by_side > 1 and with_workers else 0
@@ -296,6 +296,7 @@ def executor_for(runtime: Runtime, with_workers: bool) -> Iterator[Executor]:
         if worker_count:
             from loky import get_reusable_executor
 
+            stack.callback(return_freed_memory)  # the next executor's threads may get other heaps than these
             parent = Path(tempfile.gettempdir(), f"deadpan-{getpass.getuser()}")
             sweep(parent)
             folder = stack.enter_context(temporary_folder(parent / "pieces"))
