@@ -4,12 +4,14 @@ N lines, Q yes-or-no questions that an AUC judges.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import RidgeCV
+from threadpoolctl import threadpool_limits
 
 from pipeline.evaluation.metrics.statistics import estimates, rounded
 from pipeline.evaluation.metrics.uncertainty import Estimate, holm
@@ -136,6 +138,7 @@ class Probe:
 
     lines: Lines
     blocks: Mapping[str, np.ndarray]  # N rows, by input
+    cores: int = 1
 
     def _outputs(self, candidates: list[np.ndarray]) -> Outputs:
         """Each fold chooses its penalty, and one of these weightings of the inputs, by leaving out training lines."""
@@ -151,13 +154,15 @@ class Probe:
 
     def __call__(self, given: Sequence[str], swapped: Sequence[str]) -> Predictions:
         words = np.c_[np.ones(len(self.lines.samples)), self.blocks[WORDS]]  # which has a column if no word varies
-        draws = []
-        for draw in range(PROBE_SWAPS if swapped else 1):
+
+        def outputs(draw: int) -> Outputs:
             rows = donors(self.lines.strata, draw)
             blocks = [self.blocks[name][rows] if name in swapped else self.blocks[name] for name in given]
             weighted = [np.hstack([words, *(weight * block for block in blocks)]) for weight in WEIGHTS]
-            draws.append(self._outputs(weighted))
-        return self.lines.predictions(draws)
+            return self._outputs(weighted)
+
+        with threadpool_limits(1), ThreadPoolExecutor(self.cores) as threads:  # one fit is too small to share out
+            return self.lines.predictions(list(threads.map(outputs, range(PROBE_SWAPS if swapped else 1))))
 
 
 @dataclass(frozen=True)

@@ -194,7 +194,7 @@ def analyse(params: Params, workspace: Workspace, with_models: bool, with_resynt
             blocks[change] = stream_block(stores[change][1], ids, "utterance.audio", lines.strata)
         titles = {PROBE: "Linear probe"}
         inputs = [name for name in blocks if name != WORDS]
-        arms = {PROBE: _arms(Probe(lines, blocks), titles[PROBE], inputs, report.resamples)}
+        arms = {PROBE: _arms(Probe(lines, blocks, runtime.side_by_side), titles[PROBE], inputs, report.resamples)}
         for name in models:
             model = TrainedModel(name, lines, stores, runtime, workspace)
             titles[name] = model.title
