@@ -21,7 +21,7 @@ from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.schema.dataset import Dataset
 from pipeline.schema.feature_stores import StageInfo, TranscriptWord
 from pipeline.schema.sample import Sample
-from pipeline.storage.feature_tables import write_words
+from pipeline.storage.feature_tables import write_detections, write_words
 from pipeline.storage.files import write_text
 from pipeline.storage.manifest import write_manifest
 from pipeline.storage.store import writing_store
@@ -54,13 +54,15 @@ def generate_features(features: Path, count: int) -> None:
         samples.append(sample)
     dataset = Dataset("generated", "table", "sarcasm", [0, 1], list(MODALITIES), "mask", given={"text": "noise"})
     write_manifest(features, samples, dataset)
+    info = StageInfo(params={}, encoders={}, bad_clips=[])
+    write_detections(features, [], info)
     words = TURNS * WORDS_PER_TURN
     with (
         writing_store(features / "given") as given,
         writing_store(features / "audio") as heard,
         writing_store(features / "vision") as seen,
     ):
-        heard.meta = seen.meta = StageInfo(params={}, encoders={}, bad_clips=[]).as_stored()
+        heard.meta = seen.meta = info.as_stored()
         for sample in samples:
             given.add(f"text/{sample.id}", {"text": noise(words, 1024), "text.mask": np.ones(words, bool)})
             for recording in sample.recordings():
@@ -100,7 +102,8 @@ def many_samples(params: Params, folder: Path) -> list[Block]:
             apart.submit(generate_features, project / "features", count).result()
         timed(project, "split")
         timed(project, "text")
-        costs.append({stage: timed(project, stage) for stage in ["align", *(f"train {m}" for m in params.models)]})
+        stages = ["align", *(f"train {model}" for model in params.models), "baselines", "report"]
+        costs.append({stage: timed(project, stage) for stage in stages})
     small, large = costs
     rows = [[s, *small[s].cells, *large[s].cells, f"{large[s].seconds / small[s].seconds:.1f}"] for s in small]
     return [

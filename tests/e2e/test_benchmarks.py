@@ -85,7 +85,7 @@ def test_the_scale_benchmark_trains_on_generated_features(project, monkeypatch):
     monkeypatch.setattr(scale, "MUSTARD_SAMPLES", 10)
     project.set({"models": ["pcmnet"]})
     _, table = scale.many_samples(project.params, project.folder / "scale")
-    assert [row[0] for row in table.rows] == ["align", "train pcmnet"]
+    assert [row[0] for row in table.rows] == ["align", "train pcmnet", "baselines", "report"]
     assert len(list(Store(project.folder / "scale" / "100" / "features" / "aligned"))) == 100
 
 
