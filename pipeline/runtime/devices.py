@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
 import torch
 from filelock import FileLock, Timeout
 
@@ -175,6 +176,20 @@ def return_freed_memory() -> None:
     gc.collect()
     if libc := _glibc():
         libc.malloc_trim(0)
+
+
+class HeapWatch:
+    """Returns freed memory whenever the process has grown by so much. Inputs of many lengths fragment the heap."""
+
+    def __init__(self, growth_bytes: int) -> None:
+        self._growth_bytes = growth_bytes
+        self._process = psutil.Process()
+        self._before = self._process.memory_info().rss
+
+    def check(self) -> None:
+        if self._process.memory_info().rss > self._before + self._growth_bytes:
+            return_freed_memory()
+            self._before = self._process.memory_info().rss
 
 
 @cache

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 ITEM_BYTES = 384 << 20  # an item with more in its pieces is never held whole, and is prepared piece by piece
 HELD_BYTES = 512 << 20  # of all the items that wait for their batches to fill
 HELD_ITEMS = 512
+GROWTH_BYTES = 384 << 20  # for each thread that runs batches, before freed memory is returned
 REMEMBERED = 20_000  # outputs, by their pieces' keys
 WORKER_IDLE_S = 60  # before a worker ends; on a slow device it waits long for its next item
 WORKER_ENVIRONMENT = {
@@ -248,6 +249,9 @@ class Executor:
 
     def map(self, steps: Steps, items: Iterable[tuple[Any, Prepared | None]]) -> Iterator[Finished]:
         """Yields each item's outcome, in the order in which they are ready."""
+        from pipeline.runtime.devices import HeapWatch  # which imports PyTorch
+
+        heap = HeapWatch(self.streams * GROWTH_BYTES)
         batches = _Batches(steps, self.threads, backlog=2 * self.streams)
         finisher = self.finisher if steps.local else self.workers or self.finisher
         waiting: list[_Job] = []
@@ -273,6 +277,7 @@ class Executor:
                 yield Finished(item, error.with_traceback(None))  # which would keep the decoded pieces
             if len(waiting) > HELD_ITEMS or sum(job.nbytes for job in waiting[:-1]) > HELD_BYTES:
                 batches.complete(waiting[0])
+            heap.check()
             yield from advance(backlog)
         batches.start_all()
         while waiting:

@@ -1,6 +1,7 @@
 """Machines that are not this one, as far as they can be played here."""
 
 import ctypes
+import mmap
 import os
 import pickle
 import subprocess
@@ -175,3 +176,16 @@ def test_make_starts_again_after_an_interrupted_install(tmp_path, own):
 def test_a_stage_starts_without_the_heavy_libraries(stage):
     code = f"import sys, pipeline.stages.{stage}; print(*{{'torch', 'transformers', 'sklearn'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_freed_memory_is_returned_only_after_the_process_has_grown(monkeypatch):
+    returns = []
+    monkeypatch.setattr(devices, "return_freed_memory", lambda: returns.append(1))
+    heap = devices.HeapWatch(32 << 20)
+    heap.check()
+    assert not returns
+    with mmap.mmap(-1, 64 << 20) as fresh_pages:
+        fresh_pages.write(b"x" * len(fresh_pages))
+        heap.check()
+        heap.check()
+    assert len(returns) == 1
