@@ -20,7 +20,8 @@ SECTIONS = ("model", "train", "runtime")  # and the model's own
 
 
 def run(model: str, params: Params, workspace: Workspace) -> None:
-    if params[Runtime].side_by_side > 1 and not params[Runtime].scheduler:
+    runtime = params[Runtime]
+    if runtime.device in ("auto", "cpu") and runtime.side_by_side > 1 and not runtime.scheduler:
         start_fork_server()  # it imports PyTorch while this process does
     jobs = plan(model, params, workspace, keep_weights=True)
     messages = cautions(model, params)

@@ -199,7 +199,7 @@ def train_missing(jobs: Sequence[FoldJob], label: str) -> int:
         shared = missing[0].workspace.cache_folder
         finished = on_cluster(runtime.scheduler, train, missing, shared, codes)
     else:
-        finished = side_by_side(train, missing, at_once, runtime.device == "cpu" and runtime.workers == "auto")
+        finished = side_by_side(train, missing, at_once, runtime.device == "cpu", runtime.workers == "auto")
     try:
         return sum(1 for _ in progress(finished, label, len(missing), "fold"))
     except BrokenExecutor as error:

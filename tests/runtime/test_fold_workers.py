@@ -20,8 +20,8 @@ def note_worker(folder, job):
         time.sleep(0.01)
 
 
-def workers_of(folder, jobs, count, share_cores):
-    assert len(list(side_by_side(partial(note_worker, folder), range(jobs), count, share_cores))) == jobs
+def workers_of(folder, jobs, count, share_cores, on_cpu=True):
+    assert len(list(side_by_side(partial(note_worker, folder), range(jobs), count, on_cpu, share_cores))) == jobs
     return {int((folder / str(job)).read_text()) for job in range(jobs)}
 
 
@@ -41,6 +41,14 @@ def test_a_temporary_folder_too_deep_for_a_socket_does_no_harm(tmp_path, monkeyp
     assert len(workers_of(tmp_path, 2, 2, False)) == 2
 
 
+def test_a_gpus_workers_are_not_forked_and_serve_the_next_call_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(fold_workers, "start_fork_server", None)
+    for folder in "first", "second":
+        (tmp_path / folder).mkdir()
+    first = workers_of(tmp_path / "first", 5, 2, True, on_cpu=False)
+    assert len(first) == 2 and workers_of(tmp_path / "second", 2, 2, True, on_cpu=False) == first
+
+
 def refuse(job):
     if job:
         raise DeadpanError("fold 1 diverged")
@@ -49,9 +57,9 @@ def refuse(job):
 
 def test_one_folds_error_stops_the_others():
     with pytest.raises(DeadpanError, match="fold 1 diverged"):
-        list(side_by_side(refuse, [0, 1], 2, False))
+        list(side_by_side(refuse, [0, 1], 2, True, False))
 
 
 def test_a_killed_worker_is_noticed():
     with pytest.raises(BrokenExecutor):
-        list(side_by_side(os._exit, [9, 9], 2, False))
+        list(side_by_side(os._exit, [9, 9], 2, True, False))
