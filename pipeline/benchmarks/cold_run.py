@@ -25,6 +25,7 @@ from pipeline.encoders.weights.families import ROLES
 from pipeline.extraction.int8_check import pooled_cosine
 from pipeline.messages.errors import DeadpanError
 from pipeline.provenance.code import ROOT
+from pipeline.provenance.costs import peak_bytes
 from pipeline.reports.document import Block, Paragraph, Table
 from pipeline.stages.launching.sequence import EXTRACTION
 from pipeline.storage.feature_tables import BOXES_FILE, FRAMES_FILE, read_detections, read_stage_info, read_words
@@ -161,7 +162,7 @@ def timed(project: Path, stage: str, package: str = "pipeline.stages") -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise DeadpanError(f"the stage {stage} failed, as shown above. Correct that, and run again.")
-    peak = max([usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), *sizes])
+    peak = max([peak_bytes(usage), *sizes])
     cost = Cost(time.perf_counter() - start, peak / 1e9)
     print(f"{stage}: {cost.seconds:.1f} s, {cost.peak_gb:.2f} GB", file=sys.stderr)
     return cost

@@ -37,15 +37,17 @@ def hardware() -> str:
     return f"{name}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB{gpu}"
 
 
-def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def peak_bytes(usage: resource.struct_rusage | None = None) -> int:
+    """Returns the peak memory in a usage record, which is by default that of this process."""
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _peak_gb() -> float:
     living = []
     with suppress(psutil.Error):  # a worker has just ended
         living = [child.memory_info().rss for child in psutil.Process().children()]
-    return max(*living, *worker_peaks, peak_bytes(), peak_bytes(resource.RUSAGE_CHILDREN)) / 1e9
+    ended = peak_bytes(resource.getrusage(resource.RUSAGE_CHILDREN))
+    return max(*living, *worker_peaks, peak_bytes(), ended) / 1e9
 
 
 def _path(workspace: Workspace, stage: str, receipt: Provenance) -> Path:
