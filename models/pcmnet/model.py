@@ -74,7 +74,7 @@ class Net(Model):
         utterance = batch.views["utterance"]
         h = self.encode(utterance)  # step 1
         p = {m: self.polarity(stream.values) for m, stream in h.items()}  # step 2
-        conflict = {k: contradiction(p[self.query], p[k]) for k in self.keys}
+        conflict = {k: contradiction(p[self.query], p[k]) for k in self.atomic}
 
         evidence = {"atomic": [attend(h[self.query], h[k], conflict[k]) for k, attend in self.atomic.items()]}  # step 3
 
