@@ -43,7 +43,12 @@ def without_gradient(net, samples, labels):
         net.model.loss(net(batch(net, samples)), targets(labels), epoch, 3).backward()
     assert all(p.grad.isfinite().all() for p in net.parameters() if p.grad is not None)
     idle = {name for name, p in net.named_parameters() if p.grad is None or not p.grad.any()}
-    return idle - {"model.contrast.3.bias"}  # PC-MNet's centring cancels it, but for rounding
+    if getattr(net.config, "centre_contrast", False):  # which cancels this bias, so it is judged without centring
+        net.model.config = net.config = net.config.model_copy(update={"centre_contrast": False})
+        net.zero_grad()
+        bias = {"model.contrast.3.bias"}
+        return idle - bias | without_gradient(net, samples, labels) & bias
+    return idle
 
 
 @pytest.mark.parametrize("name", models.names())
